@@ -1,0 +1,3 @@
+from wfst_asr.cli.main import main
+
+main()

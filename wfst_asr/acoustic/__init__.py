@@ -1,0 +1,1 @@
+"""The acoustic model, its scoring, context tying and transforms."""

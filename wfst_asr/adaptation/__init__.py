@@ -1,0 +1,1 @@
+"""Estimation of speaker transforms and projections."""

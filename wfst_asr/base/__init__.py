@@ -1,0 +1,1 @@
+"""Errors, files, storage, kernels and parallel work."""

@@ -1,0 +1,121 @@
+"""Reading files that may be compressed, and writing files whole or not at all."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import uuid
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from wfst_asr.base.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 8 << 30
+"""The most that one input file may hold, after decompression."""
+
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": partial(gzip.open, compresslevel=4),
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+
+
+def plain_name(path: StrPath) -> Path:
+    """The path without a compression suffix: `a.lat.gz` gives `a.lat`."""
+    path = Path(path)
+    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+def read_chunks(path: StrPath, size: int = 1 << 24) -> Iterator[bytes]:
+    """A file's content in pieces, decompressed if its name ends in .gz, .bz2 or .xz."""
+    total = 0
+    try:
+        with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as stream:
+            while chunk := stream.read(size):
+                total += len(chunk)
+                if total > MAX_FILE_BYTES:
+                    raise InputError(f"the file holds more than {MAX_FILE_BYTES >> 30} GB", path)
+                yield chunk
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(getattr(error, "strerror", None) or str(error), path) from None
+
+
+def read_bytes(path: StrPath) -> bytes:
+    """A file's whole content, decompressed as by `read_chunks`."""
+    return b"".join(read_chunks(path))
+
+
+def decode(data: bytes, path: StrPath | None = None) -> str:
+    """UTF-8 bytes as text, without a byte order mark."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError("this is not UTF-8 text; save the file as UTF-8", path, line) from None
+
+
+def read_text(path: StrPath) -> str:
+    """A UTF-8 file's text, with every line ending turned into a line feed."""
+    return decode(read_bytes(path), path).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
+    """Each line that isn't empty, stripped, after its number."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if stripped := line.strip():
+            yield number, stripped
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` if the block succeeds. Makes missing folders."""
+    path = Path(path)
+    if path.exists() and not path.is_file() and not path.is_dir():
+        yield path  # A device or pipe, such as /dev/stdout, must not be replaced.
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(scratch)):
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+        raise
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
+    """A binary stream to `path`, compressed if its name says so, that appears whole or not at all."""
+    with atomic_path(path) as scratch, _OPENERS.get(Path(path).suffix.lower(), open)(scratch, "wb") as stream:
+        yield stream
+
+
+def write_bytes(path: StrPath, data: bytes) -> None:
+    """Write a file atomically."""
+    with atomic_write(path) as stream:
+        stream.write(data)
+
+
+def write_text(path: StrPath, text: str) -> None:
+    """Write a UTF-8 file atomically."""
+    write_bytes(path, text.encode())
+
+
+def file_name(name: str) -> str:
+    """An utterance's or speaker's name as a file name that stays in its folder.
+
+    Separators, control characters, `%` and a leading dot are percent-encoded, so different names
+    stay different and `urllib.parse.unquote` gives the name back.
+    """
+    return re.sub(r"^\.|[%/\\\x00-\x1f]", lambda match: f"%{ord(match[0]):02X}", name)

@@ -1,0 +1,124 @@
+"""The container of every stored format: a versioned tree of JSON values and arrays.
+
+A file is a safetensors file. Its one metadata entry holds the kind, the version, a checksum and
+the tree, in which `{"$array": name}` stands for each array. Nothing in a file is ever run.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+import xxhash
+
+from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.base.files import StrPath, atomic_path
+
+Tree = dict[str, Any]
+T = TypeVar("T")
+
+_KEY = "wfst-asr"
+
+
+def save(path: StrPath, kind: str, version: int, tree: Tree) -> None:
+    """Store nested dicts, lists, JSON values and numeric arrays, atomically."""
+    text, arrays = _flatten(tree)
+    header = {"kind": kind, "version": version, "checksum": _checksum(text, arrays), "tree": text}
+    with atomic_path(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode
+        try:
+            safetensors.numpy.save_file(arrays, scratch, {_KEY: json.dumps(header)})
+        except safetensors.SafetensorError as error:
+            raise WfstAsrError(f"{path}: {error}") from None
+        scratch.chmod(mode)  # safetensors makes files that only their owner can read.
+
+
+def load(path: StrPath, kind: str, version: int, build: Callable[[Tree], T]) -> T:
+    """Open what `save` stored and pass its tree to `build`.
+
+    `build` checks every index with `require`, since a file may come from anywhere. Whatever it
+    raises on a tree of the wrong shape becomes an `InputError`.
+    """
+    found = kind_of(path)
+    if found != kind:
+        raise InputError(f"this is not a wfst-asr {kind} file" + (f" but a {found}" if found else ""), path)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()[_KEY])
+            if header["version"] > version:
+                raise InputError(f"this {kind} has format {header['version']}; upgrade wfst-asr", path)
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+        require(header["checksum"] == _checksum(header["tree"], arrays), "its checksum is wrong")
+        return build(json.loads(header["tree"], object_hook=lambda node: _restore(node, arrays)))
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"the {kind} is damaged: {error}", path) from None
+
+
+def kind_of(path: StrPath) -> str | None:
+    """What a stored file holds, or None for a file of another program."""
+    try:
+        with open(path, "rb") as stream:  # noqa: PTH123
+            start = stream.read(64)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    if f'{{"__metadata__":{{"{_KEY}"'.encode() not in start:
+        return None
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return str(json.loads(file.metadata()[_KEY])["kind"])
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
+        raise InputError("the file is damaged or cut short", path) from None
+
+
+def fingerprint(tree: Any) -> str:
+    """A short hash of anything that `save` could store."""
+    return _checksum(*_flatten(tree))
+
+
+def require(condition: Any, cause: str) -> None:
+    """Raise ValueError unless the condition holds."""
+    if not condition:
+        raise ValueError(cause)
+
+
+def require_indices(indices: np.ndarray, size: int, what: str, *, lowest: int = 0) -> None:
+    """Check that an array holds whole numbers from `lowest` up to, but not including, `size`."""
+    in_range = indices.size == 0 or (indices.min() >= lowest and indices.max() < size)
+    require(indices.dtype.kind in "iu" and in_range, f"{what} are out of range")
+
+
+def require_offsets(offsets: np.ndarray, rows: int, size: int, what: str) -> None:
+    """Check that `offsets` cuts `size` items into `rows` consecutive runs."""
+    require(offsets.dtype.kind in "iu" and offsets.shape == (rows + 1,), f"{what} have the wrong shape")
+    ordered = offsets[0] == 0 and offsets[-1] == size and (offsets[1:] >= offsets[:-1]).all()
+    require(ordered, f"{what} are out of order")
+
+
+def _flatten(tree: Any) -> tuple[str, dict[str, np.ndarray]]:
+    arrays: dict[str, np.ndarray] = {}
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"a {type(value).__name__} can't be stored")
+        name = str(len(arrays))
+        arrays[name] = np.ascontiguousarray(value)
+        return {"$array": name}
+
+    return json.dumps(tree, default=set_aside, separators=(",", ":")), arrays
+
+
+def _restore(node: Tree, arrays: dict[str, np.ndarray]) -> Any:
+    return arrays[node["$array"]] if node.keys() == {"$array"} else node
+
+
+def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = xxhash.xxh3_128(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

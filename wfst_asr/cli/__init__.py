@@ -1,0 +1,1 @@
+"""The `wfst-asr` command."""

@@ -1,0 +1,5 @@
+"""The `corpus` commands."""
+
+from wfst_asr.cli.common import new_app
+
+app = new_app()

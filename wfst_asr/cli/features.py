@@ -1,0 +1,5 @@
+"""The `features` commands."""
+
+from wfst_asr.cli.common import new_app
+
+app = new_app()

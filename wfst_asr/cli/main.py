@@ -1,0 +1,33 @@
+"""The entry point: gathers the commands, and turns errors into messages."""
+
+import logging
+import os
+import sys
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.cli import corpus, experiment, features, grammar, lattice, lm, model, recognize, train
+from wfst_asr.cli.common import new_app
+
+app = new_app("Speech recognition with weighted finite-state transducers.")
+for module in (experiment, recognize, corpus, features, train):
+    app.add_typer(module.app)
+for name, module in {"lm": lm, "grammar": grammar, "model": model, "lattice": lattice}.items():
+    app.add_typer(module.app, name=name)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit: 0 if all went well, 1 if some input failed, 2 for bad usage."""
+    # Work is spread by `parallel_map`; BLAS threads would only spin beside it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("wfst_asr")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="wfst-asr")
+    except WfstAsrError as error:
+        log.error("error: %s", error)
+    except OSError as error:
+        log.error("error: %s%s", f"{error.filename}: " if error.filename else "", error.strerror or error)
+    except MemoryError:
+        log.error("error: out of memory")
+    sys.exit(1)

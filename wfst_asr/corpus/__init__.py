@@ -1,0 +1,1 @@
+"""Utterances, speakers, transcripts and scoring."""

@@ -1,0 +1,1 @@
+"""Recipes, their stages, the cache and the report."""

@@ -1,0 +1,1 @@
+"""H, C, L and G, and their compilation."""

@@ -1,0 +1,1 @@
+"""Lexicons, n-grams and grammars."""

@@ -1,0 +1,54 @@
+"""G: the weighted word acceptor that n-grams, grammars, word strings and lattices all become."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pynini
+
+from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.fst import ArrayFst, symbol_table
+
+EPSILON, BACK_OFF = 0, 1
+RESERVED = ("<eps>", "#0")
+"""The names of labels 0 and 1 in every word table."""
+
+SENTENCE_START, SENTENCE_END, UNKNOWN = "<s>", "</s>", "<unk>"
+
+
+@dataclass(frozen=True, eq=False)
+class WordAcceptor:
+    """An acceptor over words, whose weights are negated natural logs of LM probabilities.
+
+    Label i is `words[i]`, and `words` starts with `RESERVED`. An n-gram's back-off arcs have the
+    label `BACK_OFF`; its sentence marks are the start state and the final weights, not labels.
+    """
+
+    fst: ArrayFst
+    words: tuple[str, ...]
+
+    @classmethod
+    def of_sentence(cls, sentence: Sequence[str]) -> "WordAcceptor":
+        """The acceptor of one word string."""
+        labels = {word: label for label, word in enumerate(dict.fromkeys(sentence), len(RESERVED))}
+        return cls(ArrayFst.linear([labels[word] for word in sentence]), (*RESERVED, *labels))
+
+    def used_words(self) -> list[str]:
+        """The words that label at least one arc."""
+        labels = np.flatnonzero(np.bincount(self.fst.ilabel))
+        return [self.words[label] for label in labels[labels >= len(RESERVED)]]
+
+    def to_pynini(self) -> pynini.Fst:
+        """A copy with its symbol tables."""
+        symbols = symbol_table(self.words)
+        return self.fst.to_pynini().set_input_symbols(symbols).set_output_symbols(symbols)
+
+    def to_tree(self) -> Tree:
+        return {"fst": self.fst.to_tree(), "words": self.words}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "WordAcceptor":
+        acceptor = cls(ArrayFst.from_tree(tree["fst"]), tuple(tree["words"]))
+        require(acceptor.fst.ilabel is acceptor.fst.olabel, "G is not an acceptor")
+        require_indices(acceptor.fst.ilabel, len(acceptor.words), "word labels")
+        return acceptor

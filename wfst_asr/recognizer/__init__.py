@@ -1,0 +1,1 @@
+"""A compiled system and its passes."""

@@ -1,0 +1,1 @@
+"""Beam search, Viterbi and forward-backward over a graph."""

@@ -1,0 +1,1 @@
+"""Occupancies and the accumulator."""

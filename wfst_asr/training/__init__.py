@@ -1,0 +1,1 @@
+"""Model updates: maximum likelihood, tying and extended Baum-Welch."""
