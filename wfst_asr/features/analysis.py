@@ -1,0 +1,128 @@
+"""From samples to static features, piece by piece."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.features import cepstra, filterbank
+from wfst_asr.features.spectrum import Framing, filter_outputs
+
+if TYPE_CHECKING:
+    from wfst_asr.features.front_end import FrontEnd
+
+_BLOCK = 1 << 19
+_FLOOR = 1.0  # Filter outputs are floored as in HTK, well below the rounding noise of 16-bit audio.
+
+
+class _Plan(NamedTuple):
+    framing: Framing
+    centres: np.ndarray
+    lifter: np.ndarray
+    cosines: np.ndarray
+
+
+class Analyser:
+    """Turns one recording, fed in pieces of any size, into (T, d) static features.
+
+    `speed` plays the audio that much faster. Frames of digital silence come out as rows of zeros.
+    Log energy is not normalised here, since that takes the whole recording: see `normalise_energy`.
+    """
+
+    def __init__(self, front_end: "FrontEnd", rate: float, *, warp: float = 1.0, speed: float = 1.0) -> None:
+        front_end.require_audio()
+        if not (0.5 <= warp <= 2 and 0.5 <= speed <= 2 and rate > 0):
+            raise WfstAsrError("warp and speed factors must be from 0.5 to 2, and the rate above 0")
+        own_rate = front_end.sample_rate or rate
+        self._front_end = front_end
+        self._plan = _plan(front_end, own_rate, warp * front_end.warp)
+        self._pending = np.empty(0, np.float32)
+        self._resampler = None
+        if rate * speed != own_rate:
+            import soxr
+
+            self._resampler = soxr.ResampleStream(rate * speed, own_rate, 1)
+
+    def feed(self, samples: np.ndarray, *, last: bool = False) -> np.ndarray:
+        """The frames that these (N,) samples complete. Mark the `last` piece, which may be empty."""
+        if np.ndim(samples) != 1:
+            raise WfstAsrError("samples must be a one-dimensional array; average or pick the channels")
+        starts = range(0, max(len(samples), 1), _BLOCK)
+        parts = [self._block(samples[at : at + _BLOCK], last and at == starts[-1]) for at in starts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _block(self, samples: np.ndarray, last: bool) -> np.ndarray:
+        samples = np.require(samples, np.float32, "CW")
+        if self._resampler:
+            samples = self._resampler.resample_chunk(samples, last)
+        if len(self._pending):
+            samples = np.concatenate([self._pending, samples])
+        framing = self._plan.framing
+        count = max((len(samples) - len(framing.window)) // framing.shift + 1, 0)
+        self._pending = samples[count * framing.shift :].copy()
+        if count == 0:
+            return np.empty((0, self._front_end.static_dimension), np.float32)
+        statics = self._statics(*filter_outputs(samples, count, framing))
+        if not np.isfinite(statics).all():
+            raise WfstAsrError("the audio holds samples that are not numbers, or far too large")
+        return statics
+
+    def _statics(self, outputs: np.ndarray, energy: np.ndarray, silent: np.ndarray) -> np.ndarray:
+        front_end, plan = self._front_end, self._plan
+        if front_end.kind != "melspec":
+            outputs = np.maximum(outputs, _FLOOR)
+        if front_end.kind == "fbank":
+            outputs = np.log(outputs)
+        elif front_end.kind == "mfcc":
+            outputs = plan.cosines @ np.log(outputs)
+        elif front_end.kind == "plp":
+            settings = front_end.compression, front_end.lpc_order, front_end.coefficients
+            outputs = plan.lifter * cepstra.plp_cepstra(outputs, plan.centres, *settings)
+        statics = np.empty((len(energy), front_end.static_dimension), np.float32)
+        spectral = front_end.static_dimension - front_end.energy
+        statics[:, :spectral] = outputs[:spectral].T
+        if front_end.energy:
+            statics[:, -1] = np.log(np.maximum(energy, 1e-10))
+        statics[silent] = 0
+        return statics
+
+
+def normalise_energy(statics: np.ndarray, front_end: "FrontEnd") -> np.ndarray:
+    """If the front end says so, floor a whole recording's log energy and scale it to peak at 1, in place."""
+    if front_end.energy and front_end.normalise_energy and (live := statics.any(axis=1)).any():
+        below_peak = statics[live, -1].max() - statics[live, -1]
+        floor = front_end.energy_floor_db * np.log(10) / 10
+        statics[live, -1] = 1 - front_end.energy_scale * np.minimum(below_peak, floor)
+    return statics
+
+
+@lru_cache(maxsize=64)
+def _plan(front_end: "FrontEnd", rate: float, warp: float) -> _Plan:
+    length, shift = (int(ms * rate / 1000 + 1e-6) for ms in (front_end.window_ms, front_end.shift_ms))
+    fft_size = (2 if front_end.double_fft else 1) << (length - 1).bit_length()
+    # HTK places its filters with the sample period cut to whole ticks, and its models expect that.
+    filter_rate = TICKS_PER_SECOND / int(TICKS_PER_SECOND / rate + 1e-6)
+    low, high = front_end.low_hz, front_end.high_hz or filter_rate / 2
+    if length < 8 or shift < 1 or low >= high:
+        raise WfstAsrError(f"audio at {rate:g} Hz is too coarse for this front end")
+    edges = filterbank.filter_edges(front_end.filters, low, high)
+    if warp != 1:
+        edges = filterbank.warp_edges(
+            edges, warp, front_end.warp_low_hz, front_end.warp_high_hz or 0.85 * high
+        )
+    framing = Framing.of(
+        np.hamming(length) if front_end.hamming else np.ones(length),
+        filterbank.filter_weights(edges, filter_rate, fft_size),
+        shift=shift,
+        preemphasis=front_end.preemphasis,
+        remove_dc=front_end.remove_dc,
+        power=front_end.power,
+        raw_energy=front_end.raw_energy,
+    )
+    lifter = (
+        front_end.cepstral_scale * cepstra.lifter_weights(front_end.coefficients, front_end.lifter)[:, None]
+    )
+    cosines = lifter * cepstra.cosine_transform(front_end.filters, front_end.coefficients)
+    return _Plan(framing, edges[1:-1], lifter, cosines)
