@@ -13,7 +13,7 @@ from wfst_asr.language import arpa_lines
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.ngram import MAX_ORDER, NEVER, NgramModel
 from wfst_asr.language.ngram_rows import Rows, model_of
-from wfst_asr.language.tokens import TokenTable, line_blocks
+from wfst_asr.language.token_table import TokenTable, line_blocks
 
 log = logging.getLogger(__name__)
 

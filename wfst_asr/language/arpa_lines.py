@@ -5,7 +5,7 @@ import numpy as np
 from wfst_asr.base.jit import hot, inline
 from wfst_asr.language.ngram import LOG_10
 from wfst_asr.language.ngram_rows import Rows
-from wfst_asr.language.tokens import LINE_FEED, SPACE, TokenTable, is_full, read_token, skip_spaces
+from wfst_asr.language.token_table import LINE_FEED, SPACE, TokenTable, is_full, read_token, skip_spaces
 from wfst_asr.language.trie import NgramTables
 
 GOING, SECTION_END, BAD_SCORE, POSITIVE_SCORE, FEW_WORDS, NEW_WORD, BAD_BACK_OFF = range(7)

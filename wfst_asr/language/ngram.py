@@ -45,10 +45,13 @@ class NgramModel:
         score: np.ndarray,
         children: np.ndarray,
         back_off: np.ndarray,
+        *,
+        check: bool = False,
     ) -> "NgramModel":
         """Build from each node's word and score, and each history's number of children and back-off.
 
         Nodes are in the order of `NgramTables`. A history with a NaN score gets its backed-off score.
+        Arrays from a file need `check`.
         """
         if len(word) > MAX_NGRAMS:
             raise WfstAsrError(f"a language model holds at most {MAX_NGRAMS} n-grams")
@@ -61,8 +64,11 @@ class NgramModel:
             np.ascontiguousarray(back_off, np.float32),
             np.zeros(len(children), np.int32),
         )
+        model = cls(tuple(words), tables)
+        if check:
+            model._check()
         link_suffixes(tables)
-        return cls(tuple(words), tables)
+        return model
 
     def __repr__(self) -> str:
         return f"NgramModel(order={self.order}, sizes={self.sizes})"
@@ -164,20 +170,23 @@ class NgramModel:
     @classmethod
     def from_tree(cls, tree: Tree) -> "NgramModel":
         model = cls(tuple(tree["words"]), NgramTables(*(tree[name] for name in NgramTables._fields)))
-        word, score, first, back_off, suffix = model.tables
+        model._check()
+        return model
+
+    def _check(self) -> None:
+        word, score, first, back_off, suffix = self.tables
         kinds = [np.int32, np.float32, np.int32, np.float32, np.int32]
-        require([array.dtype for array in model.tables] == kinds, "its arrays have the wrong types")
+        require([array.dtype for array in self.tables] == kinds, "its arrays have the wrong types")
         shapes = [(len(word),), (len(word),), (len(suffix) + 1,), (len(suffix),), (len(suffix),)]
-        require([array.shape for array in model.tables] == shapes, "its arrays differ in size")
-        require(set(map(type, model.words)) == {str}, "its words are not text")
-        require(len(model.ids) == len(model.words), "a word stands twice")
-        require(SENTENCE_START in model and SENTENCE_END in model, "it has no sentence marks")
-        require(first[0] == 1 and first[1] == 1 + len(model.words), "a word has no unigram")
+        require([array.shape for array in self.tables] == shapes, "its arrays differ in size")
+        require(set(map(type, self.words)) == {str}, "its words are not text")
+        require(len(self.ids) == len(self.words), "a word stands twice")
+        require(SENTENCE_START in self and SENTENCE_END in self, "it has no sentence marks")
+        require(first[0] == 1 and first[1] == 1 + len(self.words), "a word has no unigram")
         require(first[-1] == len(word) and (first[1:] >= first[:-1]).all(), "its n-grams are out of order")
-        *lower, top = model.levels
+        *lower, top = self.levels
         require((top.start, top.stop) == (len(suffix), len(word)), "its n-grams are out of order")
-        require_indices(word, len(model.words), "words")
+        require_indices(word, len(self.words), "words")
         for level in lower:  # Backing off ends because each suffix is shorter.
             require_indices(suffix[level], max(level.start, 1), "suffixes")
         require(np.isfinite(score).all() and np.isfinite(back_off).all(), "a score is not a number")
-        return model
