@@ -14,11 +14,21 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require, require_indices
 from wfst_asr.fst.acceptors import is_cyclic, optimize, relabel, select_arcs, sort_arcs, trim
 from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.fst.drawing import to_dot
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, WordAcceptor
 from wfst_asr.language.jsgf import jsgf_network
-from wfst_asr.language.network import MAX_COST, Mark, Network, Phrases, phrase_network
+from wfst_asr.language.network import (
+    MAX_COST,
+    SLOT_END,
+    SLOT_START,
+    TAG,
+    Mark,
+    Network,
+    Phrases,
+    phrase_network,
+)
 from wfst_asr.language.openfst import fst_network
-from wfst_asr.language.parsing import Parse, best_parse
+from wfst_asr.language.parsing import Parse, best_parse, viable_prefix
 from wfst_asr.language.sampling import sample_sentences
 
 KIND, VERSION = "grammar", 1
@@ -113,6 +123,16 @@ class Grammar:
         """Whether the words, given as a list or as one string, are a sentence of the grammar."""
         return self.parse(words) is not None
 
+    def why_not(self, words: str | Sequence[str]) -> str:
+        """Where a string that is not accepted leaves the grammar, and what could have come there."""
+        words = words.split() if isinstance(words, str) else list(words)
+        given = [self._labels.get(word, -1) for word in words]
+        length, labels = viable_prefix(self.marked, len(self.acceptor.words), given)
+        names = [self.acceptor.words[label] for label in labels[:10]] + ["..."] * (len(labels) > 10)
+        place = f"after {' '.join(words[:length])!r}" if length else "at the start"
+        found = f"found {words[length]!r}" if length < len(words) else "the words end"
+        return f"{place}, expected {' | '.join(names) or 'the end'}, but {found}"
+
     def sample(
         self, count: int = 1, *, seed: int | None = None, wind_up_after: int = 100
     ) -> list[tuple[str, ...]]:
@@ -126,6 +146,12 @@ class Grammar:
     def to_pynini(self) -> pynini.Fst:
         """G with its symbol tables."""
         return self.acceptor.to_pynini()
+
+    def to_dot(self) -> str:
+        """Graphviz source of the acceptor with its tags and slots."""
+        forms = {TAG: "{{{}}}", SLOT_START: "<{}>", SLOT_END: "</{}>"}
+        marks = [forms[kind].format(text) for kind, text in self.marks]
+        return to_dot(self.marked, [*self.acceptor.words, *marks])
 
     def to_tree(self) -> Tree:
         same_shape = self.marked.target is self.acceptor.fst.target
@@ -144,6 +170,7 @@ class Grammar:
         undefined, phrase_count = dict(tree["undefined"]), tree["phrase_count"]
         texts = (*words, *(text for mark in marks for text in mark), *undefined.values())
         require(words[:2] == RESERVED and set(map(type, texts)) == {str}, "its words are not text")
+        require({mark.kind for mark in marks} <= {TAG, SLOT_START, SLOT_END}, "its marks are unknown")
         require(isinstance(phrase_count, int) and phrase_count > 0, "its number of phrases is wrong")
         marked = _checked(tree["marked"], len(words) + len(marks))
         plain = (

@@ -1,7 +1,7 @@
 """Reading a grammar in any of its notations, and writing one for other tools."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
@@ -12,6 +12,7 @@ from wfst_asr.language.hparse import hparse_network
 from wfst_asr.language.jsgf import decode_jsgf, jsgf_network
 from wfst_asr.language.network import Network, phrase_network
 from wfst_asr.language.openfst import fst_network
+from wfst_asr.language.slots import fill_slots
 
 MAX_TEXT_BYTES = 64 << 20
 """The most that a grammar in a text notation may hold."""
@@ -33,18 +34,29 @@ _ATT_FINAL = re.compile(r"\d+(\s+\S+)?")
 _RULE_READERS: dict[str, Callable[..., Network]] = {"jsgf": jsgf_network, "hparse": hparse_network}
 
 
-def read_grammar(path: StrPath, *, rule: str | None = None, symbols: StrPath | None = None) -> Grammar:
+def read_grammar(
+    path: StrPath,
+    *,
+    rule: str | None = None,
+    symbols: StrPath | None = None,
+    slots: Mapping[str, StrPath] | None = None,
+) -> Grammar:
     """Compile JSGF, HParse notation, an SLF network, a list of phrases or an OpenFst acceptor.
 
     The notation is told from the content and the extension; a stored grammar is opened as it is.
     `rule` picks a JSGF rule or an HParse variable, and `symbols` is the table of an FST without one.
-    An undefined rule becomes a class token: see `fill_slots` and `Grammar.require_filled`.
+    `slots` names a file for each class token to fill. An undefined rule becomes such a token; call
+    `Grammar.require_filled` once no more slots are to come.
     """
     try:
         if storage.kind_of(path) is not None:
             _check_options("stored", rule, symbols)
-            return Grammar.load(path)
-        return Grammar.from_network(_read_network(path, rule, symbols))
+            grammar = Grammar.load(path)
+        else:
+            grammar = Grammar.from_network(_read_network(path, rule, symbols))
+        if slots:
+            return fill_slots(grammar, {name: read_grammar(file) for name, file in slots.items()})
+        return grammar
     except InputError as error:
         raise (error if error.path else InputError(error.cause, path, error.line)) from None
     except WfstAsrError as error:

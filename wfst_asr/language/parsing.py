@@ -47,11 +47,7 @@ def best_parse(
     """
     paths = _close(fst, word_count, {fst.start: _Path(0.0, -1, None)})
     for label in labels:
-        reached: dict[int, _Path] = {}
-        for state, path in paths.items():
-            for arc in _arcs(fst, state, label, label + 1):
-                _extend(fst, path, arc, reached)
-        paths = _close(fst, word_count, reached)
+        paths = _advance(fst, word_count, paths, label)
     totals = {state: path.cost + float(fst.final[state]) for state, path in paths.items()}
     end = min(totals, key=totals.__getitem__, default=None)
     if end is None or totals[end] == math.inf:
@@ -78,6 +74,23 @@ def best_parse(
             scores.append(0.0)
     scores[-1] -= float(fst.final[end])
     return Parse(tuple(scores), tuple(tags), tuple(fillings))
+
+
+def viable_prefix(fst: ArrayFst, word_count: int, labels: Sequence[int]) -> tuple[int, list[int]]:
+    """How many of the labels can start a sentence, and the labels that could follow those."""
+    paths, length = _close(fst, word_count, {fst.start: _Path(0.0, -1, None)}), 0
+    while length < len(labels) and (reached := _advance(fst, word_count, paths, labels[length])):
+        paths, length = reached, length + 1
+    following = np.concatenate([fst.ilabel[fst.offsets[state] : fst.offsets[state + 1]] for state in paths])
+    return length, np.unique(following[(following >= len(RESERVED)) & (following < word_count)]).tolist()
+
+
+def _advance(fst: ArrayFst, word_count: int, paths: dict[int, _Path], label: int) -> dict[int, _Path]:
+    reached: dict[int, _Path] = {}
+    for state, path in paths.items():
+        for arc in _arcs(fst, state, label, label + 1):
+            _extend(fst, path, arc, reached)
+    return _close(fst, word_count, reached)
 
 
 def _arcs(fst: ArrayFst, state: int, lowest: int, beyond: int) -> range:

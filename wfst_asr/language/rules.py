@@ -102,7 +102,7 @@ def expand(expression: Expression, path: StrPath | None = None) -> Network:
                 if total > 4 * MAX_ARCS:
                     raise WfstAsrError(f"it and its parts have more than {4 * MAX_ARCS:,} arcs")
         except WfstAsrError as error:
-            raise InputError(f"{rule.name} can't be compiled: {error}", rule.path, rule.line) from None
+            raise InputError(f"in {rule.name}: {error}", rule.path, rule.line) from None
         if all(arc.label in wordless for arc in joined[group[0]].arcs):
             wordless.update(group)
     return Network(built[labels[root]], list(labels), undefined)
