@@ -1,5 +1,56 @@
-"""The `features` commands."""
+"""The `features` command."""
 
-from wfst_asr.cli.common import new_app
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wfst_asr.cli.common import Jobs, Speakers, new_app, workers
 
 app = new_app()
+
+
+@app.command()
+def features(
+    inputs: Annotated[
+        list[Path], typer.Argument(help="Audio or HTK feature files, folders, lists or corpora.")
+    ],
+    out: Annotated[Path, typer.Option("-o", "--out", help="The folder for the HTK feature files.")],
+    config: Annotated[
+        list[Path] | None,
+        typer.Option("-C", "--config", help="An HCopy config; may be repeated.  [default: MFCC_0_D_A_Z]"),
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a front-end setting, as in kind=plp."),
+    ] = None,
+    extension: Annotated[str, typer.Option(help="The extension of the files written.")] = "htk",
+    speakers: Speakers = None,
+    jobs: Jobs = None,
+) -> None:
+    """Compute MFCC, PLP or filter bank features, or convert feature files."""
+    from wfst_asr.corpus.feature_files import write_features
+    from wfst_asr.corpus.inputs import read_inputs
+    from wfst_asr.features.front_end import FrontEnd
+    from wfst_asr.features.htk_config import front_end_from_config, read_config
+
+    settings = read_config(*config) if config else None
+    front_end = FrontEnd() if settings is None else front_end_from_config(settings)
+    front_end = front_end.replace(**dict(map(_change, changes or [])))
+    with workers(jobs):
+        failed = write_features(
+            read_inputs(inputs, speakers), front_end, out, extension=extension, settings=settings
+        )
+    raise typer.Exit(1 if failed else 0)
+
+
+def _change(text: str) -> tuple[str, Any]:
+    import json
+
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"expected KEY=VALUE, not {text!r}", param_hint="--set")
+    try:
+        return key.strip(), json.loads(value.lower())
+    except (ValueError, RecursionError):
+        return key.strip(), value.strip()

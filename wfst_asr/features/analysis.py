@@ -1,5 +1,6 @@
 """From samples to static features, piece by piece."""
 
+import logging
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,10 +9,15 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features import cepstra, filterbank
-from wfst_asr.features.spectrum import Framing, filter_outputs
+from wfst_asr.features.spectrum import FilterBank, Framing
 
 if TYPE_CHECKING:
     from wfst_asr.features.front_end import FrontEnd
+
+log = logging.getLogger(__name__)
+
+MAX_WINDOW = 1 << 14
+"""The most samples in a frame."""
 
 _BLOCK = 1 << 19
 _FLOOR = 1.0  # Filter outputs are floored as in HTK, well below the rounding noise of 16-bit audio.
@@ -36,6 +42,8 @@ class Analyser:
         if not (0.5 <= warp <= 2 and 0.5 <= speed <= 2 and rate > 0):
             raise WfstAsrError("warp and speed factors must be from 0.5 to 2, and the rate above 0")
         own_rate = front_end.sample_rate or rate
+        if own_rate % 1 and abs(rate - own_rate) < 0.005 * rate:
+            rate = own_rate  # A config's SOURCERATE of 227 means 44.1 kHz, and HTK doesn't resample.
         self._front_end = front_end
         self._plan = _plan(front_end, own_rate, warp * front_end.warp)
         self._pending = np.empty(0, np.float32)
@@ -60,11 +68,12 @@ class Analyser:
         if len(self._pending):
             samples = np.concatenate([self._pending, samples])
         framing = self._plan.framing
-        count = max((len(samples) - len(framing.window)) // framing.shift + 1, 0)
+        count = framing.frame_count(len(samples))
         self._pending = samples[count * framing.shift :].copy()
         if count == 0:
             return np.empty((0, self._front_end.static_dimension), np.float32)
-        statics = self._statics(*filter_outputs(samples, count, framing))
+        with np.errstate(all="ignore"):
+            statics = self._statics(*framing.analyse(samples))
         if not np.isfinite(statics).all():
             raise WfstAsrError("the audio holds samples that are not numbers, or far too large")
         return statics
@@ -105,22 +114,25 @@ def _plan(front_end: "FrontEnd", rate: float, warp: float) -> _Plan:
     # HTK places its filters with the sample period cut to whole ticks, and its models expect that.
     filter_rate = TICKS_PER_SECOND / int(TICKS_PER_SECOND / rate + 1e-6)
     low, high = front_end.low_hz, front_end.high_hz or filter_rate / 2
-    if length < 8 or shift < 1 or low >= high:
-        raise WfstAsrError(f"audio at {rate:g} Hz is too coarse for this front end")
+    if not 8 <= length <= MAX_WINDOW or shift < 1:
+        raise WfstAsrError(f"at {rate:g} Hz a frame has {length} samples; it must have 8 to {MAX_WINDOW}")
+    if not low < high <= filter_rate / 2:
+        raise WfstAsrError(f"audio at {rate:g} Hz lacks the band of {low:g} to {high:g} Hz; set SOURCERATE")
+    if front_end.sample_rate is None and rate > 16000:
+        log.warning(
+            "note: the config has no SOURCERATE, so audio is analysed at its own %g Hz; for a model "
+            "trained at 16 kHz, add SOURCERATE = 625",
+            rate,
+        )
     edges = filterbank.filter_edges(front_end.filters, low, high)
     if warp != 1:
         edges = filterbank.warp_edges(
             edges, warp, front_end.warp_low_hz, front_end.warp_high_hz or 0.85 * high
         )
-    framing = Framing.of(
-        np.hamming(length) if front_end.hamming else np.ones(length),
-        filterbank.filter_weights(edges, filter_rate, fft_size),
-        shift=shift,
-        preemphasis=front_end.preemphasis,
-        remove_dc=front_end.remove_dc,
-        power=front_end.power,
-        raw_energy=front_end.raw_energy,
-    )
+    window = np.hamming(length) if front_end.hamming else np.ones(length)
+    bank = FilterBank(window, filterbank.filter_weights(edges, filter_rate, fft_size), power=front_end.power)
+    energy_window = None if front_end.raw_energy else window
+    framing = Framing(bank, shift, front_end.preemphasis, front_end.remove_dc, energy_window)
     lifter = (
         front_end.cepstral_scale * cepstra.lifter_weights(front_end.coefficients, front_end.lifter)[:, None]
     )

@@ -1,11 +1,16 @@
 """Fitting the frames of a feature file to a front end, as HTK does when it loads them."""
 
+import logging
+from functools import cache
+
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.front_end import CEPSTRAL_KINDS, FrontEnd
 from wfst_asr.features.htk_file import HtkFeatures
 from wfst_asr.features.moments import Moments
+
+log = logging.getLogger(__name__)
 
 
 def conform(features: HtkFeatures, front_end: FrontEnd) -> tuple[np.ndarray, Moments]:
@@ -29,10 +34,19 @@ def conform(features: HtkFeatures, front_end: FrontEnd) -> tuple[np.ndarray, Mom
             f"the file holds {kind} frames of {frames.shape[1]} values, "
             f"but the front end needs {front_end.static_dimension} static values in each"
         )
-    if front_end.from_audio and abs(period - front_end.frame_ticks) > 0.01 * period:
-        raise WfstAsrError(f"the frames are {period / 1e4:g} ms apart, not {front_end.shift_ms:g} ms")
+    if abs(period - front_end.frame_ticks) > 0.01 * period:
+        if front_end.from_audio:
+            raise WfstAsrError(f"the frames are {period / 1e4:g} ms apart, not {front_end.shift_ms:g} ms")
+        _note_period(period, front_end.frame_ticks)
     if kind.has("N"):
         frames = np.insert(frames, size - 1, 0, axis=1)
     frames = frames.compress(keep * (1 + kind.deltas), axis=1)
     moments = Moments.of(frames[:, : front_end.static_dimension])
     return frames, moments._replace(mean=0 * moments.mean) if kind.has("Z") else moments
+
+
+@cache
+def _note_period(found: int, assumed: int) -> None:
+    log.warning(
+        "note: times assume TARGETRATE = %d, but feature files have %d; set it in the config", assumed, found
+    )

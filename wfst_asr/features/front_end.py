@@ -1,7 +1,7 @@
 """The front end: how speech becomes the vectors that a model scores."""
 
 import numbers
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -201,21 +201,31 @@ class FrontEnd:
             moments = self.moments(statics)
         if any(np.shape(vector) != (size,) for vector in moments[1:]):
             raise WfstAsrError(f"the front end takes moments of {size} values")
-        mean, scale = np.zeros(size), np.ones(size)
+        blocks = self._normalised(np.asarray(statics, np.float32), moments)
+        for window in self.windows[len(blocks) - 1 :]:
+            blocks.append(dynamics.differentiate(blocks[-1], window, simple=self.simple_differences))
+        blocks[0] = blocks[0][:, : size - self.drop_energy]
+        return dynamics.splice(np.concatenate(blocks, axis=1), self.splice)
+
+    def _normalised(self, given: np.ndarray, moments: Moments) -> list[np.ndarray]:
+        """The statics, and each wanted order of differentials that is given with them."""
+        size = self.static_dimension
+        orders = min(given.shape[1] // size, 1 + self.deltas)
+        blocks = [given[:, order * size : (order + 1) * size].copy() for order in range(orders)]
+        if not given[:, 0].all():
+            blocks[0][~blocks[0].any(axis=1)] = moments.background
         if self.mean_norm != "none":
-            mean[: size - self.energy] = moments.mean[: size - self.energy]
+            mean = np.array(moments.mean, np.float32)
+            mean[size - self.energy :] = 0
+            blocks[0] -= mean
         if self.variance_norm != "none":
-            scale = np.maximum(moments.variance, _MIN_VARIANCE) ** -0.5
-        frames = dynamics.expand(
-            statics, mean, scale, moments.background, self.windows, self.simple_differences
-        )
-        if self.drop_energy:
-            frames = np.ascontiguousarray(np.delete(frames, size - 1, axis=1))
-        return dynamics.splice(frames, self.splice)
+            for block in blocks:
+                block /= np.sqrt(np.maximum(moments.variance, _MIN_VARIANCE), dtype=np.float32)
+        return blocks
 
     def replace(self, **changes: Any) -> "FrontEnd":
         """A copy with some settings changed."""
-        return replace(self, **changes)
+        return self.from_tree(self.to_tree() | changes)
 
     def to_tree(self) -> Tree:
         """The settings as JSON values."""

@@ -99,6 +99,16 @@ def for_modules(settings: Mapping[str, Value], *modules: str) -> dict[str, Value
     return {name: value for (module, _, name), value in split if module in wanted}
 
 
+def typed_setting(given: Mapping[str, Value], name: str, usual: Value) -> Any:
+    """A boolean or numeric setting, checked to be of the sort of its `usual` value, which is the default."""
+    value = given.get(name, usual)
+    if isinstance(value, str) or isinstance(value, bool) != isinstance(usual, bool):
+        raise WfstAsrError(
+            f"{name} must be {'T or F' if isinstance(usual, bool) else 'a number'}, not {value}"
+        )
+    return int(value) if type(usual) is int and float(value).is_integer() else value
+
+
 def front_end_from_config(
     settings: Mapping[str, Value], kind: str | ParameterKind | None = None, *, dimension: int | None = None
 ) -> FrontEnd:
@@ -112,10 +122,10 @@ def front_end_from_config(
     _refuse_unsupported(given)
     target = _target_kind(given, kind)
     options: dict[str, Any] = {
-        field: _typed(given, name, usual) for name, (field, usual) in _SETTINGS.items()
+        field: typed_setting(given, name, usual) for name, (field, usual) in _SETTINGS.items()
     }
     from_waveform = str(given.get("SOURCEKIND", "ANON")).upper() in ("WAVEFORM", "ANON")
-    period = _typed(given, "SOURCERATE", 0.0) if from_waveform else 0
+    period = typed_setting(given, "SOURCERATE", 0.0) if from_waveform else 0
     options.update(
         kind=target.base,
         from_audio="TARGETRATE" in given and (from_waveform or not given.keys().isdisjoint(_ANALYSIS)),
@@ -137,9 +147,7 @@ def front_end_from_config(
     if base in ("lpc", "lprefc"):
         options["coefficients"] = options["lpc_order"]
     if dimension is not None and (base in FILE_KINDS or not options["from_audio"]):
-        extras = target.has("E") + (target.has("0") and base in CEPSTRAL_KINDS)
-        size = (dimension + target.has("N")) // (1 + target.deltas) - extras
-        options["filters" if base in FILTER_KINDS else "coefficients"] = size
+        options["filters" if base in FILTER_KINDS else "coefficients"] = target.coefficients(dimension)
     try:
         front_end = FrontEnd(**options)
     except FrontEndError as error:
@@ -222,15 +230,6 @@ def _value(token: str) -> Value:
     if match := _NUMBER.fullmatch(token):
         return float(token) if any(match.groups()) else int(token)
     return _TRUTHS.get(token.upper(), token)
-
-
-def _typed(given: Mapping[str, Value], name: str, usual: Value) -> Any:
-    value = given.get(name, usual)
-    if isinstance(value, str) or isinstance(value, bool) != isinstance(usual, bool):
-        raise WfstAsrError(
-            f"{name} must be {'T or F' if isinstance(usual, bool) else 'a number'}, not {value}"
-        )
-    return int(value) if type(usual) is int and float(value).is_integer() else value
 
 
 def _rate(period: float) -> float:

@@ -131,13 +131,19 @@ def read_htk(path: StrPath, span: range | None = None) -> HtkFeatures:
 
 
 def write_htk(
-    path: StrPath, features: HtkFeatures, *, compressed: bool = False, checksum: bool = False
+    path: StrPath,
+    features: HtkFeatures,
+    *,
+    compressed: bool = False,
+    checksum: bool = False,
+    little_endian: bool = False,
 ) -> None:
-    """Write a big-endian parameter file. Compression keeps 16 bits of each column's range."""
+    """Write a parameter file. Compression keeps 16 bits of each column's range."""
     frames, kind, period = features
+    byte_order = "<" if little_endian else ">"
     compressed = compressed and kind.base != "WAVEFORM" and len(frames) > 0
     kind = kind._replace(qualifiers=kind.qualifiers - set("CK") | set("C" * compressed + "K" * checksum))
-    number = _number_type(kind).newbyteorder(">")
+    number = _number_type(kind).newbyteorder(byte_order)  # type: ignore[arg-type]
     row_bytes = frames.shape[1] * number.itemsize
     if row_bytes > _SHORT_MAX:
         raise WfstAsrError(f"{path}: an HTK file can't hold frames of {frames.shape[1]} values")
@@ -146,15 +152,15 @@ def write_htk(
         low, high = frames.min(axis=0).astype(float), frames.max(axis=0).astype(float)
         spread = np.where(high > low, high - low, 1.0)
         scale, offset = np.array([2 * _SHORT_MAX / spread, (high + low) * _SHORT_MAX / spread], np.float32)
-        scales = np.array([scale, offset], ">f4").tobytes()
+        scales = np.array([scale, offset], byte_order + "f4").tobytes()
         frames = frames * scale - offset
     if number.kind == "i":
         frames = np.rint(frames).clip(-_SHORT_MAX - 1, _SHORT_MAX)
     body = scales + frames.astype(number).tobytes()
     with atomic_write(path) as stream:
-        stream.write(struct.pack(">" + _HEADER, len(body) // row_bytes, period, row_bytes, kind.code))
+        stream.write(struct.pack(byte_order + _HEADER, len(body) // row_bytes, period, row_bytes, kind.code))
         stream.write(body)
-        stream.write(_checksum(body, ">") if checksum else b"")
+        stream.write(_checksum(body, byte_order) if checksum else b"")
 
 
 def _number_type(kind: ParameterKind) -> np.dtype:

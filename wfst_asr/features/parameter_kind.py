@@ -44,6 +44,11 @@ class ParameterKind(NamedTuple):
         """The number of orders of differentials."""
         return len(self.qualifiers & set("DAT"))
 
+    def coefficients(self, width: int) -> int:
+        """The static values, besides energy and the C0 of MFCC or PLP, in a frame of `width` values."""
+        c0 = self.has("0") and self.base in ("MFCC", "PLP")
+        return (width + self.has("N")) // (1 + self.deltas) - self.has("E") - c0
+
     def has(self, letter: str) -> bool:
         """Whether the kind has this qualifier."""
         return letter in self.qualifiers

@@ -1,34 +1,93 @@
-"""The costly part of the front end: windowing, the FFT and the filter bank."""
+"""The costly part of the front end: windowing, the Fourier transform and the filter bank.
 
-from typing import NamedTuple
+The transform is one Cooley-Tukey step, done as two stacks of small matrix products over many frames
+at once. That is several times as fast as an FFT of each frame, and needs no compiled kernel, whose
+loading would take as long as an hour of audio does. With N = P Q, n = a P + b and k = j + Q m,
+
+    X[k] = sum_b exp(-2 pi i b k / N) Y[j, b],    Y[j, b] = sum_a exp(-2 pi i a j / Q) w[n] x[n].
+
+Since x is real, j need only go up to Q / 2: the other bins mirror these.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+_BLOCK_VALUES = 1 << 17  # Frames are taken in blocks that stay in the processor's cache.
+_SILENCE = 0.5  # A frame with less energy about its mean has not even one step of 16-bit audio.
 
-class Framing(NamedTuple):
-    window: np.ndarray
-    weights: np.ndarray
+
+class FilterBank:
+    """A window of L samples and (filters, N / 2) weights of the bins of an N-point spectrum."""
+
+    def __init__(self, window: np.ndarray, weights: np.ndarray, *, power: bool) -> None:
+        size = 2 * weights.shape[1]
+        p = 1 << (size.bit_length() - 1) // 2
+        q = size // p
+        windowed = np.pad(window, (0, -len(window) % p)).reshape(-1, p).T
+        j, a, b = np.arange(q // 2 + 1), np.arange(windowed.shape[1]), np.arange(p)
+        first = np.exp(-2j * np.pi * np.outer(j, a) / q) * windowed[:, None, :]
+        bins = j[:, None] + q * np.arange(p)
+        second = np.exp(-2j * np.pi * bins[:, :, None] * b / size)
+        # For j = 0 and j = Q / 2, a bin and its mirror image are both present; only one may count.
+        counted = (bins < size // 2) | (j % (q // 2) != 0)[:, None]
+        folded = np.minimum(bins, size - bins) * counted
+        self.length = len(window)
+        self.padded_length = windowed.size
+        self.filters = len(weights)
+        self._first = np.stack([first.real, first.imag], axis=2).reshape(p, -1, len(a)).astype(np.float32)
+        self._second = np.block([[second.real, -second.imag], [second.imag, second.real]]).astype(np.float32)
+        self._weights = np.ascontiguousarray((weights[:, folded] * counted).reshape(len(weights), -1))
+        self._power = power
+
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        """The (filters, T) outputs for (padded_length, T) float32 frames."""
+        p, rows, _ = self._first.shape
+        count = frames.shape[1]
+        inner = np.empty((rows, p, count), np.float32)
+        np.matmul(self._first, frames.reshape(-1, p, count).swapaxes(0, 1), out=inner.swapaxes(0, 1))
+        parts = self._second @ inner.reshape(-1, 2 * p, count)
+        np.square(parts, out=parts)
+        spectrum = (parts[:, :p] + parts[:, p:]).reshape(-1, count)
+        return self._weights @ (spectrum if self._power else np.sqrt(spectrum, out=spectrum))
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a signal is cut into frames, `shift` samples apart, and shaped for the filter bank."""
+
+    bank: FilterBank
     shift: int
     preemphasis: float
     remove_dc: bool
-    power: bool
-    raw_energy: bool
+    energy_window: np.ndarray | None
+    """The window under which energy is measured after pre-emphasis; None to measure it before both."""
 
-    @classmethod
-    def of(cls, window, weights, **options):
-        return cls(window.astype(np.float32), weights, **options)
+    def frame_count(self, samples: int) -> int:
+        """The number of whole frames in so many samples."""
+        return max((samples - self.bank.length) // self.shift + 1, 0)
 
+    def analyse(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (filters, T) filter outputs, the (T,) energies, and which frames are digital silence."""
+        frames = np.lib.stride_tricks.sliding_window_view(samples, self.bank.length)[:: self.shift]
+        step = max(_BLOCK_VALUES // self.bank.length // 32, 1) * 32
+        blocks = [self._block(frames[first : first + step]) for first in range(0, len(frames), step)]
+        outputs, energy, variation = (np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True))
+        return outputs, energy, variation < _SILENCE
 
-def filter_outputs(samples, count, framing):
-    frames = np.lib.stride_tricks.sliding_window_view(samples, len(framing.window))[:: framing.shift][:count]
-    silent = np.ptp(frames, axis=1) < 0.1
-    if framing.remove_dc:
-        frames = frames - frames.mean(axis=1, keepdims=True)
-    shaped = np.empty(frames.shape, np.float32)
-    shaped[:, 1:] = frames[:, 1:] - framing.preemphasis * frames[:, :-1]
-    shaped[:, 0] = frames[:, 0] * (1 - framing.preemphasis)
-    shaped *= framing.window
-    source = frames if framing.raw_energy else shaped
-    spectrum = np.abs(np.fft.rfft(shaped, 2 * framing.weights.shape[1])[:, :-1])
-    spectrum = spectrum**2 if framing.power else spectrum
-    return framing.weights @ spectrum.T, np.einsum("tn,tn->t", source, source), silent
+    def _block(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count, length = rows.shape
+        frames = np.array(rows.T, order="C")
+        shaped = np.empty((self.bank.padded_length, count), np.float32)
+        shaped[length:] = 0
+        mean = np.ones(length, np.float32) @ frames / length
+        centred = np.subtract(frames, mean, out=frames if self.remove_dc else shaped[:length])
+        variation = np.einsum("nt,nt->t", centred, centred)
+        np.multiply(frames[:-1], -self.preemphasis, out=shaped[1:length])
+        shaped[0] = -self.preemphasis * frames[0]
+        shaped[:length] += frames
+        if self.energy_window is not None:
+            energy = self.energy_window**2 @ shaped[:length] ** 2
+        else:
+            energy = variation if self.remove_dc else variation + length * mean**2
+        return self.bank(shaped), energy, variation
