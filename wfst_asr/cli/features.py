@@ -37,10 +37,9 @@ def features(
     settings = read_config(*config) if config else None
     front_end = FrontEnd() if settings is None else front_end_from_config(settings)
     front_end = front_end.replace(**dict(map(_change, changes or [])))
+    utterances = read_inputs(inputs, speakers=speakers)
     with workers(jobs):
-        failed = write_features(
-            read_inputs(inputs, speakers), front_end, out, extension=extension, settings=settings
-        )
+        failed = write_features(utterances, front_end, out, extension=extension, settings=settings)
     raise typer.Exit(1 if failed else 0)
 
 

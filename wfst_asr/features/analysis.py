@@ -126,11 +126,12 @@ def _plan(front_end: "FrontEnd", rate: float, warp: float) -> _Plan:
         )
     edges = filterbank.filter_edges(front_end.filters, low, high)
     if warp != 1:
-        edges = filterbank.warp_edges(
-            edges, warp, front_end.warp_low_hz, front_end.warp_high_hz or 0.85 * high
-        )
+        cut_offs = front_end.warp_low_hz or low + 80, front_end.warp_high_hz or 0.85 * high
+        edges = filterbank.warp_edges(edges, warp, *cut_offs)
     window = np.hamming(length) if front_end.hamming else np.ones(length)
-    bank = FilterBank(window, filterbank.filter_weights(edges, filter_rate, fft_size), power=front_end.power)
+    bank = FilterBank(
+        window, filterbank.filter_weights(edges, low, high, filter_rate, fft_size), power=front_end.power
+    )
     energy_window = None if front_end.raw_energy else window
     framing = Framing(bank, shift, front_end.preemphasis, front_end.remove_dc, energy_window)
     lifter = (

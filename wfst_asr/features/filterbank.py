@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from wfst_asr.base.errors import WfstAsrError
+
 
 def mel(hz: np.ndarray | float) -> np.ndarray:
     """Frequencies on the mel scale."""
@@ -19,16 +21,22 @@ def warp_edges(edges: np.ndarray, factor: float, low_cut: float, high_cut: float
     Straight lines join that part to the first and last edge, which stay where they are. A factor
     below 1 suits a short vocal tract, whose formants are high.
     """
-    knees = np.array([low_cut, high_cut]) * 2 / (1 + 1 / factor)
-    knees = knees[(knees > edges[0]) & (np.maximum(knees, knees / factor) < edges[-1])]
-    return np.interp(edges, [edges[0], *knees, edges[-1]], [edges[0], *knees / factor, edges[-1]])
+    low, high = np.array([low_cut, high_cut]) * 2 / (1 + 1 / factor)
+    warped = edges / factor
+    below, above = edges < low, edges > high
+    warped[below] = np.interp(edges[below], [edges[0], low], [edges[0], low / factor])
+    warped[above] = np.interp(edges[above], [high, edges[-1]], [high / factor, edges[-1]])
+    warped[0] = edges[0]
+    if (np.diff(warped) <= 0).any():
+        raise WfstAsrError(f"a warp of {factor:g} needs cut-offs further inside the filter bank's band")
+    return warped
 
 
-def filter_weights(edges: np.ndarray, rate: float, fft_size: int) -> np.ndarray:
-    """(filters, fft_size / 2) weights of the FFT bins. Bins within half a bin of either end get none."""
+def filter_weights(edges: np.ndarray, low: float, high: float, rate: float, fft_size: int) -> np.ndarray:
+    """(filters, fft_size / 2) weights of the FFT bins that lie over half a bin inside `low` to `high` Hz."""
     bins = np.arange(fft_size // 2)
     spacing = rate / fft_size
-    used = (bins >= int(edges[0] / spacing + 1.5)) & (bins < int(edges[-1] / spacing + 0.5))
+    used = (bins >= int(low / spacing + 1.5)) & (bins < int(high / spacing + 0.5))
     place = np.interp(mel(bins * spacing), mel(edges), np.arange(len(edges)))
     peaks = np.arange(1, len(edges) - 1)[:, None]
     return (np.maximum(1 - np.abs(place - peaks), 0) * used).astype(np.float32)

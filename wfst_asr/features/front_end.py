@@ -30,7 +30,7 @@ _RANGES = {
     "low_hz": (0, 384_000),
     "high_hz": (1, 384_000),
     "warp": (0.5, 2),
-    "warp_low_hz": (0, 384_000),
+    "warp_low_hz": (1, 384_000),
     "warp_high_hz": (1, 384_000),
     "coefficients": (1, 8191),
     "lifter": (0, 1000),
@@ -81,7 +81,7 @@ class FrontEnd:
     low_hz: float = 20.0
     high_hz: float | None = None
     warp: float = 1.0
-    warp_low_hz: float = 100.0
+    warp_low_hz: float | None = None
     warp_high_hz: float | None = None
     coefficients: int = 12
     """Values in a static vector besides C0 and energy. Filter bank kinds have `filters` instead."""
@@ -119,7 +119,7 @@ class FrontEnd:
         top = self.high_hz or (self.sample_rate or np.inf) / 2
         if self.low_hz >= top or top > (self.sample_rate or np.inf) / 2:
             raise FrontEndError("low_hz must be below high_hz, and high_hz at most half the sample rate")
-        if self.warp_low_hz > (self.warp_high_hz or np.inf):
+        if (self.warp_low_hz or 0) > (self.warp_high_hz or np.inf):
             raise FrontEndError("warp_low_hz must not be above warp_high_hz")
         if self.shift_ms > self.window_ms:
             raise FrontEndError("shift_ms must not be above window_ms")

@@ -134,6 +134,7 @@ def front_end_from_config(
         window_ms=options["window_ms"] / _TICKS_PER_MS,
         low_hz=max(options["low_hz"], 0),
         high_hz=options["high_hz"] if options["high_hz"] > 0 else None,
+        warp_low_hz=options["warp_low_hz"] or None,
         warp_high_hz=options["warp_high_hz"] or None,
         c0=target.has("0"),
         energy=target.has("E"),
