@@ -36,6 +36,11 @@ def trim(fst: ArrayFst) -> ArrayFst:
     return ArrayFst.from_pynini(fst.to_pynini().connect())
 
 
+def is_weighted(fst: ArrayFst) -> bool:
+    """Whether any arc or final state has a cost."""
+    return bool(fst.weight.any() or fst.final[np.isfinite(fst.final)].any())
+
+
 def is_cyclic(fst: ArrayFst) -> bool:
     """Whether any state, reachable or not, leads back to itself."""
     return bool(fst.to_pynini().properties(pynini.CYCLIC, True) == pynini.CYCLIC)
@@ -55,9 +60,10 @@ def optimize(fst: ArrayFst) -> ArrayFst | None:
         return None
     mapper = pynini.EncodeMapper("standard", encode_labels=True, encode_weights=True)
     machine = result.to_pynini()
-    if result.weight.any() or result.final[np.isfinite(result.final)].any():
-        return ArrayFst.from_pynini(machine.encode(mapper).minimize(allow_nondet=True).decode(mapper))
-    return ArrayFst.from_pynini(machine.minimize(allow_nondet=True))
+    if is_weighted(result):
+        machine.encode(mapper)
+    machine.arcsort().minimize(allow_nondet=True)  # It misses equal states whose arcs differ in order.
+    return ArrayFst.from_pynini(machine.decode(mapper) if is_weighted(result) else machine)
 
 
 def _skip_lone_epsilons(fst: ArrayFst) -> ArrayFst:

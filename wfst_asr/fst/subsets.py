@@ -13,6 +13,7 @@ from wfst_asr.base.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 
 _QUANTUM = 2.0**-18  # Residual costs are whole multiples of this, so that subsets compare exactly.
+_CEILING = 10_000_000
 _OVER_BUDGET, _NEGATIVE_CYCLE = -1, -2
 
 
@@ -53,8 +54,8 @@ class _Subsets(NamedTuple):
 def determinize(fst: ArrayFst) -> ArrayFst | None:
     """An equivalent deterministic acceptor without epsilons, or None if that would be too large.
 
-    The result may have 100,000 states and 2 million arcs, and 10 times the input's on top. Each
-    arc takes the least cost of those it stands for, and an epsilon's cost moves to the next label.
+    The result may have 100,000 states and 2 million arcs, and on top 10 times the input's, up to 10
+    million. Each arc takes the least cost of those it stands for; an epsilon's moves to the next label.
     """
     return _construct(fst, fst.ilabel)
 
@@ -70,7 +71,7 @@ def _construct(fst: ArrayFst, group_of_arc: np.ndarray) -> ArrayFst | None:
         return np.zeros(size, np.int32)  # Pages that are never touched cost nothing.
 
     states, arcs, labels = fst.state_count, fst.arc_count, int(group_of_arc.max(initial=0)) + 1
-    max_states, max_arcs = 100_000 + 10 * states, 2_000_000 + 10 * arcs
+    max_states, max_arcs = 100_000 + min(10 * states, _CEILING), 2_000_000 + min(10 * arcs, _CEILING)
     closure = _Closure(integers(states), np.zeros(states), *(integers(states) for _ in range(4)))
     groups = _Groups(group_of_arc, integers(labels) - 1, integers(arcs), np.zeros(arcs), integers(labels))
     subsets = _Subsets(

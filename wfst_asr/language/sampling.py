@@ -3,6 +3,7 @@
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.fst.acceptors import is_weighted
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import RESERVED, WordAcceptor
 
@@ -15,7 +16,7 @@ def sample_sentences(
     distance = _distances_to_end(fst)
     if np.isinf(distance).any():
         raise WfstAsrError("the grammar is damaged: some of its states lead nowhere")
-    weighted = fst.weight.any() or fst.final[np.isfinite(fst.final)].any()
+    weighted = is_weighted(fst)
     odds: dict[tuple[int, bool], np.ndarray] = {}
 
     def cumulative_odds(state: int, hurry: bool) -> np.ndarray:
