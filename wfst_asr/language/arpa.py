@@ -9,6 +9,7 @@ import numpy as np
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.corpus.htk_text import unquote
 from wfst_asr.language import arpa_lines
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.ngram import MAX_ORDER, NEVER, NgramModel
@@ -26,6 +27,7 @@ MARKS = {
 
 # The prose above the header may quote `\data\` too, but not with counts after it.
 _HEADER = re.compile(rb"(?im)^[ \t]*\\data\\\s+((?:ngram\s+\d{1,9}\s*=\s*\d{1,18}\s+)+)")
+_ESCAPED = re.compile(r"""^\\['"]|\\[23][0-7][0-7]""")
 _FAULTS = {
     arpa_lines.BAD_SCORE: "a {n}-gram must start with its log probability",
     arpa_lines.POSITIVE_SCORE: "a log probability can't be above 0",
@@ -104,6 +106,11 @@ def write_arpa(model: NgramModel, path: StrPath) -> None:
         stream.write(b"\n\\end\\\n")
 
 
+def unescaped(word: str, path: StrPath) -> str:
+    r"""A word without the escapes that HTK writes, as in `\'EM` and `CAF\303\211`; other backslashes stay."""
+    return unquote(word, path) if _ESCAPED.search(word) else word
+
+
 class _Reader:
     """A position in a file that comes in blocks of whole lines."""
 
@@ -175,9 +182,11 @@ class _Reader:
 
 def _words(tokens: list[bytes], path: StrPath) -> list[str]:
     try:
-        words = [token.decode() for token in tokens]
+        words = [unescaped(token.decode(), path) for token in tokens]
     except UnicodeDecodeError as error:
         raise InputError(f"the word {error.object!r} is not UTF-8; save the file as UTF-8", path) from None
+    if len(set(words)) < len(words):
+        raise InputError("a word stands among the 1-grams both with and without escapes", path)
     upper = {word.upper(): index for index, word in enumerate(words)}
     for mark, names in MARKS.items():
         found = [upper[name] for name in names if name in upper]
