@@ -4,7 +4,7 @@ import pytest
 from tests.fst.machines import is_deterministic, random_acceptor, strings
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst import ArrayFst
-from wfst_asr.fst.acceptors import is_weighted, optimize, replace, trim
+from wfst_asr.fst.acceptors import Body, is_weighted, optimize, replace, trim
 from wfst_asr.fst.subsets import determinize, remove_epsilons
 
 
@@ -46,8 +46,8 @@ def test_a_negative_epsilon_cycle_is_refused():
 
 def test_replace_shares_a_copy_between_arcs_with_one_target():
     outer = ArrayFst.from_arcs(0, [np.inf, np.inf, 0], [0, 0, 1], [1, 2, 2], [1, 9, 9], weight=[1, 2, 4])
-    filled = replace(outer, {9: ArrayFst.linear([5, 6])}, max_arcs=100)
+    filled = replace(outer, {9: Body(ArrayFst.linear([5, 6]))}, max_arcs=100)
     assert strings(filled, 4) == {(5, 6): 2, (1, 5, 6): 5}
     assert np.count_nonzero(filled.ilabel == 5) == 1
     with pytest.raises(WfstAsrError, match="more than 4 arcs"):
-        replace(outer, {9: ArrayFst.linear([5, 6])}, max_arcs=4)
+        replace(outer, {9: Body(ArrayFst.linear([5, 6]))}, max_arcs=4)

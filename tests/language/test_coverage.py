@@ -23,9 +23,9 @@ def test_missing_words_come_with_counts_and_near_matches():
 def test_missing_phones_are_those_of_the_words_in_use():
     report = check_coverage(["DON'T", "NO"], LEXICON, ["d", "n", "ow"])
     assert report.missing_phones == (Gap("OW1", 2, ("ow",), "DON'T"),)
-    assert report.unusable_words == ("DON'T",) and not report.complete
+    assert report.unusable_words == ("DON'T",) and report
     assert "OW1 (in DON'T and 1 more): the model has ow" in str(report)
 
 
 def test_full_coverage():
-    assert check_coverage({"CAFE": 3}, LEXICON, ["k"]).complete
+    assert not check_coverage({"CAFE": 3}, LEXICON, ["k"])

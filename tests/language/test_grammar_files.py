@@ -98,6 +98,9 @@ def test_word_network_scores_loops_and_tags(read):
     ("content", "message"),
     [
         ("", "no phrases"),
+        ("yes | no", "one to a line"),
+        ("dial #0", "reserved"),
+        ("(555) 12\n(555) 34", "nothing after the parentheses"),
         ("\\data\\\nngram 1=2\n", "--lm"),
         ("go".encode("utf-16-le"), "UTF-8"),
         ("0 1 a b\n1\n", "transducer"),

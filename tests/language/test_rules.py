@@ -151,6 +151,11 @@ def test_exponential_expansion_is_refused(monkeypatch):
         Grammar.from_jsgf(f"public {rules} <r60> = a;")
 
 
+def test_rules_that_only_seem_exponential_compile():
+    rules = "".join(f"<r{i}> = <r{i + 1}> a | <r{i + 1}> b;" for i in range(40))
+    assert Grammar.from_jsgf(f"public {rules} <r40> = a {{t}};").acceptor.fst.state_count == 42
+
+
 def test_exponential_determinization_falls_back():
     grammar = Grammar.from_jsgf("public <a> = (a | b)* a" + " (a | b)" * 30 + ";")
     assert not is_deterministic(grammar.acceptor.fst)

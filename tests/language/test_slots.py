@@ -52,6 +52,15 @@ def test_a_filled_ngram_reports_its_slots_also_after_storage():
     assert parse.scores[:4] == pytest.approx((-1, -0.5 - math.log(2), 0, -0.25))
 
 
+def test_several_slots_leave_one_arc_for_each_label():
+    filled = fill_slots(trigram(), {"C": NAMES, "now": Grammar.from_jsgf("public <a> = x {a} [y] | x {b};")})
+    fst = filled.acceptor.fst
+    assert len(set(zip(fst.sources(), fst.ilabel, strict=True))) == fst.arc_count
+    parse = filled.parse("call al x y")
+    assert parse.slots == {"C": "al", "now": "x y"}
+    assert sum(parse.scores) == pytest.approx(-2.75 - math.log(2))
+
+
 def test_histories_back_off_when_copies_would_be_too_many(caplog):
     filled = fill_slots(trigram(), {"C": NAMES}, max_copied_arcs=1)
     assert np.count_nonzero(filled.acceptor.fst.ilabel == filled.acceptor.words.index("al")) == 1

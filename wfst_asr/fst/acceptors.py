@@ -1,6 +1,7 @@
 """Operations on weighted acceptors held as arrays. None of them can diverge."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pynini
@@ -77,30 +78,41 @@ def _skip_lone_epsilons(fst: ArrayFst) -> ArrayFst:
     return fst._replace(target=onward[fst.target])
 
 
-def replace(fst: ArrayFst, bodies: Mapping[int, ArrayFst], *, max_arcs: int) -> ArrayFst:
-    """Put `bodies[label]` in the place of each arc with that label, between two epsilons.
+class Body(NamedTuple):
+    """An acceptor to put in the place of arcs, and the arcs that enter and leave it."""
+
+    fst: ArrayFst
+    entry_label: int = 0
+    exit_label: int = 0
+    entry_cost: float = 0.0
+
+
+def replace(fst: ArrayFst, bodies: Mapping[int, Body], *, max_arcs: int) -> ArrayFst:
+    """Put `bodies[label]` in the place of each arc with that label.
 
     Arcs with the same label and target share one copy. Labels within the bodies stay as they are.
     """
     if not bodies:
         return fst
-    label, target = fst.ilabel.copy(), fst.target.copy()
-    finals, parts = [fst.final], [(fst.sources(), target, label, fst.weight)]
+    label, target, weight = fst.ilabel.copy(), fst.target.copy(), fst.weight.copy()
+    finals = [fst.final]
+    parts: list[tuple[np.ndarray, ...]] = [(fst.sources(), target, label, weight)]
     state_count, arc_count = fst.state_count, fst.arc_count
     calls = np.flatnonzero(np.isin(label, list(bodies)))
     calls = calls[np.argsort(label[calls], kind="stable")]
     called, firsts = np.unique(label[calls], return_index=True)
     for name, arcs in zip(called.tolist(), np.split(calls, firsts[1:]), strict=False):
-        body = bodies[name]
+        body, entry_label, exit_label, entry_cost = bodies[name]
         exits = np.flatnonzero(np.isfinite(body.final))
         returns, copy_of_arc = np.unique(target[arcs], return_inverse=True)
         arc_count += len(returns) * max(body.arc_count + len(exits), body.state_count)
         if arc_count > max_arcs:
             raise WfstAsrError(f"it expands to more than {max_arcs:,} arcs")
         shifts = state_count + body.state_count * np.arange(len(returns), dtype=np.int32)[:, None]
-        label[arcs], target[arcs] = 0, shifts[copy_of_arc, 0] + body.start
+        label[arcs], target[arcs] = entry_label, shifts[copy_of_arc, 0] + body.start
+        weight[arcs] += entry_cost
         inner = (shifts + body.sources(), shifts + body.target, body.ilabel, body.weight)
-        leaving = (shifts + exits, returns[:, None], 0, body.final[exits])
+        leaving = (shifts + exits, returns[:, None], exit_label, body.final[exits])
         parts += [tuple(column.ravel() for column in np.broadcast_arrays(*part)) for part in (inner, leaving)]
         finals.append(np.full(len(returns) * body.state_count, np.inf, np.float32))
         state_count += len(finals[-1])

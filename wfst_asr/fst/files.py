@@ -147,6 +147,8 @@ def _is_label(field: str, before: str) -> bool:
 
 def format_text(fst: ArrayFst, symbols: Sequence[str]) -> str:
     """An acceptor in AT&T text form, with each label written twice, as `fstprint` does."""
+    if spaced := [symbol for symbol in symbols if symbol.split() != [symbol]]:
+        raise InputError(f"AT&T text can't hold the word {spaced[0]!r}; write a binary FST")
     lines = []
     for state in sorted(range(fst.state_count), key=lambda state: state != fst.start):
         for arc in range(fst.offsets[state], fst.offsets[state + 1]):

@@ -27,7 +27,7 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True)
 class Coverage:
-    """What is missing, most used first. `str` of it is a message for the user."""
+    """What is missing, most used first. It is true if anything is, and its `str` is for the user."""
 
     word_count: int
     missing_words: tuple[Gap, ...]
@@ -35,14 +35,12 @@ class Coverage:
     unusable_words: tuple[str, ...]
     """Words of which every pronunciation has a missing phone."""
 
-    @property
-    def complete(self) -> bool:
-        """Whether every word has a pronunciation, and every phone of those a model."""
-        return not (self.missing_words or self.missing_phones)
+    def __bool__(self) -> bool:
+        return bool(self.missing_words or self.missing_phones)
 
     def require_complete(self) -> None:
         """Raise `WfstAsrError` with the message, unless all is covered."""
-        if not self.complete:
+        if self:
             raise WfstAsrError(str(self))
 
     def __str__(self) -> str:

@@ -45,7 +45,8 @@ class Grammar:
 
     acceptor: WordAcceptor
     """G: trimmed, without tags or epsilons, and deterministic and minimal where the limits allow.
-    One that holds an n-gram has wordless arcs instead, but no cycle of them."""
+    One that holds an n-gram has wordless arcs instead, but no cycle of them, and no state has
+    more than one epsilon and one `BACK_OFF` arc."""
     marked: ArrayFst
     """The same strings with their marks, whose labels follow those of the words. Arcs are sorted."""
     marks: tuple[Mark, ...] = ()
@@ -80,13 +81,14 @@ class Grammar:
         fst, words, marks = _tidy(network)
         undefined = {token: cause for token, cause in network.undefined.items() if token in words}
         marked = plain = None
-        if not (fst.ilabel == BACK_OFF).any():
+        has_back_offs = (fst.ilabel == BACK_OFF).any()
+        if not has_back_offs:
             plain = optimize(_unmarked(fst, len(words)))
             marked = (optimize(fst) or fst) if marks and plain else plain
             if plain is None:
                 _log.warning("the grammar keeps its wordless arcs: it would be too large without them")
         if marked is None or plain is None:
-            marked = sort_arcs(fst)
+            marked = sort_arcs(_one_epsilon_each(fst, len(words)) if has_back_offs else fst)
             plain = _unmarked(marked, len(words))
             if is_cyclic(select_arcs(plain, plain.ilabel < len(RESERVED))):
                 raise InputError(
@@ -214,6 +216,26 @@ def _tidy(network: Network) -> tuple[ArrayFst, tuple[str, ...], tuple[Mark, ...]
 def _unmarked(fst: ArrayFst, word_count: int) -> ArrayFst:
     label = np.where(fst.ilabel < word_count, fst.ilabel, np.int32(EPSILON))
     return fst._replace(ilabel=label, olabel=label)
+
+
+def _one_epsilon_each(fst: ArrayFst, word_count: int) -> ArrayFst:
+    """Hang the epsilons and marks of a state that has several on a chain of `BACK_OFF` arcs.
+
+    G is then deterministic if the two count as different labels, however many slots it has.
+    """
+    source = fst.sources()
+    arcs = np.flatnonzero(_unmarked(fst, word_count).ilabel == EPSILON)
+    arcs = arcs[np.bincount(source[arcs])[source[arcs]] > 1]
+    links, first = fst.state_count + np.arange(len(arcs)), np.diff(source[arcs], prepend=-1) > 0
+    before, source[arcs] = np.where(first, source[arcs], links - 1), links
+    return ArrayFst.from_arcs(
+        fst.start,
+        np.append(fst.final, np.full(len(arcs), np.inf)),
+        np.append(source, before),
+        np.append(fst.target, links),
+        np.append(fst.ilabel, np.where(first, EPSILON, BACK_OFF)),
+        weight=np.append(fst.weight, np.zeros(len(arcs))),
+    )
 
 
 def _are_costs(costs: np.ndarray) -> bool:

@@ -29,6 +29,7 @@ _SUFFIXES = {
     "slf": (".slf", ".lat", ".wdnet"),
     "att": (".att", ".fst", ".fsa", ".fst.txt"),
 }
+_COMMENT = re.compile(r"#+(\s|$)")
 _ATT_ARC = re.compile(r"\d+\s+\d+(\s+\S+){1,3}")
 _ATT_FINAL = re.compile(r"\d+(\s+\S+)?")
 _RULE_READERS: dict[str, Callable[..., Network]] = {"jsgf": jsgf_network, "hparse": hparse_network}
@@ -88,7 +89,7 @@ def _read_network(path: StrPath, rule: str | None, symbols: StrPath | None) -> N
     text = re.sub(r"\r\n?", "\n", decode_jsgf(data, path))
     if "\0" in text:
         raise InputError("this is not UTF-8 text; save the file as UTF-8")
-    lines = [line for line in map(str.strip, text.split("\n")) if line and not line.startswith("#")]
+    lines = [line for line in map(str.strip, text.split("\n")) if line and not _COMMENT.match(line)]
     notation = _notation(text, lines, files.plain_name(path).name.lower())
     _check_options(notation, rule, symbols)
     if notation in _RULE_READERS:
@@ -103,7 +104,10 @@ def _read_network(path: StrPath, rule: str | None, symbols: StrPath | None) -> N
         raise InputError("this is an n-gram, not a grammar; give it with --lm")
     if not lines:
         raise InputError("the file holds no phrases")
-    return phrase_network(lines)
+    network = phrase_network(lines)
+    if "|" in network.symbols:
+        raise InputError("a list of phrases has one to a line; for alternatives with |, write JSGF")
+    return network
 
 
 def _notation(text: str, lines: list[str], name: str) -> str:

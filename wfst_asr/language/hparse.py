@@ -46,9 +46,9 @@ class _Parser:
             tokens.expect(";", f"';' to end the definition of {variable.name}")
         if tokens.kind != "(":
             raise tokens.unexpected("a definition `$name = ...;` or the network in parentheses")
-        expression = self._expression()
+        expression = self._factor()
         tokens.skip(";")
-        tokens.expect(END, "the end of the file after the network")
+        tokens.expect(END, "nothing after the parentheses around the whole network")
         return expression
 
     def _variable(self) -> Rule:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wfst_asr.base.errors import InputError
 from wfst_asr.fst.arrays import ArrayFst
-from wfst_asr.language.acceptor import RESERVED
+from wfst_asr.language.acceptor import BACK_OFF, RESERVED
 
 MAX_ARCS = 5_000_000
 """The most arcs that a grammar may have once its rules are expanded."""
@@ -53,6 +53,13 @@ class Network(NamedTuple):
     """The number of entries of an unweighted list, which share the probability of a slot."""
 
 
+def without_reserved_word(fst: ArrayFst) -> ArrayFst:
+    """The acceptor itself, unless the user wrote a word that would pass for a back-off arc."""
+    if (fst.ilabel == BACK_OFF).any():
+        raise InputError(f"the word {RESERVED[BACK_OFF]} is reserved; spell it another way")
+    return fst
+
+
 def phrase_network(phrases: Phrases) -> Network:
     """The network of a list of phrases, or of a mapping from phrases to relative weights."""
     if isinstance(phrases, str):
@@ -75,7 +82,7 @@ def phrase_network(phrases: Phrases) -> Network:
     final = np.full(len(label) + 2, np.inf)
     final[1] = 0
     fst = ArrayFst.from_arcs(0, final, source, target, label, weight=weight)
-    return Network(fst, list(labels), phrase_count=count)
+    return Network(without_reserved_word(fst), list(labels), phrase_count=count)
 
 
 def relative_costs(weights: Sequence[float]) -> np.ndarray:

@@ -11,11 +11,14 @@ import numpy as np
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.fst.acceptors import replace
+from wfst_asr.fst.acceptors import Body, optimize, replace, trim
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import EPSILON
-from wfst_asr.language.network import MAX_ARCS, Labels, Mark, Network
+from wfst_asr.language.network import MAX_ARCS, Labels, Mark, Network, without_reserved_word
 from wfst_asr.language.recursion import Arc, Machine, components, join
+
+# Rules that are copied into each other multiply in size, unless they are optimized on the way.
+_WORTH_SHRINKING, _MAX_SHRUNK = range(5_000, 500_000), 20
 
 
 @dataclass(eq=False)
@@ -88,8 +91,8 @@ def expand(expression: Expression, path: StrPath | None = None) -> Network:
     groups = list(components(labels[root], callees))
     entered = {labels[root]}.union(*({c for r in group for c in callees[r]} - set(group) for group in groups))
     wordless = {EPSILON, *(label for symbol, label in labels.items() if isinstance(symbol, Mark))}
-    built: dict[int, ArrayFst] = {}
-    total = 0
+    built: dict[int, Body] = {}
+    total, shrunk = 0, 0
     for group in groups:
         members = {label: machines[label] for label in group}
         rule = rules[group[0]]
@@ -97,15 +100,18 @@ def expand(expression: Expression, path: StrPath | None = None) -> Network:
             joined = join(members, wordless, states, {label: rules[label].name for label in group})
             inner = {callee: built[callee] for r in group for callee in callees[r] if callee not in members}
             for label in entered.intersection(group):
-                built[label] = replace(_to_fst(joined[label]), inner, max_arcs=MAX_ARCS)
-                total += built[label].arc_count
+                fst = replace(_to_fst(joined[label]), inner, max_arcs=MAX_ARCS)
+                total += fst.arc_count
+                if rule is not root and fst.arc_count in _WORTH_SHRINKING and shrunk < _MAX_SHRUNK:
+                    fst, shrunk = _shrink(fst), shrunk + 1
+                built[label] = Body(fst)
                 if total > 4 * MAX_ARCS:
                     raise WfstAsrError(f"it and its parts have more than {4 * MAX_ARCS:,} arcs")
         except WfstAsrError as error:
             raise InputError(f"in {rule.name}: {error}", rule.path, rule.line) from None
         if all(arc.label in wordless for arc in joined[group[0]].arcs):
             wordless.update(group)
-    return Network(built[labels[root]], list(labels), undefined)
+    return Network(without_reserved_word(built[labels[root]].fst), list(labels), undefined)
 
 
 def _count_uses(root: Rule) -> Counter[Rule]:
@@ -150,6 +156,12 @@ def _build(rule: Rule, uses: Mapping[Rule, int], labels: Labels, states: Iterato
         else:
             machine.arcs.append(Arc(source, target, EPSILON, cost))
     return machine
+
+
+def _shrink(fst: ArrayFst) -> ArrayFst:
+    trimmed = trim(fst)
+    optimized = optimize(trimmed) if trimmed.state_count else None
+    return optimized if optimized and optimized.arc_count < fst.arc_count else fst
 
 
 def _to_fst(machine: Machine) -> ArrayFst:

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from wfst_asr.base.errors import InputError, WfstAsrError
-from wfst_asr.fst.acceptors import relabel, replace
+from wfst_asr.fst.acceptors import Body, relabel, replace
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, WordAcceptor
 from wfst_asr.language.grammar import Grammar
@@ -46,16 +46,16 @@ def fill_slots(
         order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         raise InputError(f"a slot can't contain itself: {' in '.join(error.args[1])}") from None
-    filled: dict[int, ArrayFst] = {}
+    filled: dict[int, Body] = {}
     try:
         for name in order:
             undefined |= slots[name].undefined
-            body = replace(bodies[name], filled, max_arcs=bodies[name].arc_count + MAX_ARCS)
+            inner = replace(bodies[name], filled, max_arcs=bodies[name].arc_count + MAX_ARCS)
             start, end = (labels[Mark(kind, name.removeprefix("$"))] for kind in (SLOT_START, SLOT_END))
-            body = _between(start, body, end, math.log(slots[name].phrase_count))
+            body = Body(inner, start, end, math.log(slots[name].phrase_count))
             filled |= dict.fromkeys(tokens[name], body)
         for token, body in filled.items():
-            copies = max_copied_arcs // len(filled) // body.arc_count
+            copies = max_copied_arcs // len(filled) // (body.fst.arc_count + 1)
             outer = _limit_histories(outer, token, copies, symbols[token])
         fst = replace(outer, filled, max_arcs=outer.arc_count + max_copied_arcs + MAX_ARCS)
     except WfstAsrError as error:
@@ -75,19 +75,6 @@ def _class_tokens(name: str, words: Sequence[str]) -> list[str]:
         known = f"the class tokens are {', '.join(classes[:20])}" if classes else "no word starts with $"
         raise InputError(f"there is no class token {token} to fill; {known}")
     return found or [name]
-
-
-def _between(start: int, body: ArrayFst, end: int, cost: float) -> ArrayFst:
-    """The body between two labels, at an extra cost. Its final weights come before the second."""
-    exits, first, last = np.flatnonzero(np.isfinite(body.final)), body.state_count, body.state_count + 1
-    return ArrayFst.from_arcs(
-        first,
-        np.append(np.full(last, np.inf), 0),
-        np.concatenate([[first], body.sources(), exits]),
-        np.concatenate([[body.start], body.target, np.full(len(exits), last)]),
-        np.concatenate([[start], body.ilabel, np.full(len(exits), end)]),
-        weight=np.concatenate([[cost], body.weight, body.final[exits]]),
-    )
 
 
 def _limit_histories(fst: ArrayFst, token: int, copies: int, name: object) -> ArrayFst:

@@ -7,10 +7,10 @@ import numpy as np
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.slf_fields import Block, Table, read_blocks
-from wfst_asr.fst.acceptors import replace
+from wfst_asr.fst.acceptors import Body, replace
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import EPSILON
-from wfst_asr.language.network import MAX_ARCS, TAG, Labels, Mark, Network
+from wfst_asr.language.network import MAX_ARCS, TAG, Labels, Mark, Network, without_reserved_word
 
 _CALL = "sub-lattice"
 
@@ -35,14 +35,14 @@ def slf_network(text: str, path: StrPath | None = None) -> Network:
         for name in TopologicalSorter[str | None](callees).static_order():
             if name not in blocks:
                 raise InputError(f"the sub-lattice {name} is not defined", path)
-            bodies = {labels[Mark(_CALL, callee)]: built[callee] for callee in callees[name]}
+            bodies = {labels[Mark(_CALL, callee)]: Body(built[callee]) for callee in callees[name]}
             built[name] = replace(_acceptor(blocks[name], labels), bodies, max_arcs=MAX_ARCS)
             room -= built[name].arc_count
             if room < 0:
                 raise InputError(f"the sub-lattices expand to more than {4 * MAX_ARCS:,} arcs", path)
     except CycleError as error:
         raise InputError(f"the sub-lattice {error.args[1][0]} contains itself", path) from None
-    return Network(built[None], list(labels))
+    return Network(without_reserved_word(built[None]), list(labels))
 
 
 def _acceptor(block: Block, labels: Labels) -> ArrayFst:
