@@ -17,10 +17,10 @@ from wfst_asr.base.files import StrPath, atomic_write
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.analysis import Analyser, normalise_energy
-from wfst_asr.features.audio import open_audio
+from wfst_asr.features.audio import RawFormat, feature_header, open_audio
 from wfst_asr.features.conversion import conform
 from wfst_asr.features.front_end import FrontEnd
-from wfst_asr.features.htk_file import read_header, read_htk
+from wfst_asr.features.htk_file import read_htk
 from wfst_asr.features.moments import Moments
 
 log = logging.getLogger(__name__)
@@ -197,8 +197,7 @@ def read_statics(
 ) -> list[tuple[np.ndarray, Moments]]:
     """What `front_end.finish` takes, for each (speed, warp) of an utterance. The file is decoded once."""
     path, first, last = utterance.path, utterance.first_frame, utterance.last_frame
-    header = read_header(path)
-    if header is not None and header.kind.base != "WAVEFORM":
+    if header := feature_header(path):
         if any(variant != (1, 1) for variant in variants):
             raise InputError("changing the speed or warp takes audio, not a feature file", path)
         span = header.span(first, last, utterance.start, utterance.end)
@@ -206,7 +205,10 @@ def read_statics(
             cause = f"the segment lies outside the file's {header.frames} frames"
             raise InputError(cause if header.frames else "the feature file is empty", path)
         return [conform(read_htk(path, span), front_end)] * len(variants)
-    with open_audio(path, utterance.start, utterance.end, utterance.channel) as (blocks, rate):
+    channel = front_end.channel if utterance.channel is None else utterance.channel
+    rate, order = front_end.sample_rate, front_end.raw_byte_order
+    raw = RawFormat(rate, order) if rate and order != "none" else None
+    with open_audio(path, utterance.start, utterance.end, channel, raw=raw) as (blocks, rate):
         analysers = [Analyser(front_end, rate, warp=warp, speed=speed) for speed, warp in variants]
         pieces = [[analyser.feed(block) for analyser in analysers] for block in blocks]
     if not pieces:

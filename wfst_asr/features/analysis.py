@@ -62,7 +62,7 @@ class Analyser:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _block(self, samples: np.ndarray, last: bool) -> np.ndarray:
-        samples = np.require(samples, np.float32, "CW")
+        samples = np.require(samples, np.float32, ["C", "W"])
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last)
         if len(self._pending):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -15,6 +16,21 @@ FULL_SCALE = 32768.0
 MIN_RATE, MAX_RATE = 1000, 768_000
 
 _BLOCK = 1 << 19
+_RAW_SUFFIXES = (".raw", ".pcm")
+
+
+class RawFormat(NamedTuple):
+    """16-bit mono samples without a header; `byte_order` is "little" or "big"."""
+
+    rate: float
+    byte_order: str
+
+
+class _Source(NamedTuple):
+    sound: Any
+    rate: float
+    samples: range
+    """The places in `sound` that hold audio."""
 
 
 def read_audio(
@@ -31,52 +47,76 @@ def read_audio(
 
 @contextmanager
 def open_audio(
-    path: StrPath, start: float | None = None, end: float | None = None, channel: int | None = None
+    path: StrPath,
+    start: float | None = None,
+    end: float | None = None,
+    channel: int | None = None,
+    *,
+    raw: RawFormat | None = None,
 ) -> Iterator[tuple[Iterator[np.ndarray], float]]:
-    """Like `read_audio`, but the samples come in blocks, so that a file of any length fits in memory."""
-    with _open(path) as (sound, rate):
-        first, last = _span(sound, rate, start, end, path)
+    """Like `read_audio`, but the samples come in blocks, so that a file of any length fits in memory.
+
+    `raw` is the format of files named *.raw or *.pcm.
+    """
+    with _open(path, raw) as source:
+        sound, span = source.sound, _span(source, start, end, path)
         if channel is not None and not 0 <= channel < sound.channels:
             raise InputError(f"there is no channel {channel}: the file has {sound.channels}, from 0", path)
-        if first:
-            sound.seek(first)
-        yield _blocks(sound, last - first, channel, path), rate
+        if span.start:
+            sound.seek(span.start)
+        yield _blocks(sound, len(span), channel, path), source.rate
 
 
 def duration(path: StrPath, start: float | None = None, end: float | None = None) -> float:
     """The seconds that an audio or HTK feature file holds from `start` to `end`, by its header."""
-    header = htk_file.read_header(path)
-    if header is not None and header.kind.base != "WAVEFORM":
+    if header := feature_header(path):
         return len(header.span(start=start, end=end)) * header.seconds
-    with _open(path) as (sound, rate):
-        first, last = _span(sound, rate, start, end, path)
-        return (last - first) / rate
+    with _open(path, None) as source:
+        return len(_span(source, start, end, path)) / source.rate
+
+
+def feature_header(path: StrPath) -> htk_file.Header | None:
+    """The header of an HTK feature file, or None for what may be audio."""
+    header = None if _is_raw(path) else htk_file.read_header(path)
+    return header if header and header.kind.base != "WAVEFORM" else None
+
+
+def _is_raw(path: StrPath) -> bool:
+    return Path(path).suffix.lower() in _RAW_SUFFIXES and Path(path).is_file()
 
 
 @contextmanager
-def _open(path: StrPath) -> Iterator[tuple[Any, float]]:
-    header = htk_file.read_header(path)
-    if header is not None and header.kind.base != "WAVEFORM":
-        raise InputError(f"this file holds {header.kind} features, not audio", path)
+def _open(path: StrPath, raw: RawFormat | None) -> Iterator[_Source]:
+    samples = None
+    if _is_raw(path):
+        if raw is None:
+            remedy = "convert it to WAV, or give a config with SOURCEFORMAT = NOHEAD and SOURCERATE"
+            raise InputError(f"audio without a header is unreadable as it is; {remedy}", path)
+    elif header := htk_file.read_header(path):
+        if header.kind.base != "WAVEFORM" or header.width != 1 or header.kind.has("C"):
+            raise InputError(f"this file holds {header.kind} features, not audio", path)
+        # libsndfile knows only big-endian HTK files without a checksum, so read past the header instead.
+        raw = RawFormat(round(1 / header.seconds, 6), "big" if header.byte_order == ">" else "little")
+        samples = range(htk_file.HEADER_BYTES // 2, htk_file.HEADER_BYTES // 2 + header.frames)
+    else:
+        raw = None
+    layout = () if raw is None else (MIN_RATE, 1, "PCM_16", raw.byte_order.upper(), "RAW")
     try:
-        with soundfile.SoundFile(path) as sound:
-            # An HTK header gives the period, which need not be that of a whole number of Hz.
-            rate = float(sound.samplerate) if header is None else 1 / header.seconds
+        with soundfile.SoundFile(path, "r", *layout) as sound:
+            rate = float(raw.rate if raw else sound.samplerate)
             if not MIN_RATE <= rate <= MAX_RATE:
                 raise InputError(f"a rate of {rate:g} Hz is outside {MIN_RATE} to {MAX_RATE}", path)
-            yield sound, round(rate, 6)
+            yield _Source(sound, rate, range(sound.frames) if samples is None else samples)
     except soundfile.LibsndfileError as error:
         raise InputError(f"unreadable as audio or HTK features: {error.error_string}", path) from None
-    except TypeError:  # soundfile asks for the rate of a file named *.raw.
-        raise InputError("unreadable: audio without a header has no rate; convert it to WAV", path) from None
 
 
-def _span(sound: Any, rate: float, start: float | None, end: float | None, path: StrPath) -> tuple[int, int]:
-    length = sound.frames / rate
+def _span(source: _Source, start: float | None, end: float | None, path: StrPath) -> range:
+    length = len(source.samples) / source.rate
     if start and not 0 <= start < length:
         raise InputError(f"the segment starts at {start:g} s, but the audio lasts {length:g} s", path)
-    first = round((start or 0) * rate)
-    return first, max(first, round(end * rate) if end is not None and end < length else sound.frames)
+    stop = round(max(end, 0) * source.rate) if end is not None and end < length else None
+    return source.samples[round((start or 0) * source.rate) : stop]
 
 
 def _blocks(sound: Any, count: int, channel: int | None, path: StrPath) -> Iterator[np.ndarray]:

@@ -1,6 +1,5 @@
 """The front end: how speech becomes the vectors that a model scores."""
 
-import numbers
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -20,9 +19,15 @@ FILE_KINDS = ("user", "lpc", "lprefc", "lpcepstra", "lpdelcep")
 """Kinds that are read from feature files, but not computed."""
 
 _NORMS = ("none", "utterance", "speaker")
-_CHOICES = {"kind": CEPSTRAL_KINDS + FILTER_KINDS + FILE_KINDS, "mean_norm": _NORMS, "variance_norm": _NORMS}
+_CHOICES = {
+    "kind": CEPSTRAL_KINDS + FILTER_KINDS + FILE_KINDS,
+    "mean_norm": _NORMS,
+    "variance_norm": _NORMS,
+    "raw_byte_order": ("none", "little", "big"),
+}
 _RANGES = {
     "sample_rate": (1000, 768_000),
+    "channel": (0, 1023),
     "shift_ms": (0.1, 1000),
     "window_ms": (1, 1000),
     "preemphasis": (0, 1),
@@ -69,6 +74,10 @@ class FrontEnd:
     """False if the analysis settings are unknown, so that only feature files can be read."""
     sample_rate: float | None = 16000
     """Audio at other rates is resampled. None analyses each file at its own rate."""
+    channel: int | None = None
+    """The channel, from 0, of utterances that name none. None averages the channels."""
+    raw_byte_order: str = "none"
+    """If "little" or "big", read .raw and .pcm files as 16-bit mono samples at `sample_rate`."""
     shift_ms: float = 10.0
     window_ms: float = 25.0
     remove_dc: bool = True
@@ -116,6 +125,8 @@ class FrontEnd:
             raise FrontEndError("drop_energy needs deltas, and energy or c0")
         if not self.from_audio:
             return
+        if self.raw_byte_order != "none" and self.sample_rate is None:
+            raise FrontEndError("audio without a header needs a sample_rate")
         top = self.high_hz or (self.sample_rate or np.inf) / 2
         if self.low_hz >= top or top > (self.sample_rate or np.inf) / 2:
             raise FrontEndError("low_hz must be below high_hz, and high_hz at most half the sample rate")
@@ -242,18 +253,20 @@ class FrontEnd:
 
 def _checked(name: str, value: Any, declared: Any) -> Any:
     """The value as its declared type, so that equal front ends are stored alike."""
+    value = value.item() if isinstance(value, np.generic) else value
     if declared is str:
         if not (isinstance(value, str) and value.lower() in _CHOICES[name]):
             raise FrontEndError(f"{name} must be one of {', '.join(_CHOICES[name])}, not {value!r}")
         return value.lower()
     if declared is bool:
-        if not isinstance(value, bool | np.bool_):
+        if not isinstance(value, bool):
             raise FrontEndError(f"{name} must be true or false, not {value!r}")
-        return bool(value)
+        return value
     if value is None and isinstance(None, declared):
         return None
     low, high = _RANGES[name]
-    sort, noun = (numbers.Integral, "whole number") if declared is int else (numbers.Real, "number")
-    if isinstance(value, bool) or not isinstance(value, sort) or not low <= float(value) <= high:
+    whole = declared in (int, int | None)
+    sort, noun = (int, "whole number") if whole else (int | float, "number")
+    if isinstance(value, bool) or not isinstance(value, sort) or not low <= value <= high:
         raise FrontEndError(f"{name} must be a {noun} from {low:g} to {high:g}, not {value!r}")
-    return int(value) if declared is int else float(value)  # type: ignore[call-overload]
+    return int(value) if whole else float(value)

@@ -65,7 +65,6 @@ _BY_SPEAKER = "normalise by speaker with a front end's mean_norm and variance_no
 # Settings that change the features unless they are false, zero or empty; and what to do instead.
 _UNSUPPORTED = {
     "ADDDITHER": "remove it, since digital silence is handled without dither",
-    "STEREOMODE": "give the channel with each utterance, or split the channels",
     "USESILDET": "give segments instead",
     "V1COMPAT": "make feature files with HCopy",
     "HIGHDIFF": "differentials go up to the third",
@@ -77,7 +76,10 @@ _UNSUPPORTED = {
     "HPARMFILTER": "commands are never run; convert the feature files first",
     **dict.fromkeys(("CMEANDIR", "CMEANMASK", "VARSCALEDIR", "VARSCALEMASK", "VARSCALEFN"), _BY_SPEAKER),
 }
-_SOURCE_FORMATS = ("HTK", "WAV", "WAVE", "NIST", "TIMIT", "AIFF", "SUNAU8")
+_CHOICES = {
+    "SOURCEFORMAT": ("HTK", "WAV", "WAVE", "NIST", "TIMIT", "AIFF", "SUNAU8", "NOHEAD"),
+    "STEREOMODE": ("LEFT", "RIGHT"),
+}
 
 
 def read_config(*paths: StrPath) -> dict[str, Value]:
@@ -125,11 +127,10 @@ def front_end_from_config(
         field: typed_setting(given, name, usual) for name, (field, usual) in _SETTINGS.items()
     }
     from_waveform = str(given.get("SOURCEKIND", "ANON")).upper() in ("WAVEFORM", "ANON")
-    period = typed_setting(given, "SOURCERATE", 0.0) if from_waveform else 0
     options.update(
+        _source_options(given if from_waveform else {}),
         kind=target.base,
         from_audio="TARGETRATE" in given and (from_waveform or not given.keys().isdisjoint(_ANALYSIS)),
-        sample_rate=_rate(period) if period else None,
         shift_ms=options["shift_ms"] / _TICKS_PER_MS,
         window_ms=options["window_ms"] / _TICKS_PER_MS,
         low_hz=max(options["low_hz"], 0),
@@ -166,9 +167,12 @@ def config_text(front_end: FrontEnd) -> str:
 
     Mean normalisation by speaker is written as _Z, with a warning: HTK needs files of means for it.
     """
+    cut_offs = front_end.warp_low_hz, front_end.warp_high_hz
     obstacles = {
         f"splicing (splice = {front_end.splice})": front_end.splice > 0,
         "variance normalisation (variance_norm)": front_end.variance_norm != "none",
+        "channel beyond the second": (front_end.channel or 0) > 1,
+        "warp without warp_low_hz and warp_high_hz": front_end.warp != 1 and None in cut_offs,
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise WfstAsrError(f"an HTK config can't express the front end's {' or '.join(found)}")
@@ -181,11 +185,15 @@ def config_text(front_end: FrontEnd) -> str:
     values.update({name: values[name] * _TICKS_PER_MS for name in ("shift_ms", "window_ms")})
     values["low_hz"] = values["low_hz"] or -1.0
     if front_end.from_audio:
-        lines.append("SOURCEFORMAT = WAV")
+        if front_end.raw_byte_order == "none":
+            lines.append("SOURCEFORMAT = WAV")
+        else:
+            order = "VAX" if front_end.raw_byte_order == "little" else "NONVAX"
+            lines += ["SOURCEFORMAT = NOHEAD", f"BYTEORDER = {order}"]
+        if front_end.channel is not None:
+            lines.append(f"STEREOMODE = {_CHOICES['STEREOMODE'][front_end.channel]}")
         if front_end.sample_rate:
             lines.append(f"SOURCERATE = {TICKS_PER_SECOND / front_end.sample_rate:.12g}")
-    if front_end.warp != 1 and not (front_end.warp_low_hz and front_end.warp_high_hz):
-        raise WfstAsrError("an HTK config can't express a warp without warp_low_hz and warp_high_hz")
     for name, (field, usual) in _SETTINGS.items():
         value = usual if values[field] is None else values[field]
         if front_end.from_audio or value != usual:
@@ -243,9 +251,24 @@ def _refuse_unsupported(given: Mapping[str, Value]) -> None:
     for name, remedy in _UNSUPPORTED.items():
         if given.get(name):
             raise WfstAsrError(f"the HTK setting {name} is not supported: {remedy}")
-    if str(given.get("SOURCEFORMAT", "HTK")).upper() not in _SOURCE_FORMATS:
-        cause = f"the HTK setting SOURCEFORMAT = {given['SOURCEFORMAT']} is not supported"
-        raise WfstAsrError(f"{cause}: convert the audio to WAV")
+    for name, choices in _CHOICES.items():
+        if name in given and str(given[name]).upper() not in choices:
+            raise WfstAsrError(
+                f"the HTK setting {name} = {given[name]} is not supported, only {', '.join(choices)}"
+            )
+
+
+def _source_options(given: Mapping[str, Value]) -> dict[str, Any]:
+    """The fields that say how audio is read."""
+    source, order, side = (
+        str(given.get(name, "")).upper() for name in ("SOURCEFORMAT", "BYTEORDER", "STEREOMODE")
+    )
+    period = typed_setting(given, "SOURCERATE", 0.0)
+    return {
+        "sample_rate": _rate(period) if period else None,
+        "channel": {"LEFT": 0, "RIGHT": 1}.get(side),
+        "raw_byte_order": "none" if source != "NOHEAD" else "little" if order in ("", "VAX") else "big",
+    }
 
 
 def _target_kind(given: Mapping[str, Value], kind: str | ParameterKind | None) -> ParameterKind:

@@ -14,7 +14,7 @@ from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features.parameter_kind import BASES, ParameterKind
 
 _HEADER = "iihH"  # Frames, period in ticks, bytes per frame, kind.
-_HEADER_BYTES = 12
+HEADER_BYTES = 12
 _SCALE_ROWS = 4  # A compressed file's scales and offsets are two rows of floats, counted as frames.
 _SHORT_MAX = 32767
 _CHECKSUM_MODULUS = 36897
@@ -66,14 +66,14 @@ def read_header(path: StrPath) -> Header | None:
         if not stat.S_ISREG(status.st_mode):
             raise InputError("this is not a regular file", path)
         with Path(path).open("rb", buffering=0) as stream:
-            start = stream.read(_HEADER_BYTES)
+            start = stream.read(HEADER_BYTES)
     except FileNotFoundError:
         raise InputError("the file is missing", path) from None
     except (OSError, ValueError) as error:
         raise InputError(getattr(error, "strerror", None) or str(error), path) from None
     if not start:
         raise InputError("the file is empty", path)
-    if len(start) < _HEADER_BYTES:
+    if len(start) < HEADER_BYTES:
         return None
     complaint = None
     for order in "><":
@@ -83,7 +83,7 @@ def read_header(path: StrPath) -> Header | None:
         kind = ParameterKind.from_code(code)
         width, spare = divmod(row_bytes, _number_type(kind).itemsize)
         frames = rows - _SCALE_ROWS * kind.has("C")
-        size = _HEADER_BYTES + rows * row_bytes + 2 * kind.has("K")
+        size = HEADER_BYTES + rows * row_bytes + 2 * kind.has("K")
         if spare or frames < 0:
             continue
         if size == status.st_size:
@@ -111,7 +111,7 @@ def read_htk(path: StrPath, span: range | None = None) -> HtkFeatures:
         raise InputError(f"frame {span.stop - 1} is asked for, but the file has {header.frames}", path)
     number = _number_type(kind).newbyteorder(order)  # type: ignore[arg-type]
     with Path(path).open("rb") as stream:
-        stream.seek(_HEADER_BYTES)
+        stream.seek(HEADER_BYTES)
         scales = stream.read(8 * width * kind.has("C"))
         stream.seek(span.start * width * number.itemsize, os.SEEK_CUR)
         body = stream.read(len(span) * width * number.itemsize)
@@ -122,7 +122,7 @@ def read_htk(path: StrPath, span: range | None = None) -> HtkFeatures:
         frames = np.frombuffer(body, number).astype(np.float32).reshape(-1, width)
         if kind.has("C"):
             scale, offset = np.frombuffer(scales, order + "f4").reshape(2, width)
-            frames = (frames + offset) / scale
+            frames[:] = (frames + offset) / scale
         elif kind.base == "IREFC":
             frames, kind = frames / _SHORT_MAX, kind._replace(base="LPREFC")
     if not (np.abs(frames) < 1e15).all():

@@ -9,12 +9,16 @@ loading would take as long as an hour of audio does. With N = P Q, n = a P + b a
 Since x is real, j need only go up to Q / 2: the other bins mirror these.
 """
 
+import math
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 
 _BLOCK_VALUES = 1 << 17  # Frames are taken in blocks that stay in the processor's cache.
 _SILENCE = 0.5  # A frame with less energy about its mean has not even one step of 16-bit audio.
+
+_buffers = threading.local()
 
 
 class FilterBank:
@@ -44,11 +48,12 @@ class FilterBank:
         """The (filters, T) outputs for (padded_length, T) float32 frames."""
         p, rows, _ = self._first.shape
         count = frames.shape[1]
-        inner = np.empty((rows, p, count), np.float32)
+        inner = _scratch("inner", rows, p, count)
         np.matmul(self._first, frames.reshape(-1, p, count).swapaxes(0, 1), out=inner.swapaxes(0, 1))
-        parts = self._second @ inner.reshape(-1, 2 * p, count)
+        parts = _scratch("parts", rows // 2, 2 * p, count)
+        np.matmul(self._second, inner.reshape(parts.shape), out=parts)
         np.square(parts, out=parts)
-        spectrum = (parts[:, :p] + parts[:, p:]).reshape(-1, count)
+        spectrum = np.add(parts[:, :p], parts[:, p:], out=inner[: rows // 2]).reshape(-1, count)
         return self._weights @ (spectrum if self._power else np.sqrt(spectrum, out=spectrum))
 
 
@@ -77,8 +82,9 @@ class Framing:
 
     def _block(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count, length = rows.shape
-        frames = np.array(rows.T, order="C")
-        shaped = np.empty((self.bank.padded_length, count), np.float32)
+        frames = _scratch("frames", length, count)
+        frames[:] = rows.T
+        shaped = _scratch("shaped", self.bank.padded_length, count)
         shaped[length:] = 0
         mean = np.ones(length, np.float32) @ frames / length
         centred = np.subtract(frames, mean, out=frames if self.remove_dc else shaped[:length])
@@ -91,3 +97,11 @@ class Framing:
         else:
             energy = variation if self.remove_dc else variation + length * mean**2
         return self.bank(shaped), energy, variation
+
+
+def _scratch(name: str, *shape: int) -> np.ndarray:
+    """This thread's float32 buffer of that name. New arrays would cost a third more time, in page faults."""
+    size = math.prod(shape)
+    if len(getattr(_buffers, name, ())) < size:
+        setattr(_buffers, name, np.empty(size, np.float32))
+    return getattr(_buffers, name)[:size].reshape(shape)
