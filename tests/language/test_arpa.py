@@ -131,3 +131,11 @@ def test_cmu_toolkit_files(shared, name, sizes):
     model = read_lm(shared / name)
     assert model.sizes == sizes
     assert "<unk>" in model
+
+
+@pytest.mark.parametrize(("name", "expected"), [("bigram.arpa", 20.86), ("trigram.arpa.gz", 17.88)])
+def test_perplexity_equals_htks(shared, name, expected):
+    (path,) = (shared / "corpora/an4").rglob("an4_test.transcription")
+    sentences = [line.split()[:-1] for line in path.read_text().splitlines()]
+    result = perplexity(read_lm(shared / "htk/lm" / name), sentences)
+    assert result.perplexity == pytest.approx(expected, abs=0.005)

@@ -1,9 +1,8 @@
 """The `lm` commands."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,18 +10,8 @@ from wfst_asr.cli.common import Json, new_app, print_figures
 
 app = new_app("Train, measure, prune, mix and convert n-gram language models.")
 
-
-class Smoothing(StrEnum):
-    kneser_ney = "kneser-ney"
-    witten_bell = "witten-bell"
-    katz = "katz"
-
-
-class Case(StrEnum):
-    upper = "upper"
-    lower = "lower"
-    keep = "keep"
-
+Smoothing = Literal["kneser-ney", "witten-bell", "katz"]
+Case = Literal["upper", "lower", "keep"]
 
 Lm = Annotated[Path, typer.Argument(help="An ARPA file, plain or compressed, or a binary LM.")]
 Texts = Annotated[list[Path], typer.Argument(help="Files with a sentence on each line, plain or compressed.")]
@@ -40,7 +29,7 @@ def train(
     text: Texts,
     out: Out,
     order: Annotated[int, typer.Option(min=1, help="The length of the longest n-grams.")] = 3,
-    smoothing: Annotated[Smoothing, typer.Option(help="The method.")] = Smoothing.kneser_ney,
+    smoothing: Annotated[Smoothing, typer.Option(help="The method.")] = "kneser-ney",
     cutoffs: Annotated[
         str, typer.Option(help="Drop n-grams seen this often or less: a number for each order, as 0,1,2.")
     ] = "0",
@@ -58,12 +47,12 @@ def train(
     model = train_lm(
         text,
         order=order,
-        smoothing=smoothing.value,
+        smoothing=smoothing,
         cutoffs=_numbers(cutoffs, int, "--cutoffs"),
         vocabulary=vocab,
         vocabulary_size=vocab_size,
         model_unknown=unk,
-        case=case and case.value,
+        case=case,
     )
     write_lm(model, out)
 
@@ -74,7 +63,7 @@ def perplexity(lm: Lm, text: Texts, case: TextCase = None, as_json: Json = False
     from wfst_asr.language import estimation
     from wfst_asr.language.arpa import read_lm
 
-    print_figures(estimation.perplexity(read_lm(lm), text, case=case and case.value)._asdict(), as_json)
+    print_figures(estimation.perplexity(read_lm(lm), text, case=case)._asdict(), as_json)
 
 
 @app.command()

@@ -103,8 +103,9 @@ def _print_number(out: np.ndarray, at: int, score: float) -> int:
     """Print a natural log to base 10, with six decimals."""
     millionths = np.uint64(min(abs(score) / LOG_10, 9999.0) * 1e6 + 0.5)
     out[at] = _MINUS
-    at += score < 0 and millionths > 0
-    digits = 7 + (millionths >= 10**7) + (millionths >= 10**8) + (millionths >= 10**9)
+    if score < 0 and millionths > 0:
+        at += 1
+    digits = 7 if millionths < 10**7 else 8 if millionths < 10**8 else 9 if millionths < 10**9 else 10
     for place in range(digits):
         out[np.uint64(at + digits - place - (place >= 6))] = _ZERO + millionths % np.uint64(10)
         millionths //= np.uint64(10)

@@ -16,7 +16,7 @@ class Counts(NamedTuple):
     """The n-gram without its last word, as an index among those one word shorter."""
     suffix: np.ndarray
     """The n-gram without its first word, likewise."""
-    count: np.ndarray
+    occurrences: np.ndarray
 
 
 def count_ngrams(text: np.ndarray, word_count: int, end: int, order: int) -> list[Counts]:

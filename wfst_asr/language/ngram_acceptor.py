@@ -17,9 +17,9 @@ def ngram_acceptor(model: NgramModel, vocabulary: Iterable[str] | None) -> WordA
     """See `NgramModel.to_acceptor`."""
     tables, parent = model.tables, model.parents()
     wanted = set(model.words) - {UNKNOWN} if vocabulary is None else set(vocabulary)
-    for word in RESERVED:
-        if word in wanted and word in model:
-            log.warning("the LM's word %s is left out: G reserves that name", word)
+    for name in RESERVED:
+        if name in wanted and name in model:
+            log.warning("the LM's word %s is left out: G reserves that name", name)
     wanted -= {SENTENCE_START, SENTENCE_END, *RESERVED}
     kept = np.array([word in wanted for word in model.words])
     label = np.cumsum(kept, dtype=np.int32) + np.int32(len(RESERVED) - 1)

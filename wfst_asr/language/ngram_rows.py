@@ -7,6 +7,7 @@ import numpy as np
 
 from wfst_asr.base.jit import hot, inline
 from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.trie import wide
 
 
 class Rows(NamedTuple):
@@ -131,7 +132,7 @@ def _compare_neighbours(words: np.ndarray, steps: np.ndarray) -> None:
 
 @hot
 def _match_prefixes(words: np.ndarray, longer: np.ndarray, counts: np.ndarray, orphan: np.ndarray) -> None:
-    row = np.int64(0)
+    row = wide(0)
     for index in range(len(longer)):
         side = 1
         while row < len(words):

@@ -62,7 +62,7 @@ def smooth(
     kept_histories = np.ones(1, bool)
     for length in range(1, len(orders) + 1):
         ngrams = orders.pop(0)
-        count = ngrams.count.copy()
+        count = ngrams.occurrences.copy()
         if smoothing == "kneser-ney" and orders:
             # How many different words came before; none can before a sentence's start.
             preceded = np.bincount(orders[0].suffix, minlength=len(count))
@@ -72,7 +72,7 @@ def smooth(
             kept = ngrams.word < len(words)
         else:
             kept = kept_histories[ngrams.history] & kept_histories[ngrams.suffix]
-            kept &= ngrams.count > cutoffs[length - 1]
+            kept &= ngrams.occurrences > cutoffs[length - 1]
         probability = _own_shares(count, ngrams.history, len(lower), smoothing)
         probability *= kept
         left = 1 - np.bincount(ngrams.history, probability, len(lower))
@@ -95,7 +95,9 @@ def smooth(
         )
         back_off.append(np.log(left[kept_histories]).astype(np.float32))
         lower, kept_histories = probability, kept
-    return NgramModel.from_nodes(words, *map(np.concatenate, (word, score, children, back_off)))
+    return NgramModel.from_nodes(
+        words, *(np.concatenate(parts) for parts in (word, score, children, back_off))
+    )
 
 
 def _own_shares(count: np.ndarray, history: np.ndarray, histories: int, smoothing: Smoothing) -> np.ndarray:
