@@ -74,7 +74,7 @@ def test_unknown_words(tmp_path):
     _, closed = random_model(tmp_path, 0, 3)
     assert np.isinf(closed.word_scores(["a", "new", "b"])).tolist() == [False, True, False, False]
     model = train_lm(["a <unk> b"])
-    assert model.word_scores(["a", "new"]).tolist() == model.word_scores(["a", "<unk>"]).tolist()
+    assert model.word_scores(["a", "new"]).tolist() == model.word_scores("a <unk>").tolist()
     assert "<unk>" not in model.to_acceptor().words
     assert "<unk>" in model.to_acceptor(["a", "<unk>"]).used_words()
 

@@ -129,7 +129,8 @@ class NgramModel:
 
         A word that the model lacks scores as `<unk>`, or minus infinity if it lacks that too.
         """
-        return self.text_scores(self.word_ids([*words, SENTENCE_END]))
+        sentence = words.split() if isinstance(words, str) else words
+        return self.text_scores(self.word_ids([*sentence, SENTENCE_END]))
 
     def text_scores(self, word_ids: ArrayLike) -> np.ndarray:
         """The log probability of each word in a run of sentences, each of which ends in `end_id`."""
