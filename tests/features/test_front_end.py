@@ -125,7 +125,7 @@ def test_the_length_of_digital_silence_does_not_matter(options, level):
         for frames in (0, 20, 500)
     )
     np.testing.assert_allclose(long[480:-480], short, atol=1e-3)
-    assert np.abs(short[30:-30] - plain[10:-10]).mean() < 0.05
+    np.testing.assert_allclose(short[24:-24], plain[4:-4], atol=1e-3)
     assert np.abs(long[:400]).max() < np.abs(plain).max()
 
 

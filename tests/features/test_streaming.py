@@ -36,7 +36,7 @@ def test_without_moments_normalisation_settles_on_the_recordings():
     whole = front_end.finish(front_end.statics(samples, 16000))
     assert [len(piece) > 0 for piece in pieces[:6]] == [False] * 4 + [True] * 2
     assert sum(map(len, pieces)) == len(whole)
-    np.testing.assert_allclose(pieces[-2], whole[-54:-4], atol=1e-2)
+    np.testing.assert_allclose(pieces[-1], whole[-6:], atol=1e-2)
     with pytest.raises(WfstAsrError, match="ended"):
         stream.feed(samples)
 

@@ -33,7 +33,8 @@ class _Plan(NamedTuple):
 class Analyser:
     """Turns one recording, fed in pieces of any size, into (T, d) static features.
 
-    `speed` plays the audio that much faster. Frames of digital silence come out as rows of zeros.
+    `speed` plays the audio that much faster. Frames of digital silence, and those that overlap them,
+    come out as rows of zeros; a frame therefore waits for the frames that overlap it.
     Log energy is not normalised here, since that takes the whole recording: see `normalise_energy`.
     """
 
@@ -47,6 +48,9 @@ class Analyser:
         self._front_end = front_end
         self._plan = _plan(front_end, own_rate, warp * front_end.warp)
         self._pending = np.empty(0, np.float32)
+        self._overlap = (self._plan.framing.bank.length - 1) // self._plan.framing.shift
+        self._waiting = np.empty((0, front_end.static_dimension), np.float32)
+        self._silent = np.zeros(self._overlap, bool)  # Of the frames just given out, then the waiting ones.
         self._resampler = None
         if rate * speed != own_rate:
             import soxr
@@ -70,15 +74,25 @@ class Analyser:
         framing = self._plan.framing
         count = framing.frame_count(len(samples))
         self._pending = samples[count * framing.shift :].copy()
-        if count == 0:
-            return np.empty((0, self._front_end.static_dimension), np.float32)
-        with np.errstate(all="ignore"):
-            statics = self._statics(*framing.analyse(samples))
-        if not np.isfinite(statics).all():
-            raise WfstAsrError("the audio holds samples that are not numbers, or far too large")
+        if count:
+            with np.errstate(all="ignore"):
+                outputs, energy, silent = framing.analyse(samples)
+                statics = self._statics(outputs, energy)
+            if not np.isfinite(statics).all():
+                raise WfstAsrError("the audio holds samples that are not numbers, or far too large")
+            self._waiting = np.concatenate([self._waiting, statics])
+            self._silent = np.concatenate([self._silent, silent])
+        return self._release(len(self._waiting) if last else max(len(self._waiting) - self._overlap, 0))
+
+    def _release(self, count: int) -> np.ndarray:
+        statics, self._waiting = self._waiting[:count], self._waiting[count:].copy()
+        if self._silent.any():
+            nearby = np.convolve(self._silent, np.ones(2 * self._overlap + 1))[2 * self._overlap :]
+            statics[nearby[:count] > 0] = 0
+        self._silent = self._silent[count:]
         return statics
 
-    def _statics(self, outputs: np.ndarray, energy: np.ndarray, silent: np.ndarray) -> np.ndarray:
+    def _statics(self, outputs: np.ndarray, energy: np.ndarray) -> np.ndarray:
         front_end, plan = self._front_end, self._plan
         if front_end.kind != "melspec":
             outputs = np.maximum(outputs, _FLOOR)
@@ -94,7 +108,6 @@ class Analyser:
         statics[:, :spectral] = outputs[:spectral].T
         if front_end.energy:
             statics[:, -1] = np.log(np.maximum(energy, 1e-10))
-        statics[silent] = 0
         return statics
 
 

@@ -104,6 +104,7 @@ def for_modules(settings: Mapping[str, Value], *modules: str) -> dict[str, Value
 def typed_setting(given: Mapping[str, Value], name: str, usual: Value) -> Any:
     """A boolean or numeric setting, checked to be of the sort of its `usual` value, which is the default."""
     value = given.get(name, usual)
+    value = _value(value) if isinstance(value, str) and value else value
     if isinstance(value, str) or isinstance(value, bool) != isinstance(usual, bool):
         raise WfstAsrError(
             f"{name} must be {'T or F' if isinstance(usual, bool) else 'a number'}, not {value}"

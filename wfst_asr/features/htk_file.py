@@ -124,7 +124,8 @@ def read_htk(path: StrPath, span: range | None = None) -> HtkFeatures:
             scale, offset = np.frombuffer(scales, order + "f4").reshape(2, width)
             frames[:] = (frames + offset) / scale
         elif kind.base == "IREFC":
-            frames, kind = frames / _SHORT_MAX, kind._replace(base="LPREFC")
+            frames /= _SHORT_MAX
+            kind = kind._replace(base="LPREFC")
     if not (np.abs(frames) < 1e15).all():
         raise InputError("the features hold values that are not numbers, or far too large", path)
     return HtkFeatures(frames, kind._replace(qualifiers=kind.qualifiers - set("CK")), header.period)
