@@ -1,0 +1,186 @@
+"""Exact alignment of a lattice to a reference, at word or phone level, and oracle paths."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+import pynini
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.lattice import edits, paths
+from wfst_asr.lattice.marks import gather_runs
+from wfst_asr.lattice.transducers import unfold
+from wfst_asr.lattice.vocabulary import is_silent
+
+if TYPE_CHECKING:
+    from wfst_asr.lattice.lattice import Lattice
+
+log = logging.getLogger(__name__)
+
+PAUSES = ("sil", "sp")
+"""The phones that count for nothing by default."""
+
+Reference = Transcript | Sequence[str]
+Level = Literal["word", "phone"]
+
+
+class AlignedLattice(NamedTuple):
+    """A lattice in which the `errors` along each path add up to its edit distance from the reference."""
+
+    lattice: Lattice
+    errors: np.ndarray
+    """(links,) int32, 0 or more"""
+    length: int
+    """The number of words or phones in the reference."""
+
+    def expected_errors(self, *, scale: float | None = None) -> float:
+        """The mean edit distance under the posterior; see `Lattice.posteriors`."""
+        return float(paths.posteriors(self.lattice, scale=scale) @ self.errors)
+
+
+class Oracle(NamedTuple):
+    """The path closest to the reference."""
+
+    transcript: Transcript
+    errors: int
+    length: int
+    """The number of words or phones in the reference."""
+
+
+def align(
+    lattice: Lattice,
+    reference: Reference,
+    *,
+    level: Level = "word",
+    lexicon: Lexicon | None = None,
+    pauses: Collection[str] = PAUSES,
+    beam: float | None = None,
+    determinize: bool = True,
+    max_states: int = 50_000,
+) -> AlignedLattice:
+    """Give each link an error count, so that each path's sum is its exact edit distance.
+
+    The lattice is pruned to `beam` and, unless you say otherwise, determinized, so that each word
+    sequence appears once. Nodes are then split where errors depend on the path. If that takes more
+    than `max_states` nodes, the lattice is pruned further, with a warning.
+
+    At phone level, a link's phones are those of its model marks without their contexts, or else of
+    its variant in `lexicon`; silent words and `pauses` have none. `reference` is then a sequence
+    of phones, or a transcript whose words have phones as parts or are in the lexicon.
+    """
+    if determinize:
+        lattice = lattice.determinize(beam)
+    elif beam is not None:
+        lattice = paths.prune(lattice, beam)
+    links = lattice.link_count
+    while True:
+        problem = _problem(lattice, reference, level, lexicon, pauses)
+        product = edits.edit_acceptor(problem, edits.useful_cells(problem))
+        limit = max(max_states, lattice.node_count) + 1
+        fst = product and _determinized(product[0], limit)
+        if fst:
+            break
+        smaller = paths.prune(lattice, max_links=lattice.link_count // 2)
+        if smaller.link_count == lattice.link_count:
+            raise WfstAsrError("the reference is too long, and too unlike the lattice, to be aligned with it")
+        lattice = smaller
+    if lattice.link_count < links:
+        log.warning("%s: pruned %d links to %d to align them", lattice.name, links, lattice.link_count)
+    copies, errors = unfold(lattice, fst)
+    fields = {name: column[copies.links] for name, column in lattice.link_fields.items()}
+    aligned = lattice.expand(*copies, link_fields=fields | {"errors": np.rint(errors).astype(np.int32)})
+    return AlignedLattice(aligned, aligned.link_fields["errors"], len(problem.reference))
+
+
+def oracle(
+    lattice: Lattice,
+    reference: Reference,
+    *,
+    level: Level = "word",
+    lexicon: Lexicon | None = None,
+    pauses: Collection[str] = PAUSES,
+) -> Oracle:
+    """The path with the fewest errors; among those, the one that scores best. Options are `align`'s."""
+    problem = _problem(lattice, reference, level, lexicon, pauses)
+    behind, ahead = edits.least_errors(problem)
+    errors = int(ahead[0, 0])
+    product = edits.edit_acceptor(problem, behind + ahead == errors)
+    if product is None:
+        raise WfstAsrError("the lattice is too large to find its oracle path; prune it")
+    fst, cells = product
+    so_far = behind.ravel()[cells]
+    tight = so_far[fst.sources()] + fst.weight == so_far[fst.target]
+    costs = np.where(tight, paths.reduced_costs(lattice)[fst.ilabel - 1], np.inf)
+    path = pynini.shortestpath(fst._replace(weight=costs).to_pynini()).topsort()
+    links = ArrayFst.from_pynini(path).ilabel - 1
+    return Oracle(paths.transcript(lattice, links), errors, len(problem.reference))
+
+
+def _determinized(product: ArrayFst, limit: int) -> ArrayFst | None:
+    fst = pynini.determinize(product.to_pynini().connect(), nstate=limit)
+    return ArrayFst.from_pynini(fst) if fst.num_states() < limit else None
+
+
+def _problem(
+    lattice: Lattice, reference: Reference, level: Level, lexicon: Lexicon | None, pauses: Collection[str]
+) -> edits.Problem:
+    paths.require_acyclic(lattice)
+    reference = reference.split() if isinstance(reference, str) else reference
+    if level == "word":
+        words = reference.words if isinstance(reference, Transcript) else reference
+        wanted = [word for word in words if not is_silent(word)]
+        names, symbols, links = lattice.text, lattice.word, np.arange(lattice.link_count)
+    elif level == "phone":
+        wanted = [phone for phone in _reference_phones(reference, lexicon) if phone not in pauses]
+        phones, symbols, links = _link_phones(lattice, lexicon)
+        names = tuple("" if phone in pauses else phone for phone in phones)
+    else:
+        raise WfstAsrError(f"the level must be word or phone, not {level!r}")
+    numbers = {"": 0}
+    sought = np.array([numbers.setdefault(symbol, len(numbers)) for symbol in wanted], np.int32)
+    symbols = np.array([numbers.get(name, -1) for name in names], np.int32)[symbols]
+    counted = (symbols != 0) & (lattice.label[links] != 0)
+    offsets = np.append(0, np.cumsum(np.bincount(links[counted], minlength=lattice.link_count)))
+    return edits.Problem.of(
+        lattice.node_count, lattice.source, lattice.target, offsets, symbols[counted], sought
+    )
+
+
+def _reference_phones(reference: Reference, lexicon: Lexicon | None) -> list[str]:
+    if not isinstance(reference, Transcript):
+        return [paths.center_phone(phone) for phone in reference]
+    phones: list[str] = []
+    for word in reference.segments:
+        if not word.silent and not is_silent(word.label):
+            phones += [part.label for part in word.parts] or _spelled(word.label, word.variant or 1, lexicon)
+    return phones
+
+
+def _link_phones(lattice: Lattice, lexicon: Lexicon | None) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Names of phones, and for each phone of each link in turn: its name's number, and the link."""
+    if lattice.marks is not None:
+        used, symbols = np.unique(lattice.marks.model, return_inverse=True)
+        names = [paths.center_phone(lattice.marks.names[model]) for model in used.tolist()]
+        return names, symbols, lattice.marks.links()
+    keys, entries = np.unique(lattice.label.astype(np.int64) << 32 | lattice.variant, return_inverse=True)
+    spellings = [
+        _spelled(lattice.words[word], variant or 1, lexicon) if word else ()
+        for word, variant in (divmod(key, 1 << 32) for key in keys.tolist())
+    ]
+    offsets, symbols = gather_runs(np.cumsum([0, *map(len, spellings)]), entries)
+    names = [phone for spelling in spellings for phone in spelling]
+    return names, symbols, np.repeat(np.arange(lattice.link_count), np.diff(offsets))
+
+
+def _spelled(word: str, variant: int, lexicon: Lexicon | None) -> tuple[str, ...]:
+    if lexicon is None:
+        raise WfstAsrError(f"the phones of {word} are unknown: give a dictionary, or model marks")
+    if not 1 <= variant <= len(lexicon.get(word, ())):
+        raise WfstAsrError(f"the dictionary has no pronunciation {variant} of {word}")
+    return lexicon[word][variant - 1].phones

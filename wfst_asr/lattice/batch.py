@@ -1,0 +1,134 @@
+"""One job on many lattices, in parallel. A lattice that fails is named and skipped."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from wfst_asr.base import files
+from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.base.parallel import parallel_map
+from wfst_asr.lattice import formats
+from wfst_asr.lattice.combination import combine, normalized_weights
+from wfst_asr.lattice.confusion import ConfusionNetwork
+from wfst_asr.lattice.formats import Source
+from wfst_asr.lattice.kaldi import KaldiOptions
+from wfst_asr.lattice.lattice import Lattice
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", Lattice, ConfusionNetwork)
+R = TypeVar("R")
+
+_CHUNK = 8
+"""Lattices to a task: most take less time than it takes to reach a worker."""
+
+
+class Batch(Generic[T]):
+    """Lattices to work on. After a job, `failed` has the names of those that were skipped."""
+
+    def __init__(self, sources: Iterable[Source[T]]) -> None:
+        self.sources: list[Source[T]] = list(sources)
+        self.failed: list[str] = []
+
+    @staticmethod
+    def of(paths: Iterable[StrPath], *, kaldi: KaldiOptions | None = None) -> "Batch[Lattice]":
+        """The lattices of some files, archives, folders and lists."""
+        return Batch(formats.find(paths, kaldi=kaldi or KaldiOptions()))
+
+    def map(self, job: Callable[[T], R], *, same_names: bool = False) -> Iterator[R]:
+        """The job's results in order. A lattice with an earlier one's name fails, unless `same_names`."""
+        first: dict[str, int] = {}
+        for index, source in enumerate(self.sources):
+            first.setdefault(source.name, index)
+
+        def attempt(index: int) -> tuple[Any, str | None]:
+            source = self.sources[index]
+            try:
+                if first[source.name] != index and not same_names:
+                    raise InputError(
+                        f"{self.sources[first[source.name]].path} has the same name", source.path
+                    )
+                return job(source.load()), None
+            except InputError as error:
+                return None, str(error)
+            except (WfstAsrError, MemoryError) as error:
+                return None, f"{source.path}: {str(error) or 'out of memory'}"
+
+        count = len(self.sources)
+        size = max(1, min(_CHUNK, count // 32))
+        chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        done = parallel_map(
+            lambda chunk: list(map(attempt, chunk)), chunks, progress="lattices", processes=True
+        )
+        outcomes = (outcome for chunk in done for outcome in chunk)
+        for source, (result, problem) in zip(self.sources, outcomes, strict=True):
+            if problem is None:
+                yield result
+            else:
+                log.error("skipped %s: %s", source.name, problem)
+                self.failed.append(source.name)
+
+    def write(
+        self,
+        job: Callable[[T], Lattice],
+        out: StrPath,
+        *,
+        suffix: str = ".lat",
+        kaldi: KaldiOptions | None = None,
+    ) -> None:
+        """Write the job's lattices to a file that `write` knows, or else to `out/NAME + suffix`."""
+        options = kaldi or KaldiOptions()
+        if not formats.is_file_name(out):
+            if "/" in suffix or not formats.is_file_name(f"name{suffix}"):
+                raise WfstAsrError(f"{suffix} is no ending of a lattice file; try .lat or .lat.gz")
+            self.save(lambda lattice, path: formats.write(job(lattice), path, kaldi=options), out, suffix)
+        elif formats.suffix_of(out) == ".lats":
+            formats.write(self.map(job), out)
+        else:
+            formats.write_encoded(self.map(lambda lattice: formats.encode(job(lattice), out, options)), out)
+
+    def save(self, job: Callable[[T, Path], object], folder: StrPath, suffix: str) -> None:
+        """Let the job write each lattice's own file, `folder/NAME + suffix`."""
+
+        def save_one(lattice: T) -> None:
+            name = files.file_name(lattice.name) + suffix
+            if len(name.encode(errors="replace")) > 255:
+                raise WfstAsrError("its name is too long for a file")
+            job(lattice, Path(folder, name))
+
+        for _ in self.map(save_one):
+            pass
+
+
+def combined(
+    systems: Sequence[Batch[Lattice]],
+    weights: Sequence[float] | None = None,
+    *,
+    method: Literal["mbr", "cnc"] = "mbr",
+    scale: float | None = None,
+) -> Batch[ConfusionNetwork]:
+    """For each utterance, `combine` of the systems' lattices with its name.
+
+    Systems of one lattice each are taken to be of one utterance, whatever their names.
+    """
+    shares = normalized_weights(weights, len(systems))
+    single = all(len(system.sources) == 1 for system in systems)
+    groups: dict[str, dict[int, Source[Lattice]]] = {}
+    for number, system in enumerate(systems):
+        for source in system.sources:
+            group = groups.setdefault(systems[0].sources[0].name if single else source.name, {})
+            if group.setdefault(number, source) is not source:
+                raise InputError(f"one system has two lattices named {source.name}", source.path)
+
+    def load(name: str, group: dict[int, Source[Lattice]]) -> ConfusionNetwork:
+        lattices = [source.load() for source in group.values()]
+        if len(group) < len(systems):
+            log.warning("%s: only %d of the %d systems have it", name, len(group), len(systems))
+        return combine(lattices, shares[list(group)].tolist(), method=method, scale=scale)
+
+    return Batch(
+        Source(name, group[min(group)].path, partial(load, name, group)) for name, group in groups.items()
+    )

@@ -1,0 +1,327 @@
+"""The lattice type. Its operations are functions of the modules beside this one, bound as methods."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pynini
+from numpy.typing import ArrayLike
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.base.storage import require, require_indices
+from wfst_asr.base.units import TICKS_PER_SECOND, Scales
+from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.lattice import (
+    alignment,
+    determinization,
+    drawing,
+    hypotheses,
+    paths,
+    rescoring,
+    risk,
+    topology,
+    transducers,
+    vocabulary,
+)
+from wfst_asr.lattice.marks import Marks
+from wfst_asr.lattice.vocabulary import NULL, is_silent
+
+LINK_ARRAYS = ("source", "target", "word", "acoustic", "lm", "pronunciation", "variant")
+_PARTS = ("name", "words", "times", *LINK_ARRAYS, "scales", "marks", "outputs")
+_PARTS += ("header", "node_fields", "link_fields")
+
+
+class Lattice:
+    """An immutable graph of word hypotheses, whose links are rows of read-only arrays.
+
+    The constructor drops what lies on no path and renumbers nodes, links and words. Node 0 is then
+    the start and the last node the end, links are in order of `source`, and `source < target`
+    unless `cyclic`. Without `start` and `end`, they are the only nodes that no link enters, and leaves.
+
+    Scores are unscaled natural logs. Every word but `!NULL` takes the word penalty, as in HTK.
+    """
+
+    name: str
+    words: tuple[str, ...]
+    """`!NULL`, then the words in use."""
+    times: np.ndarray
+    """(nodes,) int64 ticks of 100 ns"""
+    source: np.ndarray
+    """(links,) int32 node"""
+    target: np.ndarray
+    """(links,) int32 node"""
+    word: np.ndarray
+    """(links,) int32 index into `words`"""
+    acoustic: np.ndarray
+    """(links,) float64"""
+    lm: np.ndarray
+    """(links,) float64"""
+    pronunciation: np.ndarray
+    """(links,) float64"""
+    variant: np.ndarray
+    """(links,) int32, counted from 1; 0 if unknown"""
+    scales: Scales
+    marks: Marks | None
+    outputs: Mapping[str, str]
+    """What results show in place of a word; a word that shows as nothing is silent."""
+    header: Mapping[str, str]
+    """Further fields of an SLF header."""
+    node_fields: Mapping[str, np.ndarray]
+    link_fields: Mapping[str, np.ndarray]
+    """Further columns, which follow their links through each operation: numbers, or str objects."""
+    cyclic: bool
+
+    def __init__(
+        self,
+        *,
+        name: str = "",
+        words: Sequence[str],
+        times: ArrayLike,
+        source: ArrayLike,
+        target: ArrayLike,
+        word: ArrayLike,
+        acoustic: ArrayLike = 0.0,
+        lm: ArrayLike = 0.0,
+        pronunciation: ArrayLike = 0.0,
+        variant: ArrayLike = 0,
+        scales: Scales = Scales(),  # noqa: B008
+        marks: Marks | None = None,
+        outputs: Mapping[str, str] | None = None,
+        header: Mapping[str, str] | None = None,
+        node_fields: Mapping[str, np.ndarray] | None = None,
+        link_fields: Mapping[str, np.ndarray] | None = None,
+        start: int | None = None,
+        end: int | None = None,
+    ) -> None:
+        try:
+            nodes, links = np.size(times), np.size(source)
+            source, target = _column(source, links, np.int32), _column(target, links, np.int32)
+            word = _column(word, links, np.int32)
+            require_indices(source, nodes, "source nodes")
+            require_indices(target, nodes, "target nodes")
+            require_indices(word, len(words), "word numbers")
+            require(len(words) and words[0] == NULL, f"word 0 must be {NULL}")
+            start = topology.only_end(nodes, source, target) if start is None else int(start)
+            end = topology.only_end(nodes, target, source) if end is None else int(end)
+            require(0 <= start < nodes and 0 <= end < nodes, "its start or end is no node")
+            order = topology.sort(nodes, source, target, start, end)
+            parts: dict[str, Any] = {
+                "times": _column(times, nodes, np.int64)[order.nodes],
+                "source": order.rank[source[order.links]],
+                "target": order.rank[target[order.links]],
+                "variant": _column(variant, links, np.int32)[order.links],
+                "marks": marks and marks.checked(links).take(order.links),
+                "node_fields": {k: _column(v, nodes)[order.nodes] for k, v in (node_fields or {}).items()},
+                "link_fields": {k: _column(v, links)[order.links] for k, v in (link_fields or {}).items()},
+            }
+            for kind, scores in (("acoustic", acoustic), ("lm", lm), ("pronunciation", pronunciation)):
+                parts[kind] = _column(scores, links, np.float64)[order.links]
+                require(np.abs(parts[kind]).max() < 1e30, f"its {kind} scores must be finite")
+            _check_scales(scales)
+        except ValueError as error:
+            raise WfstAsrError(f"the lattice is not valid: {error}") from None
+        parts["words"], parts["word"] = _used_words(words, word[order.links])
+        parts["outputs"] = {w: outputs[w] for w in parts["words"] if w in outputs} if outputs else {}
+        parts |= {"name": name, "scales": scales, "header": dict(header or {}), "cyclic": order.cyclic}
+        self.__setstate__(parts)
+
+    @classmethod
+    def from_words(cls, words: Transcript | Iterable[str], *, name: str | None = None) -> "Lattice":
+        """The lattice of one sentence, between `<s>` and `</s>`. A transcript's times are kept."""
+        if isinstance(words, str):
+            words = words.split()
+        spans: list[tuple[str, int | None, int | None]]
+        if isinstance(words, Transcript):
+            name = words.name if name is None else name
+            spans = [(part.label, part.start, part.end) for part in words.segments if not part.silent]
+        else:
+            spans = [(word, None, None) for word in words]
+        labels, times = ["<s>"], [0, (spans[0][1] or 0) if spans else 0]
+        for label, start, end in [*spans, ("</s>", None, None)]:
+            if start is not None and start > times[-1]:
+                labels.append(NULL)
+                times.append(start)
+            if not is_silent(label) or label == "</s>":
+                labels.append(label)
+                times.append(end or times[-1])
+        if labels[-2] == "</s>":  # The sentence had its own.
+            del labels[-1], times[-1]
+        links = np.arange(len(labels))
+        return cls(
+            name=name or "",
+            words=(NULL, *labels),
+            times=times,
+            source=links,
+            target=links + 1,
+            word=links + 1,
+        )
+
+    @classmethod
+    def from_pynini(cls, fst: pynini.Fst, words: Sequence[str] | None = None, *, name: str = "") -> "Lattice":
+        """An FST's output side, with negated weights as LM scores. Label i is `words[i]`, or its symbol."""
+        return cls(name=name, **transducers.parts_from_pynini(fst, words))
+
+    @property
+    def node_count(self) -> int:
+        return len(self.times)
+
+    @property
+    def link_count(self) -> int:
+        return len(self.source)
+
+    @property
+    def seconds(self) -> float:
+        """The time from the start node to the end node."""
+        return float(self.times[-1] - self.times[0]) / TICKS_PER_SECOND
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """(nodes + 1,) int32: node n is the source of the links `offsets[n]:offsets[n + 1]`."""
+        offsets = np.zeros(self.node_count + 1, np.int32)
+        np.cumsum(np.bincount(self.source, minlength=self.node_count), out=offsets[1:])
+        return _frozen(offsets)
+
+    @cached_property
+    def text(self) -> tuple[str, ...]:
+        """What results show for each of `words`; empty if it is silent."""
+        return tuple(self.outputs.get(word, "" if is_silent(word) else word) for word in self.words)
+
+    @cached_property
+    def label(self) -> np.ndarray:
+        """(links,) int32: `word`, with 0 (epsilon) for silent words."""
+        spoken = np.array([bool(text) for text in self.text])
+        return _frozen(self.word * spoken[self.word])
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(links,) float64: each link's total under the lattice's scales."""
+        return _frozen(paths.total_scores(self, self.scales))
+
+    def replace(self, **changes: Any) -> "Lattice":
+        """A copy with some of the constructor's arguments changed: `replace(lm=0.5 * lattice.lm)`."""
+        parts = {part: getattr(self, part) for part in _PARTS}
+        if changes.keys() <= {"name", "header"}:
+            return self._with(**changes)
+        if not changes.keys() & {"source", "target"}:
+            parts |= {"start": 0, "end": self.node_count - 1}
+        return Lattice(**parts | changes)
+
+    def rescale(
+        self,
+        *,
+        lm: float | None = None,
+        word_penalty: float | None = None,
+        pronunciation: float | None = None,
+        acoustic: float | None = None,
+    ) -> "Lattice":
+        """The same links under other scales. Those that are None stay as they are."""
+        given = {"lm": lm, "word_penalty": word_penalty, "pronunciation": pronunciation, "acoustic": acoustic}
+        changes = {name: float(value) for name, value in given.items() if value is not None}
+        scales = dataclasses.replace(self.scales, **changes)
+        _check_scales(scales)
+        return self if scales == self.scales else self._with(scales=scales)
+
+    def select(self, links: np.ndarray) -> "Lattice":
+        """The paths that use only these links, given as a mask or as numbers."""
+        links = np.arange(self.link_count)[links]
+        nodes = np.arange(self.node_count)
+        return self.expand(nodes, links, self.source[links], self.target[links])
+
+    def expand(
+        self, nodes: np.ndarray, links: np.ndarray, source: np.ndarray, target: np.ndarray, **changes: Any
+    ) -> "Lattice":
+        """A lattice made of copies of these `nodes` and `links`, joined by new `source` and `target`.
+
+        The first node is the start and the last the end. `changes` go to the constructor.
+        """
+        parts = {part: getattr(self, part) for part in _PARTS}
+        parts |= {part: parts[part][links] for part in LINK_ARRAYS[2:]}
+        parts |= {"times": self.times[nodes], "marks": self.marks and self.marks.take(links)}
+        parts["node_fields"] = {name: column[nodes] for name, column in self.node_fields.items()}
+        parts["link_fields"] = {name: column[links] for name, column in self.link_fields.items()}
+        parts |= {"source": source, "target": target, "start": 0, "end": len(nodes) - 1}
+        return Lattice(**parts | changes)
+
+    map_words = vocabulary.map_words
+    with_outputs = vocabulary.with_outputs
+    best = paths.best
+    best_words = paths.best_words
+    transcript = paths.transcript
+    prune = paths.prune
+    posteriors = paths.posteriors
+    log_total = paths.log_total
+    info = paths.info
+    determinize = determinization.determinize
+    rescore = rescoring.rescore
+    nbest = hypotheses.nbest
+    rescore_nbest = hypotheses.rescore_nbest
+    align = alignment.align
+    oracle = alignment.oracle
+    consensus = risk.consensus
+    mbr = risk.mbr
+    confidences = risk.confidences
+    to_acceptor = transducers.to_acceptor
+    to_pynini = transducers.to_pynini
+    draw = drawing.draw
+
+    def write(self, path: StrPath) -> None:
+        """Write in the format that the name gives, as `wfst_asr.lattice.write` does."""
+        from wfst_asr.lattice import formats
+
+        formats.write(self, path)
+
+    def _repr_svg_(self) -> str | None:
+        """Notebooks show the picture."""
+        return None if self.cyclic else self.draw()
+
+    def _with(self, **changes: Any) -> "Lattice":
+        """A copy with changes that leave its structure as it is."""
+        copy = object.__new__(Lattice)
+        copy.__setstate__(self.__getstate__() | changes)
+        return copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part: getattr(self, part) for part in (*_PARTS, "cyclic")}
+
+    def __setstate__(self, parts: dict[str, Any]) -> None:
+        columns = [*parts["node_fields"].values(), *parts["link_fields"].values()]
+        for value in [*parts.values(), *columns, *(parts["marks"] or ())]:
+            if isinstance(value, np.ndarray):
+                _frozen(value)
+        self.__dict__.update(parts)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a lattice can't be changed; make a new one with replace({name}=...)")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Lattice {self.name!r}: {self.node_count} nodes, {self.link_count} links, {self.seconds:g} s>"
+        )
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def _column(values: ArrayLike, size: int, dtype: type | None = None) -> np.ndarray:
+    """A writable array, since kernels would be compiled again for a read-only one."""
+    array = np.array(values, dtype)
+    require(array.shape in ((), (size,)), f"an array has the shape {array.shape} where ({size},) is due")
+    return array if array.ndim else np.full(size, array)
+
+
+def _check_scales(scales: Scales) -> None:
+    if not all(abs(scale) <= 1e6 for scale in vars(scales).values()):
+        raise WfstAsrError(f"scales must be numbers of at most a million: {scales}")
+
+
+def _used_words(words: Sequence[str], word: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+    counts = np.bincount(word)
+    used = np.flatnonzero(counts)
+    numbers = {NULL: 0}
+    counts[used] = [numbers.setdefault(words[old], len(numbers)) for old in used.tolist()]
+    return tuple(numbers), counts[word].astype(np.int32)

@@ -1,0 +1,251 @@
+"""Forward and backward passes: best paths, pruning, posteriors and statistics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.jit import hot, kernel
+from wfst_asr.base.units import Scales
+from wfst_asr.corpus.transcript import Segment, Transcript
+
+if TYPE_CHECKING:
+    from wfst_asr.lattice.lattice import Lattice
+
+ROUNDING = 1e-6
+"""Scores that differ by less count as equal when they meet a beam."""
+
+
+def total_scores(lattice: Lattice, scales: Scales) -> np.ndarray:
+    """(links,) each link's scaled total."""
+    scores = scales.acoustic * lattice.acoustic + scales.lm * lattice.lm
+    return scores + scales.pronunciation * lattice.pronunciation + scales.word_penalty * (lattice.word != 0)
+
+
+def require_acyclic(lattice: Lattice) -> None:
+    """Raise the error of every operation that needs a best path."""
+    if lattice.cyclic:
+        raise WfstAsrError(
+            "the lattice has cycles, as those merged by HLRescore often do, so it has no best path; "
+            "it can still be converted, or restrict a decoder"
+        )
+
+
+def forward(lattice: Lattice, scores: np.ndarray, *, summed: bool = False) -> np.ndarray:
+    """(nodes,) the best score of the paths from the start to each node, or the log of their sum."""
+    return _sweep(lattice, lattice.source, lattice.target, scores, summed, 1)
+
+
+def backward(lattice: Lattice, scores: np.ndarray, *, summed: bool = False) -> np.ndarray:
+    """(nodes,) as `forward`, for the paths from each node to the end."""
+    return _sweep(lattice, lattice.target, lattice.source, scores, summed, -1)
+
+
+def reduced_costs(lattice: Lattice) -> np.ndarray:
+    """(links,) costs of 0 or more that add up, along a path, to its distance from the best path.
+
+    They stay small however long the utterance is, so pynini's float32 keeps their precision.
+    """
+    ahead = backward(lattice, lattice.scores)
+    return ahead[lattice.source] - (lattice.scores + ahead[lattice.target])
+
+
+def best_links(lattice: Lattice, scores: np.ndarray | None = None) -> np.ndarray:
+    """The links of the best path, in order."""
+    require_acyclic(lattice)
+    scores = lattice.scores if scores is None else scores
+    return _best_links(lattice.offsets, lattice.target, _read_only(scores))
+
+
+def best(lattice: Lattice) -> Transcript:
+    """The best path, with times and scores. Pauses and sentence marks are silent segments."""
+    return transcript(lattice, best_links(lattice))
+
+
+def best_words(lattice: Lattice, grid: Iterable[Scales]) -> list[tuple[str, ...]]:
+    """The best word sequence under each of many scales: the quick way to tune them."""
+    require_acyclic(lattice)
+    parts = np.stack([lattice.acoustic, lattice.lm, lattice.pronunciation, lattice.word != 0])
+    text = np.array(lattice.text, object)
+    results = []
+    for scales in grid:
+        weights = np.array([scales.acoustic, scales.lm, scales.pronunciation, scales.word_penalty], float)
+        labels = lattice.label[best_links(lattice, weights @ parts)]
+        results.append(tuple(text[labels[labels != 0]]))
+    return results
+
+
+def transcript(lattice: Lattice, links: Sequence[int] | np.ndarray) -> Transcript:
+    """The transcript of a path, given its links. Model marks become each segment's parts."""
+    links = np.asarray(links, np.int64)
+    columns = [lattice.word, lattice.scores, lattice.acoustic, lattice.lm, lattice.pronunciation]
+    columns = [links, *(column[links] for column in [*columns, lattice.variant])]
+    columns += [lattice.times[lattice.source[links]], lattice.times[lattice.target[links]]]
+    segments = []
+    for link, word, score, acoustic, lm, pronunciation, variant, start, end in zip(
+        *(column.tolist() for column in columns), strict=True
+    ):
+        text = lattice.text[word]
+        segments.append(
+            Segment(
+                text or lattice.words[word],
+                start,
+                end,
+                score,
+                acoustic,
+                lm,
+                pronunciation,
+                variant or None,
+                silent=not text,
+                parts=_phones(lattice.marks.row(link), start) if lattice.marks else (),
+            )
+        )
+    return Transcript(lattice.name, tuple(segments))
+
+
+def center_phone(model: str) -> str:
+    """The phone of a model's name: `b` for `a-b+c`."""
+    return model.split("-", 1)[-1].split("+", 1)[0] or model
+
+
+def shortfalls(lattice: Lattice) -> np.ndarray:
+    """(links,) how far the best path through each link lies below the best of all."""
+    behind, ahead = forward(lattice, lattice.scores), backward(lattice, lattice.scores)
+    return ahead[0] - (behind[lattice.source] + lattice.scores + ahead[lattice.target])
+
+
+def prune(
+    lattice: Lattice, beam: float | None = None, *, density: float | None = None, max_links: int | None = None
+) -> Lattice:
+    """Keep the links that lie on a path within `beam` of the best, in units of the total score.
+
+    `density` (links a second) and `max_links` tighten the beam as far as they need.
+    The best path always stays.
+    """
+    if not all(limit is None or limit >= 0 for limit in (beam, density, max_links)):
+        raise WfstAsrError("a beam, density or number of links must be 0 or more")
+    limit = math.inf if max_links is None else max_links
+    if density is not None:
+        if lattice.seconds <= 0:
+            raise WfstAsrError("the lattice has no times, so it can't be pruned to a density")
+        limit = min(limit, density * lattice.seconds)
+    gaps = shortfalls(lattice)
+    threshold = math.inf if beam is None else beam + ROUNDING
+    if limit < lattice.link_count:
+        threshold = min(threshold, np.partition(gaps, int(limit))[int(limit)] - ROUNDING)
+    kept = gaps <= threshold
+    if kept.all():
+        return lattice
+    kept[best_links(lattice)] = True
+    return lattice.select(kept)
+
+
+def posterior_scale(lattice: Lattice, scale: float | None = None) -> float:
+    """The factor that turns total scores into log probabilities: by default 1 / LM scale."""
+    if scale is None:
+        return 1 / lattice.scales.lm if lattice.scales.lm > 1e-6 else 1.0
+    if not 0 <= scale <= 1e6:
+        raise WfstAsrError(f"the posterior scale must lie between 0 and a million, not {scale}")
+    return scale
+
+
+def log_total(lattice: Lattice, *, scale: float | None = None) -> float:
+    """log sum over paths of exp(scale x total score). `scale` defaults to 1 / LM scale."""
+    return float(forward(lattice, posterior_scale(lattice, scale) * lattice.scores, summed=True)[-1])
+
+
+def posteriors(lattice: Lattice, *, scale: float | None = None) -> np.ndarray:
+    """(links,) the probability of passing each link, where a path's is in proportion to
+    exp(scale x total score). `scale` defaults to 1 / LM scale.
+    """
+    scores = posterior_scale(lattice, scale) * lattice.scores
+    behind, ahead = forward(lattice, scores, summed=True), backward(lattice, scores, summed=True)
+    return np.exp(np.minimum(behind[lattice.source] + scores + ahead[lattice.target] - ahead[0], 0))
+
+
+def info(lattice: Lattice) -> dict[str, Any]:
+    """Sizes and statistics. `depth` is the mean number of links that cross an instant."""
+    seconds = lattice.seconds
+    spanned = float((lattice.times[lattice.target] - lattice.times[lattice.source]).sum())
+    figures = {
+        "name": lattice.name,
+        "seconds": seconds,
+        "nodes": lattice.node_count,
+        "links": lattice.link_count,
+        "words": len(lattice.words) - 1,
+        "links_per_second": lattice.link_count / seconds if seconds > 0 else None,
+        "max_in_degree": int(np.bincount(lattice.target).max()),
+        "max_out_degree": int(np.diff(lattice.offsets).max()),
+        "marked": lattice.marks is not None,
+        "cyclic": lattice.cyclic,
+    }
+    if not lattice.cyclic:
+        figures["depth"] = spanned / float(lattice.times[-1] - lattice.times[0]) if seconds > 0 else None
+        figures["log10_paths"] = log_total(lattice, scale=0) / math.log(10)
+        figures["best_score"] = float(forward(lattice, lattice.scores)[-1])
+    return figures
+
+
+def _phones(marks: list[tuple[str, int, float]], start: int) -> tuple[Segment, ...]:
+    phones = []
+    for model, duration, score in marks:
+        known = None if math.isnan(score) else score
+        phones.append(Segment(center_phone(model), start, start + duration, known, known, model=model))
+        start += duration
+    return tuple(phones)
+
+
+def _read_only(scores: np.ndarray) -> np.ndarray:
+    """One array type, so that each kernel compiles once."""
+    view = np.ascontiguousarray(scores, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+def _sweep(
+    lattice: Lattice, origin: np.ndarray, goal: np.ndarray, scores: np.ndarray, summed: bool, step: int
+) -> np.ndarray:
+    require_acyclic(lattice)
+    if scores.shape != origin.shape:
+        raise WfstAsrError("there must be one score for each link")
+    totals = np.full(lattice.node_count, -np.inf)
+    totals[0 if step > 0 else -1] = 0
+    _relax(origin, goal, _read_only(scores), summed, step, totals)
+    return totals
+
+
+@hot
+def _relax(
+    origin: np.ndarray, goal: np.ndarray, scores: np.ndarray, summed: bool, step: int, totals: np.ndarray
+) -> None:
+    for count in range(len(scores)):
+        link = count if step > 0 else len(scores) - 1 - count
+        new, old = totals[origin[link]] + scores[link], totals[goal[link]]
+        total = max(new, old)
+        if summed and abs(new - old) < 37:  # Beyond that, the smaller is lost in rounding.
+            total += math.log1p(math.exp(-abs(new - old)))
+        totals[goal[link]] = total
+
+
+@kernel
+def _best_links(offsets: np.ndarray, target: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    end = len(offsets) - 2
+    ahead, choice = np.empty(end + 1), np.empty(end + 1, np.int32)
+    ahead[end] = 0
+    for node in range(end - 1, -1, -1):
+        top, chosen = -np.inf, offsets[node]
+        for link in range(offsets[node], offsets[node + 1]):
+            total = scores[link] + ahead[target[link]]
+            if total > top:
+                top, chosen = total, link
+        ahead[node], choice[node] = top, chosen
+    node, count = 0, 0
+    while node != end:  # The path overwrites choices that it has left behind.
+        choice[count] = choice[node]
+        node = target[choice[count]]
+        count += 1
+    return choice[:count]

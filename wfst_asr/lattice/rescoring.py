@@ -1,0 +1,233 @@
+"""New LM scores by composition with an n-gram or any other word acceptor.
+
+Epsilon back-off arcs would only approximate an n-gram. So a kernel first builds the part of the LM
+that the lattice reaches as a deterministic acceptor without back-off, and pynini composes with that.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pynini
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.jit import hot, inline
+from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
+from wfst_asr.language.ngram import NgramModel, NgramTables, advance
+from wfst_asr.lattice import paths
+from wfst_asr.lattice.transducers import link_fst, unfold
+from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
+
+if TYPE_CHECKING:
+    from wfst_asr.lattice.lattice import Lattice
+
+log = logging.getLogger(__name__)
+
+MAX_EXPANSION = 20_000_000
+"""The most links that rescoring may give."""
+
+
+def rescore(
+    lattice: Lattice,
+    lm: NgramModel | WordAcceptor | pynini.Fst,
+    *,
+    beam: float | None = None,
+    weight: float = 1.0,
+) -> Lattice:
+    """Replace the LM scores, splitting a node only where the LM tells its histories apart.
+
+    `lm` is an n-gram, a `WordAcceptor` (such as a grammar's), or a pynini acceptor with a symbol
+    table. Paths that it doesn't accept are dropped. The score of the sentence's end goes to each
+    path's last link. A link's new score is `weight` x the LM's + (1 - `weight`) x its old one.
+    With `beam`, histories that fall that far behind at a node are given up, and the result is pruned.
+    """
+    paths.require_acyclic(lattice)
+    if not 0 <= weight <= 1 or not (beam is None or beam >= 0):
+        raise WfstAsrError("the LM's weight must lie between 0 and 1, and the beam must be 0 or more")
+    if isinstance(lm, NgramModel):
+        ids = lm.word_ids(lattice.words)
+        labels = _labels(lattice, np.arange(len(ids)), [word in lm for word in lattice.words])
+        unknown = [lattice.words[label] for label in labels[(labels > 0) & (ids < 0)]]
+        acceptor = _reached_part(lattice, lm, ids, labels, math.inf if beam is None else beam, weight)
+    else:
+        acceptor, numbers = _prepared(lm) if isinstance(lm, WordAcceptor) else _with_symbols(lm)
+        ids = np.array([numbers.get(word, np.iinfo(np.int32).max) for word in lattice.words])
+        labels, unknown = _labels(lattice, ids, [word in numbers for word in lattice.words]), []
+    links = np.arange(1, lattice.link_count + 1, dtype=np.int32)
+    product = pynini.compose(link_fst(lattice, links, labels[lattice.word], None).to_pynini(), acceptor)
+    lacking = f"the LM has no <unk>, and lacks {', '.join(unknown[:5])}" + ", ..." * (len(unknown) > 5)
+    if product.num_states() == 0:
+        raise WfstAsrError("the LM accepts no path of the lattice" + (f": {lacking}" if unknown else ""))
+    if unknown:
+        log.warning("%s: paths were dropped because %s", lattice.name, lacking)
+    copies, costs = unfold(lattice, ArrayFst.from_pynini(product))
+    result = lattice.expand(*copies, lm=(1 - weight) * lattice.lm[copies.links] - weight * costs)
+    return result if beam is None else paths.prune(result, beam)
+
+
+def _labels(lattice: Lattice, numbers: np.ndarray, known: list[bool]) -> np.ndarray:
+    """Each word's number, or epsilon if the LM doesn't see it. A silent word that it knows is seen."""
+    seen = [
+        bool(text) or (in_lm and word.upper() not in SENTENCE_MARKS)
+        for word, text, in_lm in zip(lattice.words, lattice.text, known, strict=True)
+    ]
+    seen[0] = False
+    return np.where(seen, numbers, 0).astype(np.int32)
+
+
+@lru_cache(maxsize=2)
+def _prepared(acceptor: WordAcceptor) -> tuple[pynini.Fst, dict[str, int]]:
+    if (acceptor.fst.ilabel == BACK_OFF).any():
+        raise WfstAsrError("this acceptor has back-off arcs; rescore with the n-gram model itself")
+    numbers = {word: label for label, word in enumerate(acceptor.words) if label >= len(RESERVED)}
+    return acceptor.fst.to_pynini().rmepsilon().arcsort("ilabel"), numbers
+
+
+def _with_symbols(fst: pynini.Fst) -> tuple[pynini.Fst, dict[str, int]]:
+    if not isinstance(fst, pynini.Fst) or fst.input_symbols() is None or fst.arc_type() != "standard":
+        raise WfstAsrError("rescoring takes an n-gram, a WordAcceptor, or a tropical FST with input symbols")
+    numbers = {word: label for label, word in fst.input_symbols() if label}
+    acceptor = pynini.project(fst, "input").set_input_symbols(None).set_output_symbols(None)
+    return acceptor.rmepsilon().arcsort("ilabel"), numbers
+
+
+class _Index(NamedTuple):
+    """A hash table that numbers its keys in the order of their coming."""
+
+    slots: np.ndarray
+    keys: np.ndarray
+    count: np.ndarray
+
+    @classmethod
+    def with_room(cls, size: int) -> _Index:
+        return cls(np.zeros(2 * size, np.int32), np.empty(size, np.int64), np.zeros(1, np.int64))
+
+    def used(self) -> np.ndarray:
+        return self.keys[: self.count[0]]
+
+
+class _Walk(NamedTuple):
+    """A walk over pairs of a lattice node and an LM state, and the LM states and arcs that it met."""
+
+    states: _Index
+    arcs: _Index
+    """Keys are state number x 2^32 + label."""
+    arc_score: np.ndarray
+    arc_target: np.ndarray
+    pairs: _Index
+    """Keys are node x 2^32 + state number."""
+    pair_score: np.ndarray
+    next_pair: np.ndarray
+    first_pair: np.ndarray
+    top_score: np.ndarray
+    """For each node, its best pair's score."""
+
+
+class _Links(NamedTuple):
+    offsets: np.ndarray
+    target: np.ndarray
+    label: np.ndarray
+    other_scores: np.ndarray
+    """The total without the new LM's share."""
+    lm_word: np.ndarray
+    """For each label."""
+
+
+_LOW = (1 << 32) - 1
+_DONE, _NO_ROOM, _TOO_LARGE = range(3)
+
+
+def _reached_part(
+    lattice: Lattice, lm: NgramModel, ids: np.ndarray, labels: np.ndarray, beam: float, weight: float
+) -> pynini.Fst:
+    """The deterministic acceptor, over the lattice's word numbers, of the n-grams that it needs."""
+    scale = float(weight * lattice.scales.lm)
+    other_scores = lattice.scores - scale * lattice.lm
+    links = _Links(lattice.offsets, lattice.target, labels[lattice.word], other_scores, ids)
+    room, outcome = 4 << lattice.link_count.bit_length(), _NO_ROOM
+    while outcome == _NO_ROOM:
+        states, arcs, pairs = (_Index.with_room(room) for _ in range(3))
+        walk = _Walk(
+            states,
+            arcs,
+            np.empty(room),
+            np.empty(room, np.int32),
+            pairs,
+            np.empty(room),
+            np.empty(room, np.int32),
+            np.full(lattice.node_count, -1, np.int32),
+            np.full(lattice.node_count, -np.inf),
+        )
+        outcome = _walk(links, lm.tables, lm.start_state, scale, float(beam), walk)
+        room *= 2
+    if outcome == _TOO_LARGE:
+        raise WfstAsrError(f"rescoring would give over {MAX_EXPANSION} links; prune first, or give a beam")
+    keys, count = arcs.used(), arcs.count[0]
+    final = -lm.advance(states.used(), np.full(states.count[0], lm.end_id))[0]
+    part = ArrayFst.from_arcs(
+        0, final, keys >> 32, walk.arc_target[:count], keys & _LOW, weight=-walk.arc_score[:count]
+    )
+    return part.to_pynini().arcsort("ilabel")
+
+
+@inline
+def _number(index: _Index, key: int) -> tuple[int, bool]:
+    """A key's number, and whether it is new."""
+    mask = len(index.slots) - 1
+    code = (key ^ (key >> 29)) * 6364136223846793005
+    slot = (code >> 32) & mask
+    while index.slots[slot]:
+        if index.keys[index.slots[slot] - 1] == key:
+            return index.slots[slot] - 1, False
+        slot = (slot + 1) & mask
+    index.keys[index.count[0]] = key
+    index.count[0] += 1
+    index.slots[slot] = index.count[0]
+    return index.count[0] - 1, True
+
+
+@inline
+def _reach(walk: _Walk, node: int, state: int, score: float) -> None:
+    pair, new = _number(walk.pairs, (node << 32) | state)
+    if new:
+        walk.next_pair[pair], walk.first_pair[node] = walk.first_pair[node], pair
+    walk.pair_score[pair] = score if new else max(score, walk.pair_score[pair])
+    walk.top_score[node] = max(score, walk.top_score[node])
+
+
+@hot
+def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: float, walk: _Walk) -> int:
+    origin, steps = _number(walk.states, start)[0], 0
+    _reach(walk, origin, origin, 0.0)
+    for node in range(len(links.offsets) - 1):
+        pair = walk.first_pair[node]
+        while pair >= 0:
+            state, score = walk.pairs.keys[pair] & _LOW, walk.pair_score[pair]
+            pair = walk.next_pair[pair]
+            if score < walk.top_score[node] - beam:
+                continue
+            degree = links.offsets[node + 1] - links.offsets[node]
+            steps += degree
+            if steps > MAX_EXPANSION:
+                return _TOO_LARGE
+            if max(walk.pairs.count[0], walk.arcs.count[0]) + degree >= len(walk.pair_score):
+                return _NO_ROOM
+            for link in range(links.offsets[node], links.offsets[node + 1]):
+                label, after, total = links.label[link], state, score + links.other_scores[link]
+                if label:
+                    if links.lm_word[label] < 0:
+                        continue
+                    arc, new = _number(walk.arcs, (state << 32) | label)
+                    if new:
+                        walk.arc_score[arc], history = advance(
+                            tables, walk.states.keys[state], np.int64(links.lm_word[label])
+                        )
+                        walk.arc_target[arc] = _number(walk.states, np.int64(history))[0]
+                    after, total = walk.arc_target[arc], total + scale * walk.arc_score[arc]
+                _reach(walk, np.int64(links.target[link]), after, total)
+    return _DONE

@@ -1,0 +1,111 @@
+"""Lattices as FSTs, and FSTs as lattices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pynini
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.fst.arrays import ArrayFst, symbol_table
+from wfst_asr.language.acceptor import RESERVED, WordAcceptor
+from wfst_asr.lattice import paths
+from wfst_asr.lattice.vocabulary import NULL
+
+if TYPE_CHECKING:
+    from wfst_asr.lattice.lattice import Lattice
+
+
+class Copies(NamedTuple):
+    """The arguments of `Lattice.expand`."""
+
+    nodes: np.ndarray
+    links: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+
+
+def link_fst(lattice: Lattice, ilabel: np.ndarray, olabel: np.ndarray, costs: np.ndarray | None) -> ArrayFst:
+    """The transducer whose states are the lattice's nodes, and whose arcs are its links."""
+    final = np.full(lattice.node_count, np.inf, np.float32)
+    final[-1] = 0
+    weight = np.zeros(lattice.link_count, np.float32) if costs is None else costs.astype(np.float32)
+    return ArrayFst(0, final, lattice.offsets, ilabel, olabel, weight, lattice.target)
+
+
+def word_fst(lattice: Lattice) -> pynini.Fst:
+    """The epsilon-free acceptor of spoken words, weighted by each path's distance from the best."""
+    fst = link_fst(lattice, lattice.label, lattice.label, paths.reduced_costs(lattice))
+    return fst.to_pynini().rmepsilon()
+
+
+def unfold(lattice: Lattice, fst: ArrayFst) -> tuple[Copies, np.ndarray]:
+    """Read an FST that starts in state 0, and whose input labels are link numbers + 1, as copies of links.
+
+    Also gives each arc's weight. Final states become one end, and their weights move to the last arcs.
+    """
+    links = fst.ilabel - 1
+    nodes = np.zeros(fst.state_count + 1, np.int32)
+    nodes[fst.target], nodes[-1] = lattice.target[links], lattice.node_count - 1
+    final = fst.final[fst.target]
+    last = np.isfinite(final)
+    costs = fst.weight.astype(np.float64) + np.where(last, final, 0)
+    return Copies(nodes, links, fst.sources(), np.where(last, fst.state_count, fst.target)), costs
+
+
+def to_pynini(lattice: Lattice, *, silent: bool = False, arc_type: str = "standard") -> pynini.Fst:
+    """An acceptor with a state for each node and an arc for each link, and with symbol tables.
+
+    Weights are negated total scores. Silent words become epsilon, unless `silent`.
+    """
+    labels = lattice.word if silent else lattice.label
+    symbols = symbol_table([RESERVED[0], *lattice.words[1:]])
+    fst = link_fst(lattice, labels, labels, -lattice.scores).to_pynini(arc_type)
+    return fst.set_input_symbols(symbols).set_output_symbols(symbols)
+
+
+def parts_from_pynini(fst: pynini.Fst, words: Sequence[str] | None) -> dict[str, Any]:
+    """The constructor's arguments for an FST's output labels, with its negated weights as LM scores."""
+    arrays = ArrayFst.from_pynini(fst)
+    if words is None and fst.output_symbols() is None:
+        raise WfstAsrError("the FST has no output symbols; give its words")
+    names = dict(fst.output_symbols() if words is None else enumerate(words)) | {0: NULL}
+    finals = np.flatnonzero(np.isfinite(arrays.final))
+    labels, word = np.unique(np.concatenate([[0], arrays.olabel, np.zeros_like(finals)]), return_inverse=True)
+    if missing := [label for label in labels.tolist() if label not in names]:
+        raise WfstAsrError(f"the FST's label {missing[0]} has no word")
+    if len(finals) == 0 or arrays.start < 0:
+        raise WfstAsrError("the FST accepts nothing")
+    source = np.concatenate([arrays.sources(), finals])
+    plain_end = len(finals) == 1 and arrays.final[finals[0]] == 0 and finals[0] != arrays.start
+    plain_end = plain_end and np.count_nonzero(source == finals[0]) == 1
+    return {
+        "words": [names[label] for label in labels.tolist()],
+        "times": np.zeros(arrays.state_count + 1),
+        "source": source,
+        "target": np.concatenate([arrays.target, np.full(len(finals), arrays.state_count)]),
+        "word": word[1:],
+        "lm": -np.concatenate([arrays.weight, arrays.final[finals]]),
+        "start": arrays.start,
+        "end": finals[0] if plain_end else arrays.state_count,
+    }
+
+
+def to_acceptor(lattice: Lattice) -> WordAcceptor:
+    """G for decoding within the lattice: its spoken words, weighted by their unscaled LM scores alone.
+
+    It is epsilon-free, and deterministic unless the lattice has cycles or would grow much by that.
+    """
+    labels = np.where(lattice.label > 0, lattice.label + len(RESERVED) - 1, 0).astype(np.int32)
+    costs = -lattice.lm
+    if lattice.cyclic:  # Removing epsilons would never leave a silent cycle that gains score.
+        costs = np.where(labels == 0, np.maximum(costs, 0), costs)
+    fst = link_fst(lattice, labels, labels, costs).to_pynini().rmepsilon()
+    if not lattice.cyclic:
+        limit = 2 * fst.num_states() + 100
+        deterministic = pynini.determinize(fst, delta=1e-5, nstate=limit)
+        fst = deterministic if deterministic.num_states() < limit else fst
+    arrays = ArrayFst.from_pynini(fst.arcsort("ilabel"))
+    return WordAcceptor(arrays._replace(olabel=arrays.ilabel), (*RESERVED, *lattice.words[1:]))
