@@ -15,7 +15,7 @@ MAX_TABLE_CELLS = 1 << 27
 NONE = "none"
 """As the name of a pause model, says that there is none."""
 
-_PAUSE_NAMES = ("sil", "silence", "<sil>", "_sil_", "pau", "h#", "#", "silb", "sile", "si")
+_PAUSE_NAMES = ("sil", "silence", "<sil>", "_sil_", "pau", "h#", "#", "silb", "sile")
 _SHORT_PAUSE_NAMES = ("sp", "<sp>", "_sp_")
 
 
@@ -109,7 +109,7 @@ def infer_rules(
     free = {
         phone: topology for phone, topology in independent.items() if phone not in seen and phone != pause
     }
-    short_pause = short_pause or _short_pause(free, independent, spoken)
+    short_pause = short_pause or _short_pause(free, independent, spoken, by_name=bool(dependent))
     rest = {phone: topology for phone, topology in independent.items() if phone != short_pause}
     pause = pause or _pause(rest, independent.get(short_pause), seen if dependent else None, spoken)
     if not dependent:
@@ -132,13 +132,20 @@ def infer_rules(
 
 
 def _short_pause(
-    free: dict[str, Topology], independent: dict[str, Topology], spoken: list[tuple[str, ...]]
+    free: dict[str, Topology],
+    independent: dict[str, Topology],
+    spoken: list[tuple[str, ...]],
+    *,
+    by_name: bool,
 ) -> str:
-    """It is put after every word, so being context free is not enough: a noise model may be that too."""
+    """It is put after every word, so being context free is not enough: a noise model may be that too.
+
+    Among monophones, one that can't be skipped is best left to the dictionary, whatever its name.
+    """
     endings = Counter(phones[-1] for phones in spoken if len(phones) > 1)
 
     def evidence(phone: str) -> tuple[bool, ...]:
-        if phone.lower() in _PAUSE_NAMES:
+        if phone.lower() in _PAUSE_NAMES or not (by_name or free[phone].tee):
             return (False,)
         model = free[phone]
         borrows = any(model.states < other.states for other in independent.values())
@@ -160,10 +167,12 @@ def _pause(
 
     def evidence(phone: str) -> tuple[int, ...]:
         model, name = candidates[phone], phone.lower()
+        is_context = seen is not None and phone in seen
         return (
-            seen is not None and phone in seen and (name in _PAUSE_NAMES or phone not in inside),
+            is_context and name in _PAUSE_NAMES,
             len(_PAUSE_NAMES) - _PAUSE_NAMES.index(name) if name in _PAUSE_NAMES else 0,
             short is not None and bool(short.states & model.states),
+            is_context and phone not in inside,
             alone[phone] > 1 and phone not in inside,
             model.loops_back,
             seen is not None and len(candidates) == 1,

@@ -1,17 +1,20 @@
 """Opening an HTK system as a model."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wfst_asr.acoustic.classes import gaussian_layout
+from wfst_asr.acoustic.classes import BaseClasses, gaussian_layout
 from wfst_asr.acoustic.context import ContextKind
 from wfst_asr.acoustic.htk_context import ContextRules, Topology, infer_rules
-from wfst_asr.acoustic.htk_transforms import TransformReader, sibling_folders
+from wfst_asr.acoustic.htk_transform_writer import class_items
+from wfst_asr.acoustic.htk_transforms import TransformReader
 from wfst_asr.acoustic.mmf import Hmm, ModelSet
 from wfst_asr.acoustic.mmf_items import Item, ItemFile
 from wfst_asr.acoustic.mmf_layout import pack_items, pack_text, structure_of
@@ -81,19 +84,29 @@ def _read_set(paths: list[Path], folders: list[Path], tied_list: StrPath | None)
     if not paths:
         raise WfstAsrError("no model files were given")
     folders = [*folders, *(path if path.is_dir() else path.parent for path in paths)]
-    model_set = ModelSet(MacroLibrary(folders, sibling_folders(folders)))
-    listed: set[str] | None = None
+    model_set = ModelSet(MacroLibrary(folders))
+    listed = cache(lambda: set(read_tied_list(tied_list).values()) if tied_list else set())
     for path in paths:
-        group = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+        group = sorted(filter(_is_definition_file, path.glob("[!.]*"))) if path.is_dir() else [path]
         # In a folder, the files of shared macros go before the HMMs that use them.
-        for file in sorted(map(ItemFile, group), key=lambda f: any(i.key == "BEGINHMM" for i in f.items)):
-            plain = files.plain_name(file.path)
-            if listed is None and plain.suffix and not any(item.key == "~h" for item in file.items):
-                listed = set(read_tied_list(tied_list).values()) if tied_list else set()
-            model_set.add(file, plain.name if plain.name in (listed or ()) else plain.stem)
+        for file in sorted(map(ItemFile, group), key=lambda file: _has(file, "BEGINHMM")):
+            if _has(file, "BEGINHMM") and not _has(file, "~h"):
+                plain = files.plain_name(file.path)
+                file.name_hmm(plain.name if plain.name in listed() else plain.stem)
+            model_set.add(file)
     if not model_set.hmms:
         raise InputError("no HMM is defined", paths[-1])
     return model_set
+
+
+def _is_definition_file(path: Path) -> bool:
+    """Lists, configs and logs often lie beside the HMMs."""
+    start = next(files.read_chunks(path, 256), b"") if path.is_file() else b""
+    return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*(?:[~<:]|#!MMF)", start))
+
+
+def _has(file: ItemFile, key: str) -> bool:
+    return any(item.key == key for item in file.items)
 
 
 def _transitions(model_set: ModelSet) -> dict[int, np.ndarray]:
@@ -155,8 +168,8 @@ def _add_unseen(
                 name += "_"
             taken.add(known.setdefault(hmm, name))
             items.extend([Item("~h", (name,)), Item("BEGINHMM"), Item("NUMSTATES", (len(names) + 2,))])
-            for place, state in enumerate(names, 2):
-                items.extend([Item("STATE", (place,)), Item("~s", (state,))])
+            for place, macro in enumerate(names, 2):
+                items.extend([Item("STATE", (place,)), Item("~s", (macro,))])
             shared = matrix_names.get(hmm.transitions)
             items.extend(
                 [Item("~t", (shared,)) if shared else model_set.items[hmm.transitions], Item("ENDHMM")]
@@ -245,6 +258,9 @@ def _with_parent(model: Model, model_set: ModelSet) -> Model:
     transform = reader.transform(cursor)
     if any(part.kind not in ("semit", "cmllr") for part in transform.chain()):
         raise ValueError(f"the <PARENTXFORM> {name} is not a semi-tied transform")
+    for missing in reader.assumed_global:  # HTK will want the file when the set is exported.
+        definition = [Item("~b", (missing,)), *class_items(BaseClasses(), model, list(model_set.widths))[0]]
+        model_set.library.loaded[missing] = ItemFile(missing, definition)
     streams = list(transform.apply(model).streams)
     for index, stream in enumerate(streams):
         if floors := [floor for floor in reader.variance_floors if len(floor) == stream.dimension]:

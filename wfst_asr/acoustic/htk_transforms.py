@@ -42,6 +42,8 @@ class TransformReader:
         self.model, self.library = model, library
         self.variance_floors: list[np.ndarray] = []
         """Those that came with the semi-tied transforms read so far."""
+        self.assumed_global: set[str] = set()
+        """The names of the one-class definitions that were done without."""
         self._lists = ItemLists(model)
         self._classes: dict[tuple[ItemFile, int], tuple[BaseClasses, int]] = {}
 
@@ -49,13 +51,12 @@ class TransformReader:
     def near(cls, model: Model, folders: Iterable[StrPath]) -> "TransformReader":
         """A reader that finds macros in the imported model set, in these folders, and in their siblings."""
         paths = [Path(folder) for folder in folders]
-        library = MacroLibrary(paths, sibling_folders(paths))
+        library = MacroLibrary(paths, _sibling_folders(paths))
         packed = model.macros.get("items")
         if packed and any(head[0] in ("~a", "~b", "~f", "~g", "~y") for head in packed["heads"]):
             library.add(ItemFile("the model", unpack_items(packed)))
         for name, tree in model.macros.get("files", {}).items():
-            if name == model.macros["parent"]:
-                library.add(ItemFile(name, unpack_items(tree)))
+            library.add(ItemFile(name, unpack_items(tree)))
         return cls(model, library)
 
     def open(self, path: StrPath, macro: str) -> Cursor:
@@ -95,6 +96,8 @@ class TransformReader:
         needless = (
             len(numbers) == 1 and reference.key == "~b" and not self.library.has("~b", reference.args[0])
         )
+        if needless:
+            self.assumed_global.add(reference.args[0])
         classes = BaseClasses() if needless else self.classes(class_place)
         cursor.require(
             len(numbers) == classes.count,
@@ -191,7 +194,7 @@ class TransformReader:
         return BaseClasses() if count == 1 else BaseClasses.for_model(model, members, count)
 
 
-def sibling_folders(folders: Iterable[Path]) -> list[Path]:
+def _sibling_folders(folders: Iterable[Path]) -> list[Path]:
     """The folders beside these, where HTK users keep class files and earlier transforms."""
     return [
         path for parent in sorted({f.resolve().parent for f in folders}) for path in sorted(parent.glob("*/"))

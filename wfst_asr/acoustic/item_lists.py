@@ -57,8 +57,8 @@ class ItemLists:
             names, places, streams, mixes = match.groups()
             rows = self.model.hmm_states[self._hmms(names)]
             states = rows[:, _chosen(places, rows.shape[1] + 1)[2:]].ravel().tolist()
-            for stream in np.flatnonzero(_chosen(streams or "1", len(self.numbers))[1:]).tolist():
-                wanted.setdefault((stream, mixes or "1-32767"), []).extend(states)
+            for index in np.flatnonzero(_chosen(streams or "1", len(self.numbers))[1:]).tolist():
+                wanted.setdefault((index, mixes or "1-32767"), []).extend(states)
         found = [np.zeros(stream.gaussian_count, bool) for stream in self.model.streams]
         for (index, mixes), states in wanted.items():
             stream, numbers = self.model.streams[index], self.numbers[index]

@@ -1,5 +1,6 @@
 """The grammar of HTK's model sets. Parameters stay in their items, and are known by item number."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -52,6 +53,16 @@ class Mixtures:
     numbers: list[int] = field(default_factory=list)
     """HTK's number of the component in its state, which passes over defunct components."""
 
+    def append(
+        self, numbers: Sequence[int], gaussians: Iterable[int], weights: Iterable[float], items: Iterable[int]
+    ) -> None:
+        """Add the next state's components."""
+        self.sizes.append(len(numbers))
+        self.numbers += numbers
+        self.gaussians += gaussians
+        self.weights += weights
+        self.weight_items += items
+
 
 class ModelSet:
     """What one or more files define, with every macro reference followed."""
@@ -67,6 +78,7 @@ class ModelSet:
         self.mixtures: list[Mixtures] = []
         self.stream_weights: list[np.ndarray] = []
         self.hmms: dict[str, Hmm] = {}
+        self._codebooks: dict[tuple[str, int, int], list[int]] = {}
         self._files: list[tuple[int, ItemFile]] = []
 
     @property
@@ -79,16 +91,15 @@ class ModelSet:
         start, file = next(entry for entry in reversed(self._files) if entry[0] <= item)
         return file.error(cause, item - start)
 
-    def add(self, file: ItemFile, name: str = "") -> None:
-        """Parse a file. An HMM without a ~h macro gets the given name."""
+    def add(self, file: ItemFile) -> None:
+        """Parse a file, which may refer to the macros of those before it."""
         self._files.append((len(self.items), file))
-        self._start = len(self.items)
         self.items += file.items
         self.library.add(file)
         self._cursor = cursor = Cursor(file)
         while key := cursor.key:
-            if key == "BEGINHMM" or cursor.accept("~h"):
-                title = name if key == "BEGINHMM" else file.items[cursor.at - 1].args[0]
+            if key == "~h":
+                title = cursor.take(key).args[0]
                 cursor.require(title not in self.hmms, f"the HMM {title} is defined twice")
                 self.hmms[title] = self._hmm()
             elif cursor.accept("~o"):
@@ -102,6 +113,11 @@ class ModelSet:
                 self._skip_transform()
             else:
                 cursor.take("~o", "~h", "~s")
+
+    @property
+    def _last(self) -> int:
+        """The number of the item last taken."""
+        return self._files[-1][0] + self._cursor.at - 1
 
     def _skip_transform(self) -> None:
         """Transforms and classes are parsed by the library, if anything refers to them."""
@@ -185,30 +201,41 @@ class ModelSet:
 
     def _mixture(self, mixtures: Mixtures, size: int, width: int) -> None:
         cursor = self._cursor
-        components: dict[int, tuple[int, float, int]] = {}
         if item := cursor.accept("TMIX"):
-            for number, weight in enumerate(item.numbers.tolist(), 1):
-                name = f"{item.args[0]}{number}"
-                cursor.require(("~m", name) in self.macros, f'~m "{name}" is not defined')
-                components[number] = (self.macros["~m", name], weight, self._start + cursor.at - 1)
-        elif cursor.key != "MIXTURE":
-            components[1] = (self._gaussian(), 1.0, -1)
+            cursor.require(
+                item.numbers.min() >= 0 and item.numbers.max() < np.inf, "a weight is out of range"
+            )
+            gaussians = self._codebook(item.args[0], len(item.numbers), width)
+            items = [self._last] * len(gaussians)
+            mixtures.append(range(1, len(gaussians) + 1), gaussians, item.numbers.tolist(), items)
+            return
+        components: dict[int, tuple[int, float, int]] = {}
+        if cursor.key != "MIXTURE":
+            components[1] = (self._fitting(self._gaussian(), width), 1.0, -1)
         while item := cursor.accept("MIXTURE"):
-            number, weight, at = item.args[0], item.numbers.item(), self._start + cursor.at - 1
+            number, weight, at = item.args[0], item.numbers.item(), self._last
             cursor.require(
                 0 < number <= size and number not in components, f"<MIXTURE> {number} is out of place"
             )
-            components[number] = (self._gaussian(), weight, at)
-        for number, (gaussian, weight, at) in sorted(components.items()):
-            if not 0 <= weight < np.inf:
-                raise self.error(f"a mixture weight is {weight}", at)
-            if self.items[mean := self.gaussians[gaussian].mean].args[0] != width:
-                raise self.error(f"this mean is used in a stream of width {width}", mean)
-            mixtures.gaussians.append(gaussian)
-            mixtures.weights.append(weight)
-            mixtures.weight_items.append(at)
-            mixtures.numbers.append(number)
-        mixtures.sizes.append(len(components))
+            cursor.require(0 <= weight < np.inf, "a weight is out of range")
+            components[number] = (self._fitting(self._gaussian(), width), weight, at)
+        numbers = sorted(components)
+        mixtures.append(numbers, *zip(*(components[number] for number in numbers), strict=True))
+
+    def _codebook(self, prefix: str, size: int, width: int) -> list[int]:
+        if (prefix, size, width) not in self._codebooks:
+            gaussians = self._codebooks[prefix, size, width] = []
+            for name in (f"{prefix}{number}" for number in range(1, size + 1)):
+                self._cursor.require(
+                    ("~m", name) in self.macros, f'<TMIX> needs ~m "{name}", which is not defined'
+                )
+                gaussians.append(self._fitting(self.macros["~m", name], width))
+        return self._codebooks[prefix, size, width]
+
+    def _fitting(self, gaussian: int, width: int) -> int:
+        if self.items[mean := self.gaussians[gaussian].mean].args[0] != width:
+            raise self.error(f"this mean is used in a stream of width {width}", mean)
+        return gaussian
 
     def _gaussian(self) -> int:
         cursor = self._cursor
@@ -219,7 +246,7 @@ class ModelSet:
         covariance = self._part(next((m for m in _COVARIANCES if cursor.key in (m, _PARTS[m])), "~v"))
         sizes = {*self.items[mean].args, *self.items[covariance].args}
         cursor.require(len(sizes) == 1, "the covariance must be square, and of the size of the mean")
-        constant = self._start + cursor.at - 1 if cursor.accept("GCONST") else -1
+        constant = self._last if cursor.accept("GCONST") else -1
         self.gaussians.append(Gaussian(mean, covariance, constant))
         return len(self.gaussians) - 1
 
@@ -235,7 +262,7 @@ class ModelSet:
         if self._cursor.key == macro:
             return self._reference()
         self._cursor.take(_PARTS[macro])
-        return self._start + self._cursor.at - 1
+        return self._last
 
     def _reference(self) -> int:
         key, (name,), _ = self._cursor.take(self._cursor.key)

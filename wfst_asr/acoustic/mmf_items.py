@@ -7,15 +7,18 @@ In binary form a keyword is `:` and a code byte, and its numbers are big-endian.
 import codecs
 import re
 import struct
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wfst_asr.acoustic.mmf_keywords import CODES, KEYS, SCALARS, STRINGS, integer_form, number_count
 from wfst_asr.base import files
-from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus.htk_text import quote, unquote
+from wfst_asr.corpus.htk_text import unquote
+
+MAX_TIED_WEIGHTS = 1 << 25
+"""The most <TMIX> weights in a file, since a few bytes may stand for thousands of them."""
 
 NO_NUMBERS = np.zeros(0, np.float32)
 
@@ -27,38 +30,8 @@ class Item(NamedTuple):
     numbers: np.ndarray = NO_NUMBERS
 
 
-_KEYWORDS = {
-    0: "BEGINHMM USE ENDHMM NUMMIXES NUMSTATES STREAMINFO VECSIZE NULLD POISSOND GAMMAD RELD GEND DIAGC "
-    "FULLC XFORMC STATE TMIX MIXTURE STREAM SWEIGHTS MEAN VARIANCE INVCOVAR XFORM GCONST DURATION "
-    "INVDIAGC TRANSP DPROB LLTC LLTCOVAR PROJSIZE",
-    90: "XFORMKIND PARENTXFORM NUMXFORMS XFORMSET LINXFORM OFFSET BIAS LOGDET BLOCKINFO BLOCK BASECLASS "
-    "CLASS XFORMWGTSET CLASSXFORM MMFIDMASK PARAMETERS NUMCLASSES ADAPTKIND PREQUAL INPUTXFORM",
-    110: "RCLASS REGTREE NODE TNODE",
-    119: "HMMSETID",
-}
-_CODES = {key: code for first, keys in _KEYWORDS.items() for code, key in enumerate(keys.split(), first)}
-_KEYS = {code: key for key, code in _CODES.items()}
-_STRINGS = {"USE", "TMIX", "XFORMKIND", "MMFIDMASK", "PARAMETERS", "ADAPTKIND", "HMMSETID"}
-_VECTORS = {"MEAN", "VARIANCE", "SWEIGHTS", "DURATION", "BIAS"}
-_SCALARS = {"MIXTURE", "GCONST", "LOGDET"}
-_TRIANGLES = {"INVCOVAR", "LLTCOVAR"}
-# The whole numbers after a keyword, as `struct` codes; after "*" come as many more as the last one says.
-_INTEGERS = {
-    **dict.fromkeys(_VECTORS | _TRIANGLES, "h"),
-    **dict.fromkeys(["NUMSTATES", "VECSIZE", "PROJSIZE", "STATE", "MIXTURE", "STREAM", "TRANSP"], "h"),
-    **dict.fromkeys(["NUMXFORMS", "LINXFORM", "BLOCK", "CLASS", "NUMCLASSES"], "i"),
-    **{"RCLASS": "h", "REGTREE": "h", "NUMMIXES": "h", "XFORM": "hh", "CLASSXFORM": "ii"},
-    **{"STREAMINFO": "h*", "BLOCKINFO": "i*", "NODE": "ii*", "TNODE": "ii*"},
-}
-_INTEGERS_AFTER = {
-    ("LINXFORM", "VECSIZE"): "i",
-    ("~f", "VECSIZE"): "i",
-    ("PARAMETERS", "STREAMINFO"): "i*",
-    ("KIND", "LINXFORM"): "",
-    ("PREQUAL", "LINXFORM"): "",
-}
 _KIND = re.compile(r"(WAVEFORM|LPC|LPREFC|LPCEPSTRA|LPDELCEP|IREFC|MFCC|FBANK|MELSPEC|USER|PLP)(_\w)*")
-_TOKEN = re.compile(rb"\s*(?:<(\w{1,40})>|:(.)|~(.)|(#!MMF!#|\.(?=\s*\S))|\.?\s*\Z)", re.DOTALL)
+_TOKEN = re.compile(rb"\s*+(?:<(\w{1,40})>|:(.)|~(.)|(#!MMF!#|\.(?=\s*\S))|\.?\s*\Z)", re.DOTALL)
 _STRING = re.compile(rb"""\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[^\s"']\S*)""")
 _NUMBERS = re.compile(rb"[^<~:]*")
 _ITEM_LIST = re.compile(rb"\s*\{(.*?)\}(?=\s*(?:[<:~]|\Z))", re.DOTALL)
@@ -88,8 +61,14 @@ class ItemFile:
             return InputError(f"{cause} (at byte {at})", self.path)
         return InputError(cause, self.path, self._data.count(b"\n", 0, at) + 1)
 
+    def name_hmm(self, name: str) -> None:
+        """Put a ~h macro before the first HMM."""
+        at = [item.key for item in self.items].index("BEGINHMM")
+        self.items.insert(at, Item("~h", (name,)))
+        self._starts.insert(at, self._starts[at])
+
     def _scan(self) -> None:
-        self._streams, self._stream, self._pool = 1, 1, 0
+        self._streams, self._stream, self._tied = 1, 1, 0
         self._mixes: tuple[int, ...] = ()
         previous = ""
         while True:
@@ -110,8 +89,6 @@ class ItemFile:
                 self._mixes, self._stream = item.args, 1
             elif previous == "STREAM":
                 self._stream = item.args[0]
-            elif previous == "~m":
-                self._pool += 1
 
     def _item(self, previous: str) -> Item | None:
         match = _TOKEN.match(self._data, self._at)
@@ -128,21 +105,21 @@ class ItemFile:
         if not word and not code:
             return None
         self._binary |= bool(code)
-        key = word.decode().upper() if word else _KEYS.get(code[0], f"code {code[0]}")
+        key = word.decode().upper() if word else KEYS.get(code[0], f"code {code[0]}")
         if key == "DPROB" or key.startswith("DISCRETE"):
             raise InputError(f"discrete models (<{key}>) are not supported")
-        if key not in _CODES:
+        if key not in CODES:
             if not _KIND.fullmatch(key):
                 raise InputError(f"<{key}> is not a keyword of HTK 3.4's Gaussian models")
             return Item("KIND", (key,))
         if key == "TMIX":
             return Item(key, (self._string(),), self._tied_weights(bool(code)))
-        if key in _STRINGS:
+        if key in STRINGS:
             return Item(key, (self._string(),))
-        form = _INTEGERS_AFTER.get((previous, key), _INTEGERS.get(key, ""))
+        form = integer_form(key, previous)
         if key == "CLASS":
             return self._class(bool(code))
-        if not form and key not in _SCALARS:
+        if not form and key not in SCALARS:
             return Item(key)
         return self._binary_numbers(key, form) if code else self._text_numbers(key, form)
 
@@ -172,8 +149,9 @@ class ItemFile:
     def _tied_weights(self, binary: bool) -> np.ndarray:
         """Weights in runs: `w*n` in text, and w - 2 with a count byte in binary."""
         size = self._mixes[self._stream - 1] if 0 < self._stream <= len(self._mixes) else 1
-        if not 0 < size <= self._pool:
-            raise InputError(f"<TMIX> needs {size} ~m macros before it")
+        self._tied += size
+        if not size or self._tied > MAX_TIED_WEIGHTS:
+            raise InputError(f"tied mixtures must have from 1 to {MAX_TIED_WEIGHTS} weights in all")
         weights: list[Any] = []
         counts: list[int] = []
         try:
@@ -192,7 +170,7 @@ class ItemFile:
                         counts.append(int(self._take("B", 1)[0]))
                         total += counts[-1]
             else:
-                runs = np.strings.partition(np.array(self._span(_NUMBERS, "weights")[0].split(), "S32"), b"*")
+                runs = np.strings.partition(np.array(self._span(_NUMBERS, "weights")[0].split(), "S64"), b"*")
                 weights, counts = (
                     runs[0].tolist(),
                     np.where(runs[1] == b"", b"1", runs[2]).astype(int).tolist(),
@@ -250,64 +228,6 @@ class Cursor:
         """Raise an error at the item last taken, unless the condition holds."""
         if not condition:
             raise self.file.error(cause, max(self.at - 1, 0))
-
-
-def number_count(key: str, args: tuple[int, ...]) -> int:
-    """How many real numbers follow a keyword with these sizes."""
-    if key in _VECTORS:
-        return args[0]
-    if key in _TRIANGLES:
-        return args[0] * (args[0] + 1) // 2
-    return args[0] * args[-1] if key in ("TRANSP", "XFORM") else int(key in _SCALARS)
-
-
-def format_items(items: Iterable[Item], *, binary: bool = False) -> bytes:
-    """The items as a file's content."""
-    parts, previous = [], ""
-    for key, args, numbers in items:
-        if key[0] == "~":
-            parts.append(" ".join([key, *(quote(name, always=True) for name in args)]).encode() + b"\n")
-        elif key == "KIND":
-            parts.append(f"<{args[0]}>".encode())
-        else:
-            parts.append(b":%c" % _CODES[key] if binary else f"<{key}>".encode())
-            if key in _STRINGS:
-                parts.append(f" {quote(args[0], always=key == 'TMIX')}".encode())
-            form = _INTEGERS_AFTER.get((previous, key), _INTEGERS.get(key, ""))
-            integers = () if key in _STRINGS else args[:1] if key == "CLASS" else args
-            parts.append((_binary_values if binary else _text_values)(key, form, integers, numbers))
-            if key == "CLASS":
-                parts.append(f" {{{args[1]}}}\n".encode())
-            elif (
-                key not in ("NULLD", "BASECLASS", "PARENTXFORM") if not binary else key in _STRINGS - {"TMIX"}
-            ):
-                parts.append(b"" if key == "VECSIZE" and form == "h" else b"\n")
-        previous = key
-    return b"".join(parts)
-
-
-def _binary_values(key: str, form: str, integers: tuple[int, ...], numbers: np.ndarray) -> bytes:
-    try:
-        return struct.pack(">" + form[:1] * len(integers), *integers) + numbers.astype(">f4").tobytes()
-    except struct.error:
-        raise WfstAsrError(f"HTK's binary form can't hold <{key}> {max(integers)}") from None
-
-
-def _text_values(key: str, form: str, integers: tuple[int, ...], numbers: np.ndarray) -> bytes:
-    values = tuple(numbers.tolist())
-    if key == "TMIX":
-        starts = np.flatnonzero(np.append(True, numbers[1:] != numbers[:-1])).tolist()
-        runs = zip(starts, [*starts[1:], len(values)], strict=True)
-        return (
-            "\n" + "".join(f" {values[a]:e}" + (f"*{b - a}" if b - a > 1 else "") for a, b in runs)
-        ).encode()
-    if key in _TRIANGLES:
-        rows = "".join("\n" + " %e" * size for size in range(integers[0], 0, -1))
-    elif key in ("TRANSP", "XFORM"):
-        rows = ("\n" + " %e" * integers[-1]) * integers[0]
-    else:
-        rows = "\n" * (key in _VECTORS) + " %e" * len(values)
-    return ((" %d" * len(integers) + rows) % (*integers, *values)).encode()
 
 
 def _shown(key: str) -> str:

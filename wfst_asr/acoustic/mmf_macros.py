@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -138,3 +139,20 @@ def read_input_transform(cursor: Cursor, library: MacroLibrary) -> LinearTransfo
     before_deltas = bool(cursor.accept("PREQUAL"))
     cursor.take("LINXFORM")
     return read_linear_transform(cursor, library)._replace(before_deltas=before_deltas)
+
+
+def linear_transform_items(
+    matrix: np.ndarray, blocks: tuple[int, ...] = (), *, bias: bool = False, determinant: float | None = None
+) -> list[Item]:
+    """What follows <LINXFORM>, for [A b]. Without `blocks`, A need not be square."""
+    items = [Item("VECSIZE", (matrix.shape[1] - 1,))]
+    if bias:
+        items += [Item("OFFSET"), Item("BIAS", (len(matrix),), matrix[:, -1])]
+    if determinant is not None:
+        items.append(Item("LOGDET", (), np.array([determinant])))
+    edges = np.cumsum([0, *blocks])
+    parts = [matrix[start:end, start:end] for start, end in pairwise(edges)] or [matrix[:, :-1]]
+    items.append(Item("BLOCKINFO", (len(parts), *(part.shape[1] for part in parts))))
+    for number, part in enumerate(parts, 1):
+        items += [Item("BLOCK", (number,)), Item("XFORM", part.shape, part.ravel())]
+    return items

@@ -79,13 +79,21 @@ class Transform:
         """The ancestors and then this transform, in the order in which they apply."""
         return [*(self.parent.chain() if self.parent else []), self]
 
+    def check(self, model: Model) -> None:
+        """Raise an error unless the transform and its parents fit the model."""
+        theirs = [stream.dimension for stream in model.streams]
+        for part in self.chain():
+            if (ours := [matrices.shape[1] for matrices in part.matrices]) != theirs:
+                raise WfstAsrError(
+                    f"the transform is for streams of size {ours}, but the model's are {theirs}"
+                )
+            part.classes.of(model)
+
     def apply(self, model: Model) -> Model:
         """The adapted model. Its states, components and Gaussians keep their numbers."""
+        self.check(model)
         if self.parent:
             model = self.parent.apply(model)
-        ours, theirs = [m.shape[1] for m in self.matrices], [stream.dimension for stream in model.streams]
-        if ours != theirs:
-            raise WfstAsrError(f"the transform is for streams of size {ours}, but the model's are {theirs}")
         parts = zip(model.streams, self.matrices, self.assignment, self.classes.of(model), strict=True)
         try:
             with np.errstate(all="ignore"):
@@ -134,7 +142,8 @@ class Transform:
     @classmethod
     def from_tree(cls, tree: Tree) -> "Transform":
         parent = None if tree["parent"] is None else cls.from_tree(tree["parent"])
-        return cls(**tree | {"classes": BaseClasses.from_tree(tree["classes"]), "parent": parent})
+        parts: Tree = {"classes": BaseClasses.from_tree(tree["classes"]), "parent": parent}
+        return cls(**tree | parts)
 
 
 def distinct_pairs(rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
