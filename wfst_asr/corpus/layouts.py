@@ -1,4 +1,4 @@
-"""Recognising a corpus by its layout: Kaldi, Sphinx (AN4), LibriSpeech, spoken digits, lists and plain folders."""
+"""Recognising a corpus's layout: Kaldi, Sphinx (AN4), LibriSpeech, spoken digits, lists and plain folders."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Transcripts as lines: `name words...` (Kaldi's text), `words (name)` (NIST's trn, Sphinx), and NIST's CTM."""
+"""Transcripts as lines: `name words...` (Kaldi's text), `words (name)` (trn, Sphinx), and CTM."""
 
 import math
 import re

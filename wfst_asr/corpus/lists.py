@@ -26,7 +26,7 @@ _exists = os.path.exists
 
 
 def _locate(written: str, listing: Path) -> Path:
-    """A listed file: from the working folder as in HTK and Kaldi, else from the list's folder or those above."""
+    """A listed file: from the working folder as in HTK and Kaldi, else from the list's folder or above."""
     folder = listing.absolute().parent
     for text in dict.fromkeys([written, written.replace("\\", "/")]):
         for base in (Path(), folder, *folder.parents[:2]):

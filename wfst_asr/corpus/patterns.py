@@ -4,7 +4,7 @@ import re
 
 
 def compile_pattern(pattern: str, *, mask: bool = False) -> re.Pattern[str]:
-    """An expression for `fullmatch`, with a group for each `%` of a mask. Each `*` takes as little as it can."""
+    """An expression for `fullmatch`, with a group for each `%` of a mask. Each `*` takes the least."""
     special = {"?": ".", "%": "(.)"} if mask else {"?": "."}
     first, *rest = ("".join(special.get(c) or re.escape(c) for c in run) for run in pattern.split("*"))
     # Atomic groups never backtrack, so that a pattern of many stars can't take exponential time.

@@ -1,6 +1,7 @@
 """Writing results in the format that a file's extension names, and reading any transcripts back."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +15,7 @@ from wfst_asr.corpus.json_results import format_json
 from wfst_asr.corpus.labels import LEVELS, Level, untimed
 from wfst_asr.corpus.line_formats import format_ctm, format_text, format_trn
 from wfst_asr.corpus.mlf import format_mlf
+from wfst_asr.corpus.speakers import find_speakers, read_speaker_table
 from wfst_asr.corpus.textgrid import write_textgrids
 from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.corpus.transcript_files import first_words, read_label_folder, read_transcript_file, suffix_of
@@ -88,3 +90,23 @@ def read_transcripts(path: StrPath, *, subset: str | None = None) -> list[Transc
 def read_words(path: StrPath, *, subset: str | None = None) -> dict[str, tuple[str, ...]]:
     """Each utterance's words from anything that `read_transcripts` reads; of an N-best list, the first."""
     return first_words(read_transcripts(path, subset=subset))
+
+
+def read_references(
+    path: StrPath, *, subset: str | None = None, speakers: StrPath | None = None
+) -> tuple[dict[str, tuple[str, ...]], dict[str, str]]:
+    """Each utterance's words as by `read_words`, and its speaker.
+
+    Speakers come from `speakers` (a table or an HTK mask), else from the corpus, else from a Kaldi
+    `utt2spk` beside the file. Failing those, a speaker is the name up to its first `-` or `_`.
+    """
+    path = Path(path)
+    words = read_words(path, subset=subset)
+    corpus = read_corpus(path, subset=subset) if subset is not None or layouts.is_corpus(path) else []
+    if speakers is not None:
+        audio = {utterance.name: utterance.path for utterance in corpus}
+        return words, find_speakers(speakers, {name: audio.get(name, Path(name)) for name in words})
+    known = {u.name: u.speaker for u in corpus if u.speaker != u.name}
+    if path.name == "text" and path.with_name("utt2spk").is_file():
+        known = read_speaker_table(path.with_name("utt2spk"))
+    return words, {name: known.get(name) or re.split("[-_]", name)[0] for name in words}

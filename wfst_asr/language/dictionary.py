@@ -45,7 +45,7 @@ def _read(path: StrPath) -> Iterator[Pronunciation]:
             if not 0 < probability <= 1:
                 cause = f"the probability of {word} must be above 0 and at most 1, not {fields[0]}"
                 raise InputError(cause, path, number)
-            # Kaldi's lexiconp_silprob.txt has three more numbers; the first is the chance of a pause.
+            # Kaldi's lexiconp_silprob.txt has three more numbers, which must not pass for phones.
             if len(fields) > 4 and all(_is_probability(field, False) for field in fields[1:4]):
                 raise InputError(
                     "silence probabilities are not read; give lexiconp.txt instead", path, number
@@ -118,3 +118,11 @@ def write_dictionary(lexicon: Lexicon, path: StrPath) -> None:
             ]
             lines.append(" ".join(fields) + "\n")
     files.write_text(path, "".join(lines))
+
+
+def fewest_phones(lexicon: Lexicon) -> dict[str, int]:
+    """The length of each word's shortest pronunciation, not counting a final `sp`, which can be skipped."""
+    return {
+        word: min(len(entry.phones) - (entry.phones[-1:] == ("sp",)) for entry in entries)
+        for word, entries in lexicon.items()
+    }
