@@ -147,6 +147,9 @@ def test_errors_say_where(tmp_path, gaussian, message):
 
 
 def test_files_cut_short(shared, tmp_path):
+    (tmp_path / "macros").touch()
+    with pytest.raises(InputError, match="macros: the file is empty"):
+        import_model([tmp_path / "macros", shared / "htk/models/mono/MMF.bin"])
     for name, place in (("MMF.gz", r"cut:\d+: "), ("MMF.bin", r"at byte \d+")):
         (tmp_path / "cut").write_bytes(content(shared / "htk/models/mono" / name)[:20000])
         with pytest.raises(InputError, match=place):

@@ -90,6 +90,8 @@ def _read_set(paths: list[Path], folders: list[Path], tied_list: StrPath | None)
         group = sorted(filter(_is_definition_file, path.glob("[!.]*"))) if path.is_dir() else [path]
         # In a folder, the files of shared macros go before the HMMs that use them.
         for file in sorted(map(ItemFile, group), key=lambda file: _has(file, "BEGINHMM")):
+            if not file.items:
+                raise InputError("the file is empty", file.path)
             if _has(file, "BEGINHMM") and not _has(file, "~h"):
                 plain = files.plain_name(file.path)
                 file.name_hmm(plain.name if plain.name in listed() else plain.stem)
