@@ -1,0 +1,138 @@
+"""HCLG = share(H o C o min(det(L o G))): the one compiler for recognition, alignment and rescoring."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pynini
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.fst import ArrayFst
+from wfst_asr.graph.context import ContextTable, apply_context
+from wfst_asr.graph.graph import Graph, StateGraph
+from wfst_asr.graph.labels import Labels
+from wfst_asr.graph.lexicon import LexiconFst, is_silence, lexicon_fst
+from wfst_asr.graph.sharing import CHAIN_LENGTH, share_prefixes
+from wfst_asr.graph.topology import Topology, apply_topology
+from wfst_asr.language.acceptor import EPSILON, RESERVED, UNKNOWN, WordAcceptor
+from wfst_asr.language.coverage import check_coverage
+from wfst_asr.language.lexicon import Lexicon, Pronunciation
+
+MAX_G_ARCS = 50_000_000
+
+
+class Compiler:
+    """Compiles word acceptors for one tying and lexicon. Threads can share one.
+
+    `words` lists the words that the acceptors may use: all of the lexicon's by default. A word without
+    a pronunciation, or a phone without a model, is an error.
+    """
+
+    def __init__(self, model: Model, lexicon: Lexicon, words: Iterable[str] | None = None) -> None:
+        vocabulary = tuple(dict.fromkeys(lexicon if words is None else words))
+        check_coverage(vocabulary, lexicon, model.context.phones).require_complete()
+        self.model, self.lexicon, self.words = model, lexicon.subset(vocabulary), (*RESERVED, *vocabulary)
+        self.table = ContextTable.of(model.context)
+        self._labels = {word: label for label, word in enumerate(self.words)}
+        self._lexicons: dict[bool, tuple[LexiconFst, pynini.Fst]] = {}
+
+    @classmethod
+    def for_transcripts(cls, model: Model, lexicon: Lexicon, words: Sequence[str]) -> "Compiler":
+        """A compiler that speaks unknown words as `<unk>` is spoken, or else with the garbage model.
+
+        With neither, only the acceptors that hold such a word fail.
+        """
+        garbage = model.context.silence.garbage
+        spoken = lexicon[UNKNOWN][0].phones if UNKNOWN in lexicon else (garbage,) if garbage else ()
+        unknown = [Pronunciation(word, spoken) for word in words if spoken and word not in lexicon]
+        return cls(model, Lexicon([*lexicon.subset(words).pronunciations(), *unknown]))
+
+    def graph(self, acceptor: WordAcceptor, *, optimize: bool = True) -> Graph:
+        """The graph to decode with. Without `optimize` it is quicker to make and slower to search."""
+        lexicon, phones = self.compose(acceptor, optimize=optimize)
+        fst = apply_context(phones, self.table, lexicon.first_phone, self.model.context.phones)
+        del phones
+        fst = apply_topology(fst, self._chains, lexicon.first_phone)
+        fst, labels = share_prefixes(fst, Labels(lexicon.marks, self._chains.steps))
+        return Graph.of(fst, labels)
+
+    def state_graph(self, acceptor: WordAcceptor) -> StateGraph:
+        """The graph to align and train with. It isn't optimized, so sums over its paths are right."""
+        lexicon, phones = self.compose(acceptor, optimize=False)
+        fst = apply_context(phones, self.table, lexicon.first_phone, self.model.context.phones)
+        fst = apply_topology(fst, self._states, lexicon.first_phone)
+        return StateGraph.of(fst, self._state_labels, self._states, lexicon)
+
+    def compose(self, acceptor: WordAcceptor, *, optimize: bool) -> tuple[LexiconFst, ArrayFst]:
+        """L, and L o G as an acceptor of phones and marks."""
+        g = self.relabel(acceptor)
+        if g.arc_count > MAX_G_ARCS:
+            raise WfstAsrError(f"G has {g.arc_count:,} arcs, over the limit of {MAX_G_ARCS:,}; prune the LM")
+        lexicon, left = self._lexicon(edges=not self._starts_with_silence(g))
+        right = g.to_pynini().arcsort("ilabel")
+        # With marks that name the words, L o G can be determinized whenever G is deterministic.
+        optimize = optimize and right.properties(pynini.I_DETERMINISTIC, True) == pynini.I_DETERMINISTIC
+        composed = pynini.compose(left, right).project("input")
+        del right, g
+        if composed.start() == pynini.NO_STATE_ID:
+            raise WfstAsrError("the grammar or LM accepts no sentence that the dictionary can pronounce")
+        if optimize:
+            composed = _optimized(composed)
+        phones = ArrayFst.from_pynini(composed)
+        return lexicon, phones._replace(olabel=phones.ilabel)
+
+    def relabel(self, acceptor: WordAcceptor) -> ArrayFst:
+        """G over this compiler's word table, with its epsilon arcs labelled as L expects."""
+        labels = np.array([self._labels.get(word, -1) for word in acceptor.words], np.int32)
+        labels[EPSILON] = len(self.words)
+        ilabel = labels[acceptor.fst.ilabel]
+        if (ilabel < 0).any():
+            raise WfstAsrError(f"{acceptor.words[acceptor.fst.ilabel[ilabel.argmin()]]} has no pronunciation")
+        return acceptor.fst._replace(ilabel=ilabel, olabel=ilabel)
+
+    def _lexicon(self, edges: bool) -> tuple[LexiconFst, pynini.Fst]:
+        if edges not in self._lexicons:
+            lexicon = lexicon_fst(self.lexicon, self.words, self.model.context, edges=edges)
+            self._lexicons[edges] = lexicon, lexicon.fst.to_pynini().arcsort("olabel")
+        return self._lexicons[edges]
+
+    def _starts_with_silence(self, g: ArrayFst) -> bool:
+        """Whether G brings its own sentence marks, as an HTK grammar with SENT-START does."""
+        first = np.unique(g.ilabel[g.offsets[g.start] : g.offsets[g.start + 1]])
+        entries = (
+            self.lexicon.get(self.words[label]) if label < len(self.words) else None for label in first
+        )
+        return len(first) > 0 and all(
+            entry and is_silence(entry[0], self.model.context.silence) for entry in entries
+        )
+
+    @cached_property
+    def _chains(self) -> Topology:
+        return Topology.of(self.model, CHAIN_LENGTH)
+
+    @cached_property
+    def _states(self) -> Topology:
+        return Topology.of(self.model, 1)
+
+    @cached_property
+    def _state_labels(self) -> Labels:
+        return Labels(self._lexicon(edges=True)[0].marks, self._states.steps)
+
+
+def _optimized(composed: pynini.Fst) -> pynini.Fst:
+    import os
+
+    mode = os.environ.get("MODE", "")
+    if "log" in mode:
+        composed = pynini.arcmap(composed, map_type="to_log")
+    result = pynini.determinize(composed, delta=1e-5)
+    composed.delete_states()
+    if "log" in mode:
+        result = pynini.arcmap(result, map_type="to_std")
+    if "push" in mode:
+        result.push()
+    if "min" in mode:
+        encoder = pynini.EncodeMapper(result.arc_type(), encode_labels=False, encode_weights=True)
+        result.encode(encoder).minimize().decode(encoder)
+    return result

@@ -1,0 +1,238 @@
+"""Beam search over a compiled graph, fed with log likelihoods a block at a time."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.base import simd
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.units import Scales
+from wfst_asr.graph.graph import Graph
+from wfst_asr.graph.lexicon import END
+from wfst_asr.graph.sharing import CHAIN_LENGTH
+from wfst_asr.search import tokens as kernels
+from wfst_asr.search import trace
+from wfst_asr.search.lookahead import HORIZON, STRIDE, StateLoop, look_ahead
+from wfst_asr.search.tokens import Network, Tokens
+
+MAX_TOKENS = 200_000_000
+_BLOCK = 4 * simd.WIDTH
+
+
+@dataclass(frozen=True)
+class Beams:
+    """What the search may drop, in units of the total score. Wider is slower and more exact."""
+
+    beam: float = 160.0
+    """How far behind the best a token may be."""
+    word_end: float = np.inf
+    """The same at the end of a word, where the fan-out to the next words makes tokens costly."""
+    back_off: float = np.inf
+    """The same on the LM's back-off arcs, which open the whole vocabulary."""
+    max_active: int = 5000
+    """The most HMMs to keep at a frame; the beam tightens where there are more."""
+    lattice: float = 90.0
+    """How far behind the best path a lattice's word sequences may be."""
+    look_ahead: float = 1.0
+    """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
+
+    def __post_init__(self) -> None:
+        if not (
+            min(self.beam, self.word_end, self.back_off, self.max_active, self.lattice) > 0 <= self.look_ahead
+        ):
+            raise WfstAsrError("beams and the number of active HMMs must be above 0")
+
+
+NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
+
+
+class Decoder:
+    """A graph and a model's transitions, ready to search. Threads can share one."""
+
+    def __init__(self, graph: Graph, model: Model, scales: Scales, loop: StateLoop | None = None) -> None:
+        self.graph, self.scales, self.state_count = graph, scales, model.state_count
+        self.loop = loop or StateLoop.of(model)
+        self.network = _network(graph, model, scales)
+        self._spare = threading.local()
+
+    def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> "Search":
+        """Search a whole utterance. The result is valid until this thread's next search."""
+        search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "tokens", None))
+        for first in range(0, scores.frame_count, _BLOCK):
+            search.feed(scores.matrix(first, first + _BLOCK))
+        search.finish()
+        self._spare.tokens = search.tokens
+        return search
+
+
+class Search:
+    """The search of one utterance: `feed` it, `finish` it, and read `best_path` or `links`."""
+
+    def __init__(
+        self, decoder: Decoder, beams: Beams, *, lattice: bool = False, memory: Tokens | None = None
+    ) -> None:
+        self.decoder, self.tokens = decoder, memory or _new_tokens(len(decoder.graph.arcs))
+        self.complete = False
+        """Whether a path reached the end of the graph."""
+        self._look_ahead = beams.look_ahead
+        limits = beams.beam, beams.word_end, beams.back_off, beams.lattice if lattice else 0
+        self._beams = np.array(
+            [(*limits, decoder.scales.lm, min(beams.max_active, 2**31 - 1))], kernels.BEAMS
+        )[0]
+        self._progress = self.tokens.progress[0]
+        self.tokens.progress[:] = 0
+        self._progress["arrivals"], self._progress["expanded"], self._progress["records"] = 1, -1, 1
+        self._progress["beam"] = beams.beam
+        self.tokens.arrivals[0], self.tokens.records[0] = 0, (0, -1, 0, 0)
+        self._window = simd.aligned_zeros(decoder.state_count, simd.WIDTH)
+        self._work = decoder.loop.workspace()
+        self._costs = np.empty((STRIDE, decoder.state_count, 2), np.float32)
+        self._waiting = 0
+        self._end: int | None = None
+
+    @property
+    def frame_count(self) -> int:
+        """How many frames have been searched."""
+        return int(self._progress["frame"])
+
+    @property
+    def visited(self) -> int:
+        """The number of active HMMs, summed over the frames."""
+        return int(self._progress["visited"])
+
+    def feed(self, log_likelihoods: np.ndarray) -> None:
+        """Take (frames, states) scores. The last few frames wait for those that they look ahead to."""
+        if log_likelihoods.shape[1:] != (self.decoder.state_count,):
+            raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
+        while len(log_likelihoods):
+            count = min(simd.WIDTH - self._waiting, len(log_likelihoods))
+            self._window[:, self._waiting : self._waiting + count] = log_likelihoods[:count].T
+            self._waiting, log_likelihoods = self._waiting + count, log_likelihoods[count:]
+            if self._waiting == simd.WIDTH:
+                self.catch_up()
+
+    def catch_up(self) -> None:
+        """Search every frame whose look-ahead is in."""
+        count = self._waiting - HORIZON
+        if count > 0:
+            look_ahead(self.decoder.loop, self._window, self._work, self._look_ahead, self._costs[:count])
+            self._run(self._costs[:count], self._beams)
+            self._window[:, :HORIZON] = self._window[:, count : self._waiting]
+            self._waiting = HORIZON
+
+    def finish(self) -> None:
+        """Search the waiting frames, and let the tokens reach the end of the graph."""
+        self.feed(np.zeros((HORIZON, self.decoder.state_count), np.float32))
+        self.catch_up()
+        beams = self._beams.copy()
+        beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
+        self._end = self._leader()
+        # One more frame, which nothing survives, moves the tokens along the arcs that take none.
+        self._run(np.full_like(self._costs[:1], np.inf), beams)
+        self._progress["frame"] -= 1
+        self._make_room(2 * self._progress["arrived"] + 2)
+        arrivals = self.tokens.arrivals[: self._progress["arrived"]]
+        arcs = self.decoder.graph.arcs[arrivals["node"]]
+        ended = np.sort(arrivals[(arcs["label"] >> 1 == END) & np.isinf(arcs["weight"])], order="cost")
+        self.complete = len(ended) > 0
+        if self.complete:
+            self._end = kernels.finish(self.tokens, beams, ended)
+
+    def best_path(self) -> trace.Links:
+        """The best path's finished words: so far, or in the end."""
+        root = self._leader() if self._end is None else self._end
+        return self._links(root, 0.0)
+
+    def links(self) -> trace.Links:
+        """After `finish`, the raw lattice: a word sequence may be on several of its paths."""
+        return self._links(self._end or 0, float(self._beams["lattice"]))
+
+    def _links(self, root: int, beam: float) -> trace.Links:
+        records = self.tokens.records[: self._progress["records"]]
+        if beam == 0:
+            records = trace.best_records(records, root)
+            return trace.read_links(records, np.zeros(len(records), np.float32), self.tokens.offsets, 0.0)
+        (self._end,), excess = self._collect(np.array([root]))
+        return trace.read_links(self.tokens.records[: len(excess)], excess, self.tokens.offsets, beam)
+
+    def _leader(self) -> int:
+        """The last record of the best token."""
+        held = self.tokens.held[: self._progress["active"]].ravel()
+        return int(held["record"][held["cost"].argmin()]) if len(held) else 0
+
+    def _run(self, costs: np.ndarray, beams: np.void) -> None:
+        first = self.frame_count
+        if first + len(costs) >= len(self.tokens.offsets):
+            self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
+        while not kernels.search(self.decoder.network, self.tokens, beams, costs, first):
+            self._make_room(0)
+
+    def _make_room(self, records: int) -> None:
+        """Drop the records that no token needs, and enlarge the arrays that are more than half full."""
+        tokens, progress, fan_out = self.tokens, self._progress, self.decoder.network.fan_out
+        active, arrivals = int(progress["active"]), int(max(progress["arrivals"], progress["arrived"]))
+        records += 8 * (active + fan_out)
+        if progress["records"] + records > len(tokens.records):
+            holders = [tokens.held[:active].ravel(), tokens.arrivals[: progress["arrivals"]]]
+            if progress["expanded"] < 0 and self._end is not None:
+                holders[1] = tokens.arrivals[: progress["arrived"]]
+            roots = np.concatenate([*(holder["record"] for holder in holders), [self._end or 0]])
+            roots = self._collect(roots)[0]
+            holders[0]["record"], holders[1]["record"] = np.split(roots[:-1], [len(holders[0])])
+            self._end = None if self._end is None else int(roots[-1])
+        needs = dict.fromkeys(("active", "held", "exits"), active + fan_out)
+        needs |= {"arrivals": arrivals + active + fan_out, "records": int(progress["records"]) + records}
+        for name, size in needs.items():
+            if size > MAX_TOKENS:
+                raise WfstAsrError("the search has grown too large; narrow its beams")
+            while 2 * size > len(getattr(self.tokens, name)):
+                self.tokens = self.tokens._replace(**{name: _doubled(getattr(self.tokens, name))})
+
+    def _collect(self, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count, roots, excess = trace.collect(
+            self.tokens.records, self._progress["records"], roots, float(self._beams["lattice"])
+        )
+        self._progress["records"] = count
+        return roots, excess
+
+
+def _doubled(array: np.ndarray) -> np.ndarray:
+    return np.concatenate([array, np.zeros_like(array)])
+
+
+def _new_tokens(arc_count: int) -> Tokens:
+    size = min(2 * arc_count + 2, 1 << 14)
+    return Tokens(
+        progress=np.zeros(1, kernels.PROGRESS),
+        active=np.zeros(size, kernels.ACTIVE),
+        held=np.zeros((size, CHAIN_LENGTH), kernels.TOKEN),
+        arrivals=np.zeros(size, kernels.ARRIVAL),
+        exits=np.zeros(size, kernels.ARRIVAL),
+        records=np.zeros(64 * size, trace.RECORD),
+        places=np.zeros((arc_count, 2), np.int32),
+        offsets=np.zeros(4096),
+        histogram=np.zeros(kernels.BINS + 1, np.int64),
+    )
+
+
+def _network(graph: Graph, model: Model, scales: Scales) -> Network:
+    labels = graph.labels
+    states = labels.steps[:, :, 0]
+    # Chains share a few rows of transition costs, which then stay in the cache.
+    keys = np.column_stack([labels.steps[:, :, 1:].reshape(len(states), -1), states >= 0]).astype(np.int32)
+    _, first, shape_of = np.unique(
+        keys.view(f"V{4 * keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+    )
+    costs = -np.append(model.transition_scores, 0)[labels.steps[first, :, 1:]]
+    used = states[first] >= 0
+    shapes = np.zeros(len(first), kernels.SHAPE)
+    shapes["last"] = np.maximum(used.sum(axis=1) - 1, 0)
+    shapes["loop"], shapes["exit"] = costs[:, :, 0], costs[np.arange(len(first)), shapes["last"], 1]
+    shapes["enter"][:, 1:] = np.where(used[:, 1:], costs[:, :-1, 1], np.inf)
+    chains = np.zeros(len(states), kernels.CHAIN)
+    chains["states"], chains["shape"] = np.where(states >= 0, states, states[:, :1]), 2 * shape_of
+    mark_costs = -labels.mark_scores(np.arange(labels.first_piece), scales).astype(np.float32)
+    return Network(graph.arcs, mark_costs, chains, shapes, graph.fan_out)

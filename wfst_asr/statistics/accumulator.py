@@ -1,0 +1,114 @@
+"""The sufficient statistics of a model. They add, and every update is a function of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.acoustic.stream import Stream
+from wfst_asr.base.jit import hot
+from wfst_asr.search.occupancies import Occupancies
+from wfst_asr.statistics.posteriors import Posteriors, component_posteriors
+
+
+@dataclass(frozen=True, eq=False)
+class StreamStatistics:
+    """Sums over frames, weighted by posteriors. Each Gaussian's are of the features in its own space."""
+
+    component_counts: np.ndarray
+    """(C,)"""
+    counts: np.ndarray
+    """(G,)"""
+    sums: np.ndarray
+    """(G, D)"""
+    squares: np.ndarray
+    """(G, D)"""
+
+    def __add__(self, other: "StreamStatistics") -> "StreamStatistics":
+        return StreamStatistics(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    streams: tuple[StreamStatistics, ...]
+    transitions: np.ndarray
+    """Counts, numbered as by `Model.transition_offsets`."""
+    log_likelihood: float
+    frames: float
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        streams = tuple(a + b for a, b in zip(self.streams, other.streams, strict=True))
+        totals = self.log_likelihood + other.log_likelihood, self.frames + other.frames
+        return Statistics(streams, self.transitions + other.transitions, *totals)
+
+    def state_counts(self, model: Model) -> np.ndarray:
+        """(S,) the occupancy of each tied state."""
+        return np.add.reduceat(self.streams[0].component_counts, model.streams[0].offsets[:-1])
+
+
+def accumulate(
+    model: Model,
+    scores: Scores,
+    occupancies: Occupancies,
+    *,
+    target: tuple[Sequence[Stream], np.ndarray] | None = None,
+) -> Statistics:
+    """Statistics of the features that `scores` holds, which must be `model`'s.
+
+    For single-pass retraining, `target` gives other streams with the same mixtures, and their
+    (frames, dimension) features: the posteriors are still `model`'s, and the sums are of those.
+    """
+    streams, features = target or (model.streams, scores.features)
+    posteriors, log_likelihood = component_posteriors(scores, occupancies)
+    sums = tuple(
+        stream_statistics(stream, part, features) for stream, part in zip(streams, posteriors, strict=True)
+    )
+    return Statistics(
+        sums, occupancies.transitions, log_likelihood, float(occupancies.weights.sum(dtype=np.float64))
+    )
+
+
+def stream_statistics(stream: Stream, posteriors: Posteriors, features: np.ndarray) -> StreamStatistics:
+    """One stream's statistics of projected (frames, dimension) features."""
+    own = (
+        features if np.array_equal(stream.columns, range(features.shape[1])) else features[:, stream.columns]
+    )
+    gaussians = stream.gaussians[posteriors.components]
+    sums, squares = np.zeros((2, stream.gaussian_count, stream.dimension))
+    spaces = np.unique(stream.space_of)
+    for space in spaces:
+        frames, chosen, weights, vectors = posteriors.frames, gaussians, posteriors.weights, own
+        if len(spaces) > 1:
+            entries = np.flatnonzero(stream.space_of[gaussians] == space)
+            used, frames = np.unique(frames[entries], return_inverse=True)
+            chosen, weights, vectors = chosen[entries], weights[entries], own[used]
+        if space >= 0:
+            vectors = vectors @ stream.spaces[space, :, :-1].T + stream.spaces[space, :, -1]
+        _add(
+            np.ascontiguousarray(vectors, np.float32), frames.astype(np.int32), chosen, weights, sums, squares
+        )
+    component_counts = np.bincount(posteriors.components, posteriors.weights, len(stream.gaussians))
+    counts = np.bincount(stream.gaussians, component_counts, stream.gaussian_count)
+    return StreamStatistics(component_counts, counts, sums, squares)
+
+
+@hot
+def _add(
+    vectors: np.ndarray,
+    frames: np.ndarray,
+    gaussians: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for entry in range(len(frames)):
+        vector, weight = vectors[frames[entry]], np.float64(weights[entry])
+        first, second = sums[gaussians[entry]], squares[gaussians[entry]]
+        for column in range(len(vector)):
+            weighted = weight * vector[column]
+            first[column] += weighted
+            second[column] += weighted * vector[column]

@@ -1,0 +1,210 @@
+"""Transcribed speech, and the passes over it that training and adaptation are made of."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import add
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scorer, Scores
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.parallel import parallel_map
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.utterance import Utterance, by_speaker
+from wfst_asr.graph.compiler import Compiler
+from wfst_asr.language.acceptor import WordAcceptor
+from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.search.alignment import Alignment
+from wfst_asr.search.occupancies import Occupancies
+from wfst_asr.search.trellis import NoPathError, Trellis
+from wfst_asr.statistics.accumulator import Statistics, accumulate
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+
+DEFAULT_BEAM = 250.0
+# Batches are small enough for all workers to have several, and large enough to fill the scoring lanes.
+_BATCHES, _FEWEST_FRAMES, _MOST_FRAMES = 24, 10_000, 80_000
+
+
+class Batch(NamedTuple):
+    """Utterances that share a model, with their features end to end."""
+
+    utterances: tuple[Utterance, ...]
+    starts: np.ndarray
+    """(utterances + 1,) the first frame of each."""
+    model: Model
+    """Adapted, if the speaker has a transform."""
+    scores: Scores
+    """`scores.features` are the projected features, before any speaker transform."""
+
+    def each(self) -> Iterator[tuple[Utterance, Scores]]:
+        """Each utterance with its own scores, to be used before the next is taken."""
+        for utterance, first, last in zip(self.utterances, self.starts, self.starts[1:], strict=False):
+            yield utterance, self.scores.over(self.scores.features[first:last])
+        self.scores.block[0] = -1
+
+    def join(self, parts: Mapping[str, Occupancies]) -> Occupancies:
+        """The batch's occupancies, from those that its utterances have."""
+        none = np.zeros(0, np.int32)
+        empty = Occupancies(none, none, none.astype(np.float32), np.zeros(self.model.transition_offsets[-1]))
+        return Occupancies.join(
+            [parts.get(utterance.name, empty) for utterance in self.utterances], self.starts[:-1]
+        )
+
+    def aligned(self, alignments: Mapping[str, Alignment]) -> Occupancies:
+        """The batch's occupancies along the alignments that its utterances have."""
+        names = (utterance.name for utterance in self.utterances if utterance.name in alignments)
+        return self.join({name: alignments[name].occupancies(self.model) for name in names})
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    """Utterances with their features, words, pronunciations and speakers' transforms.
+
+    `transcripts` takes the place of the utterances' own words, as a first pass's hypotheses do
+    in unsupervised adaptation.
+    """
+
+    features: FeatureSet
+    lexicon: Lexicon = field(default_factory=Lexicon)
+    transforms: Mapping[str, Transform] = field(default_factory=dict)
+    transcripts: Mapping[str, tuple[str, ...]] | None = None
+
+    @property
+    def utterances(self) -> tuple[Utterance, ...]:
+        return self.features.utterances
+
+    @property
+    def frame_count(self) -> int:
+        return sum(self.features.frame_count(utterance) for utterance in self.utterances)
+
+    def subset(self, utterances: Iterable[Utterance | str]) -> "Speech":
+        return replace(self, features=self.features.subset(utterances))
+
+    def words(self, utterance: Utterance) -> tuple[str, ...] | None:
+        return utterance.words if self.transcripts is None else self.transcripts.get(utterance.name)
+
+    def compiler(self, model: Model) -> Compiler:
+        """A compiler for the transcripts. Words that the lexicon lacks go to the garbage model, if any."""
+        words = sorted({word for utterance in self.utterances for word in self.words(utterance) or ()})
+        return Compiler.for_transcripts(model, self.lexicon, words)
+
+    def batches(self, *, per_speaker: bool = False) -> list[tuple[Utterance, ...]]:
+        """The utterances by speaker, in batches that don't depend on the number of workers.
+
+        A batch has one speaker if there are transforms or `per_speaker` is set.
+        """
+        limit = min(max(self.frame_count // _BATCHES, _FEWEST_FRAMES), _MOST_FRAMES)
+        batches: list[list[Utterance]] = []
+        frames = limit
+        for utterances in by_speaker(self.utterances).values():
+            frames = limit if per_speaker or self.transforms else frames
+            for utterance in utterances:
+                if frames >= limit:
+                    batches.append([])
+                    frames = 0
+                batches[-1].append(utterance)
+                frames += self.features.frame_count(utterance)
+        return [tuple(batch) for batch in batches]
+
+    def map(
+        self,
+        model: Model,
+        function: Callable[[Batch], R],
+        *,
+        per_speaker: bool = False,
+        progress: str | None = None,
+        processes: bool = False,
+    ) -> Iterator[R]:
+        """`function` of each batch, in parallel and in order."""
+        work = partial(_on_batch, self, Scorer(model), function)
+        return parallel_map(
+            work, self.batches(per_speaker=per_speaker), progress=progress, processes=processes
+        )
+
+    def align(self, model: Model, *, beam: float = DEFAULT_BEAM) -> dict[str, Alignment]:
+        """Viterbi alignments. An utterance that can't be aligned is logged and left out."""
+        work = partial(self._search, self.compiler(model), beam, _align)
+        alignments = {}
+        for results, failures in self.map(model, work, progress="aligning"):
+            alignments |= results
+            _report(failures)
+        return alignments
+
+    def statistics(self, model: Model, alignments: Mapping[str, Alignment]) -> Statistics:
+        """Statistics along alignments, which may be those of another model with the same topologies."""
+        parts = self.map(
+            model, lambda batch: accumulate(batch.model, batch.scores, batch.aligned(alignments))
+        )
+        return _total(parts)
+
+    def baum_welch(self, model: Model, *, beam: float = DEFAULT_BEAM) -> Statistics:
+        """Statistics over all paths through the transcripts, with their total log likelihood."""
+        compiler = self.compiler(model)
+
+        def work(batch: Batch) -> tuple[Statistics, dict[str, str]]:
+            results, failures = self._search(
+                compiler, beam, lambda trellis: trellis.forward_backward(), batch
+            )
+            statistics = accumulate(
+                batch.model, batch.scores, batch.join({n: r[0] for n, r in results.items()})
+            )
+            return replace(statistics, log_likelihood=sum(result[1] for result in results.values())), failures
+
+        def reported() -> Iterator[Statistics]:
+            for statistics, failures in self.map(model, work, progress="Baum-Welch"):
+                _report(failures)
+                yield statistics
+
+        return _total(reported())
+
+    def _search(
+        self, compiler: Compiler, beam: float, search: Callable[[Trellis], R], batch: Batch
+    ) -> tuple[dict[str, R], dict[str, str]]:
+        results, failures = {}, {}
+        for utterance, scores in batch.each():
+            try:
+                if (words := self.words(utterance)) is None:
+                    raise NoPathError("it has no transcript")
+                graph = compiler.state_graph(WordAcceptor.of_sentence(words))
+                results[utterance.name] = search(Trellis(graph, batch.model, scores, beam=beam))
+            except WfstAsrError as error:
+                failures[utterance.name] = str(error)
+        return results, failures
+
+
+def _align(trellis: Trellis) -> Alignment:
+    return Alignment.of(trellis.graph, trellis.viterbi(), trellis.frame_count)
+
+
+def _on_batch(
+    speech: Speech, scorer: Scorer, function: Callable[[Batch], R], utterances: tuple[Utterance, ...]
+) -> R:
+    if transform := speech.transforms.get(utterances[0].speaker):
+        scorer = Scorer(transform.apply(scorer.model))
+    model = scorer.model
+    starts = np.cumsum([0, *(speech.features.frame_count(utterance) for utterance in utterances)])
+    features = np.empty((starts[-1], model.dimension), np.float32)
+    for utterance, first, last in zip(utterances, starts, starts[1:], strict=False):
+        features[first:last] = model.project(speech.features.load(utterance, model.front_end))
+    return function(Batch(utterances, starts, model, scorer.scores(features, projected=True)))
+
+
+def _total(parts: Iterator[Statistics]) -> Statistics:
+    first = next(parts, None)
+    total = None if first is None else reduce(add, parts, first)
+    if total is None or total.frames == 0:
+        raise WfstAsrError("no utterance could be aligned to its transcript")
+    return total
+
+
+def _report(failures: Mapping[str, str]) -> None:
+    for name, cause in failures.items():
+        log.warning("%s: %s", name, cause)
