@@ -1,5 +1,6 @@
 """From the paths that a user gives to utterances."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,8 @@ from wfst_asr.corpus.mlf import Mlf
 from wfst_asr.corpus.speakers import find_speakers
 from wfst_asr.corpus.transcript_files import first_words, read_label_folder, read_transcript_file, suffix_of
 from wfst_asr.corpus.utterance import Utterance
+
+log = logging.getLogger(__name__)
 
 
 def read_corpus(
@@ -30,8 +33,12 @@ def read_corpus(
     utterances = _read(Path(path), subset)
     if transcripts is None and all(utterance.words is None for utterance in utterances):
         utterances = with_labels_beside(utterances)
-        if all(utterance.words is None for utterance in utterances):
-            transcripts = _transcripts_beside(Path(path) / (subset or ""))
+        beside = _transcripts_beside(Path(path) / (subset or ""))
+        if beside and all(utterance.words is None for utterance in utterances):
+            words = _find_words(beside, {utterance.name: utterance.path for utterance in utterances})
+            utterances = [replace(utterance, words=words.get(utterance.name)) for utterance in utterances]
+            if any(utterance.words is not None for utterance in utterances):
+                log.info("taking the transcripts from %s", beside)
     return _complete(utterances, transcripts, speakers)
 
 

@@ -65,7 +65,9 @@ def _parse_row(line: str, path: StrPath, number: int) -> _Row:
             labels[-1] = labels[-1][0], float(field)
         else:
             labels.append((unquote(field, path, number), None))
-    if len(labels) > MAX_LEVELS or (first == 0 and len(labels) > len(LEVELS)):
+    # Several names without a time or a score are far more likely a sentence than levels.
+    is_sentence = first == 0 and len(labels) == len(fields) > 1
+    if is_sentence or len(labels) > MAX_LEVELS:
         raise InputError("expected one label to a line, as `[start end] name [score]`", path, number)
     return times[0], times[1], labels
 
@@ -91,7 +93,7 @@ def _nest(rows: list[_Row], level: int, top: bool = False) -> tuple[Segment, ...
             # HVite's word column holds an LM score at most; the parts hold the acoustic ones.
             scores = [value for value in (score, *(part.score for part in parts)) if value is not None]
             score = sum(scores) if scores else None
-        is_pause = label.lower() in ("sil", "sp") and label == parts[0].label
+        is_pause = label.lower() == parts[0].label.lower() in ("sil", "sp")
         silent = top and (label in MARKS or is_pause or len(labels) <= level)
         segments.append(Segment(label, start, group[-1][1], score, silent=silent, parts=parts))
     return tuple(segments)

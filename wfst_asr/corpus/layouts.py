@@ -1,5 +1,6 @@
 """Recognising a corpus's layout: Kaldi, Sphinx (AN4), LibriSpeech, spoken digits, lists and plain folders."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ from wfst_asr.corpus.line_formats import read_text, read_trn
 from wfst_asr.corpus.lists import SPEECH_SUFFIXES, read_kaldi_folder, read_list
 from wfst_asr.corpus.transcript_files import first_words, label_files, read_single, suffix_of
 from wfst_asr.corpus.utterance import Utterance
+
+log = logging.getLogger(__name__)
 
 DIGITS = ("ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT", "NINE")
 LIST_SUFFIXES = (".scp", ".list", ".lst", ".flist")
@@ -89,9 +92,18 @@ def with_labels_beside(utterances: list[Utterance]) -> list[Utterance]:
     """The utterances, with the words of the text or label file of the same name beside each, if any."""
     labels = {folder: label_files(_listing(folder)[0]) for folder in {u.path.parent for u in utterances}}
     return [
-        replace(u, words=read_single(file)[0].words) if (file := labels[u.path.parent].get(u.name)) else u
+        replace(u, words=_words_in(file)) if (file := labels[u.path.parent].get(u.name)) else u
         for u in utterances
     ]
+
+
+def _words_in(file: Path) -> tuple[str, ...] | None:
+    """One damaged file costs its own utterance the transcript, and doesn't stop the rest."""
+    try:
+        return read_single(file)[0].words
+    except InputError as error:
+        log.warning("%s", error)
+        return None
 
 
 def _walk(folder: Path, trail: tuple[str, ...], seen: set[Path]) -> Iterator[Utterance]:

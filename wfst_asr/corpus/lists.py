@@ -15,7 +15,7 @@ from wfst_asr.corpus.utterance import Utterance
 
 SPEECH_SUFFIXES = frozenset(
     ".wav .wave .flac .sph .nist .wv1 .opus .ogg .oga .mp3 .aif .aiff .aifc .au .snd .caf .w64 .rf64"  # noqa: SIM905
-    " .mfc .mfcc .plp .fbank .fbk .htk .fea .feat".split()
+    " .raw .pcm .mfc .mfcc .plp .fbank .fbk .htk .fea .feat".split()
 )
 """The audio and HTK feature files that are looked for in a folder. A list may name any file."""
 

@@ -50,12 +50,11 @@ def format_figures(figures: dict[str, Any]) -> str:
             lines.append(f"{speaker:{width}}  {row['wer']:6.2f}{counts}")
         blocks.append("\n".join(lines))
     if rows := figures.get("confusions"):
-        blocks.append(
-            "\n".join(f"{r['count']:5}  {r['reference'] or '*'} -> {r['hypothesis'] or '*'}" for r in rows)
-        )
+        blocks.append("\n".join(map(_format_confusion, rows)))
     totals = (
-        "WER {wer:.2f}% ({errors} errors in {words} words: {substitutions} substitutions, {deletions} deletions,"
-        " {insertions} insertions)\n{wrong_utterances} of {utterances} utterances have errors"
+        "WER {wer:.2f}% ({errors} errors in {words} words: {substitutions} substitutions,"
+        " {deletions} deletions, {insertions} insertions)\n"
+        "{wrong_utterances} of {utterances} utterances have errors"
     ).format_map(figures)
     if "interval" in figures:
         totals += "\n95% interval: {:.2f}% to {:.2f}%".format(*figures["interval"])
@@ -65,6 +64,10 @@ def format_figures(figures: dict[str, Any]) -> str:
             " (95% interval {interval.low:+.2f} to {interval.high:+.2f}), p = {p_value:.4f}"
         ).format_map(figures["baseline"])
     return "\n\n".join([*blocks, totals])
+
+
+def _format_confusion(row: dict[str, Any]) -> str:
+    return f"{row['count']:5}  {row['reference'] or '*'} -> {row['hypothesis'] or '*'}"
 
 
 def format_alignment(pairs: list[Pair]) -> str:
