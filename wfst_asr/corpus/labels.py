@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
 from wfst_asr.base import files
@@ -24,6 +25,7 @@ MAX_LEVELS = 8
 
 _is_number = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+](inf|nan)").fullmatch
 _is_time = re.compile(r"\d{1,18}(\.\d*)?([eE]\+?0?\d)?", re.ASCII).fullmatch
+_is_bare_word = re.compile(r"""[^\s\\'"/][^\s\\]*""").fullmatch
 
 Lines = Sequence[tuple[int, str]]
 """Stripped lines after their numbers."""
@@ -33,11 +35,20 @@ _Row = tuple[int | None, int | None, list[tuple[str, float | None]]]
 
 def untimed(name: str, words: Iterable[str]) -> Transcript:
     """A transcript of bare words."""
-    return Transcript(name, tuple(Segment(word, silent=word in MARKS) for word in words))
+    return Transcript(name, tuple(map(_bare_segment, words)))
+
+
+@lru_cache(maxsize=1 << 16)
+def _bare_segment(word: str) -> Segment:
+    """Sharing one record among a word's uses saves most of the time and memory of a large transcript."""
+    return Segment(word, silent=word in MARKS)
 
 
 def parse_labels(name: str, lines: Lines, path: StrPath) -> list[Transcript]:
     """One transcript for each alternative between `///` lines. The last column's level is the top one."""
+    words = [line for _, line in lines]
+    if all(map(_is_bare_word, words)):
+        return [untimed(name, words)]
     alternatives: list[list[_Row]] = [[]]
     for number, line in lines:
         if line == "///":
@@ -51,8 +62,6 @@ def parse_labels(name: str, lines: Lines, path: StrPath) -> list[Transcript]:
 
 
 def _parse_row(line: str, path: StrPath, number: int) -> _Row:
-    if line.isalpha():
-        return None, None, [(line, None)]
     fields = raw_fields(line)
     times: list[int | None] = [None, None]
     first = 0

@@ -123,7 +123,7 @@ def _parse_segment(text: str, path: Path, number: int) -> tuple[str, float, floa
     try:
         recording, first, second, *rest = text.split()
         start, end = float(first), float(second)
-        (channel,) = [int(field) for field in rest] or [None]
+        channel = int(" ".join(rest)) if rest else None
     except ValueError:
         raise InputError("expected `utterance recording start end [channel]`", path, number) from None
     if not (0 <= start < math.inf and (start <= end < math.inf or end == -1)) or (channel or 0) < 0:

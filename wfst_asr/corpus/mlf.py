@@ -48,10 +48,10 @@ class Mlf:
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
-        self._entries = _read_entries(path)
+        self._entries = [(entry.name, entry) for entry in _read_entries(path)]
         self._named: dict[str | None, list[_Entry]] = {}
-        for entry in self._entries:
-            self._named.setdefault(entry.name, []).append(entry)
+        for name, entry in self._entries:
+            self._named.setdefault(name, []).append(entry)
 
     @cached_property
     def _general(self) -> list[tuple[_Entry, re.Pattern[str]]]:
@@ -85,14 +85,14 @@ class Mlf:
     def transcripts(self) -> list[Transcript]:
         """Those of every entry that names one utterance, and of the label files that entries lead to."""
         found: dict[str, list[Transcript]] = {}
-        for entry in self._entries:
+        for name, entry in self._entries:
             if entry.arrow:
                 pattern = compile_pattern(entry.stem.rpartition("/")[2])
                 search = Path.rglob if entry.arrow == "=>" else Path.glob
                 for file in sorted(search(self._target(entry), "*")):
                     if file.suffix == _extension(entry) and pattern.fullmatch(file.stem):
                         found.setdefault(file.stem, read_label_file(file))
-            elif (name := entry.name) is not None:
+            elif name is not None:
                 if len(self._named[name]) > 1:
                     self._clash(name)
                 found.setdefault(name, parse_labels(name, entry.labels, self.path))

@@ -73,7 +73,8 @@ def _format_confusion(row: dict[str, Any]) -> str:
 def format_alignment(pairs: list[Pair]) -> str:
     """Rows of reference words, hypothesis words and kinds of error, wrapped to fit a screen."""
     heads = ["REF:", "HYP:", "    "]
-    lines, rows = [], heads
+    lines: list[str] = []
+    rows = heads
     for kind, reference, hypothesis in pairs:
         cells = [reference or "*", hypothesis or "*", "" if kind == "C" else kind]
         width = max(map(_width, cells))
