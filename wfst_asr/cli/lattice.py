@@ -84,7 +84,7 @@ def rescore(
     if lm and not grammar:
         model = read_lm(lm)
     elif grammar and not lm:
-        from wfst_asr.language.grammar import read_grammar
+        from wfst_asr.language.grammar_files import read_grammar
 
         model = read_grammar(grammar).acceptor
     else:

@@ -15,7 +15,7 @@ from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.lattice import edits, paths
 from wfst_asr.lattice.marks import gather_runs
-from wfst_asr.lattice.transducers import unfold
+from wfst_asr.lattice.transducers import bounded_determinize, unfold
 from wfst_asr.lattice.vocabulary import is_silent
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def oracle(
 
 
 def _determinized(product: ArrayFst, limit: int) -> ArrayFst | None:
-    fst = pynini.determinize(product.to_pynini().connect(), nstate=limit)
+    fst = bounded_determinize(product.to_pynini().connect(), limit)
     return ArrayFst.from_pynini(fst) if fst.num_states() < limit else None
 
 

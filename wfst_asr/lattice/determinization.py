@@ -19,7 +19,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import grown, inline, kernel
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.lattice import paths
-from wfst_asr.lattice.transducers import word_fst
+from wfst_asr.lattice.transducers import bounded_determinize, word_fst
 
 if TYPE_CHECKING:
     from wfst_asr.lattice.lattice import Lattice
@@ -49,7 +49,7 @@ def determinize(lattice: Lattice, beam: float | None = None, *, max_states: int 
         if width != math.inf:
             lattice = paths.prune(lattice, width)
         weight = None if width == math.inf else width + _DELTA
-        words = pynini.determinize(word_fst(lattice), delta=_DELTA, weight=weight, nstate=limit + 1)
+        words = bounded_determinize(word_fst(lattice), limit + 1, delta=_DELTA, beam=weight)
         if words.num_states() <= limit:
             result = best_alignments(lattice, ArrayFst.from_pynini(words.connect().topsort()))
             break

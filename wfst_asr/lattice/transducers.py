@@ -41,6 +41,15 @@ def word_fst(lattice: Lattice) -> pynini.Fst:
     return fst.to_pynini().rmepsilon()
 
 
+def bounded_determinize(
+    acceptor: pynini.Fst, states: int, *, delta: float = 1e-5, beam: float | None = None
+) -> pynini.Fst:
+    """Determinize best first, and stop at a number of states; a result with that many is incomplete."""
+    # OpenFst prunes as it goes only if it already knows that it has an acceptor, and otherwise afterwards.
+    acceptor.properties(pynini.ACCEPTOR, True)
+    return pynini.determinize(acceptor, delta=delta, weight=beam, nstate=states)
+
+
 def unfold(lattice: Lattice, fst: ArrayFst) -> tuple[Copies, np.ndarray]:
     """Read an FST that starts in state 0, and whose input labels are link numbers + 1, as copies of links.
 
@@ -105,7 +114,7 @@ def to_acceptor(lattice: Lattice) -> WordAcceptor:
     fst = link_fst(lattice, labels, labels, costs).to_pynini().rmepsilon()
     if not lattice.cyclic:
         limit = 2 * fst.num_states() + 100
-        deterministic = pynini.determinize(fst, delta=1e-5, nstate=limit)
+        deterministic = bounded_determinize(fst, limit)
         fst = deterministic if deterministic.num_states() < limit else fst
     arrays = ArrayFst.from_pynini(fst.arcsort("ilabel"))
     return WordAcceptor(arrays._replace(olabel=arrays.ilabel), (*RESERVED, *lattice.words[1:]))
