@@ -67,9 +67,12 @@ def test_each_hypothesis_appears_once_with_its_expected_error():
 def test_a_limit_prunes_and_stays_exact(caplog):
     reference = list("ABCABBCACCBAABCABCCB")
     aligned, errors, _ = random_lattice(2, nodes=40, extra=150).align(
-        reference, determinize=False, max_states=200
+        reference, determinize=False, max_states=1000
     )
-    assert "pruned" in caplog.text
+    assert "pruned to" in caplog.text
+    whole = random_lattice(2, nodes=40, extra=150)
+    assert aligned.best().score == whole.best().score
+    assert aligned.oracle(reference).errors == whole.oracle(reference).errors
     traced = aligned.replace(pronunciation=errors).rescale(pronunciation=0)
     for path in traced.nbest(30):
         assert sum(segment.pronunciation for segment in path.segments) == distance(path.words, reference)

@@ -171,4 +171,4 @@ def _decimal(data: np.ndarray, at: int, end: int) -> float:
 @hot
 def _parse_numbers(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, values: np.ndarray) -> None:
     for span in range(len(starts)):
-        values[span] = _decimal(data, np.int64(starts[span]), np.int64(ends[span]))
+        values[span] = _decimal(data, starts[span], ends[span])

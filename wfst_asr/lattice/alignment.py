@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 PAUSES = ("sil", "sp")
 """The phones that count for nothing by default."""
 
+_WORK = 500_000
+"""About how many arcs of the composition one try at determinizing may follow."""
+_KEPT_SHARE = 0.6
+
 Reference = Transcript | Sequence[str]
 Level = Literal["word", "phone"]
 
@@ -62,13 +66,15 @@ def align(
     pauses: Collection[str] = PAUSES,
     beam: float | None = None,
     determinize: bool = True,
-    max_states: int = 50_000,
+    max_states: int | None = None,
 ) -> AlignedLattice:
     """Give each link an error count, so that each path's sum is its exact edit distance.
 
     The lattice is pruned to `beam` and, unless you say otherwise, determinized, so that each word
-    sequence appears once. Nodes are then split where errors depend on the path. If that takes more
-    than `max_states` nodes, the lattice is pruned further, with a warning.
+    sequence appears once. Nodes are then split where errors depend on the path. Paths with hardly a
+    word right can need very many splits. So if it takes more than `max_states` nodes (by default, a
+    fixed amount of work), the less likely links are pruned, with a warning. The best path and the
+    oracle path always stay.
 
     At phone level, a link's phones are those of its model marks without their contexts, or else of
     its variant in `lexicon`; silent words and `pauses` have none. `reference` is then a sequence
@@ -78,23 +84,23 @@ def align(
         lattice = lattice.determinize(beam)
     elif beam is not None:
         lattice = paths.prune(lattice, beam)
-    links = lattice.link_count
+    whole = lattice
     while True:
         problem = _problem(lattice, reference, level, lexicon, pauses)
-        product = edits.edit_acceptor(problem, edits.useful_cells(problem))
-        limit = max(max_states, lattice.node_count) + 1
-        fst = product and _determinized(product[0], limit)
-        if fst:
+        if (fst := _determinized(problem, max_states)) is not None:
             break
-        smaller = paths.prune(lattice, max_links=lattice.link_count // 2)
-        if smaller.link_count == lattice.link_count:
-            raise WfstAsrError("the reference is too long, and too unlike the lattice, to be aligned with it")
-        lattice = smaller
-    if lattice.link_count < links:
-        log.warning("%s: pruned %d links to %d to align them", lattice.name, links, lattice.link_count)
+        gaps = paths.shortfalls(lattice)
+        kept = gaps < np.quantile(gaps, _KEPT_SHARE) - paths.ROUNDING
+        kept[paths.best_links(lattice)] = kept[_oracle_links(lattice, problem)[0]] = True
+        if kept.all():
+            raise WfstAsrError("not even the best path can be aligned within the limit on states")
+        lattice = lattice.select(kept)
+    if lattice is not whole:
+        share = 100 * np.exp(lattice.log_total() - whole.log_total())
+        log.warning("%s: pruned to %.2f%% of its probability to be aligned", lattice.name, share)
     copies, errors = unfold(lattice, fst)
     fields = {name: column[copies.links] for name, column in lattice.link_fields.items()}
-    aligned = lattice.expand(*copies, link_fields=fields | {"errors": np.rint(errors).astype(np.int32)})
+    aligned = lattice.expand(*copies, link_fields=fields | {"errors": errors.astype(np.int32)})
     return AlignedLattice(aligned, aligned.link_fields["errors"], len(problem.reference))
 
 
@@ -108,6 +114,11 @@ def oracle(
 ) -> Oracle:
     """The path with the fewest errors; among those, the one that scores best. Options are `align`'s."""
     problem = _problem(lattice, reference, level, lexicon, pauses)
+    links, errors = _oracle_links(lattice, problem)
+    return Oracle(paths.transcript(lattice, links), errors, len(problem.reference))
+
+
+def _oracle_links(lattice: Lattice, problem: edits.Problem) -> tuple[np.ndarray, int]:
     behind, ahead = edits.least_errors(problem)
     errors = int(ahead[0, 0])
     product = edits.edit_acceptor(problem, behind + ahead == errors)
@@ -118,13 +129,18 @@ def oracle(
     tight = so_far[fst.sources()] + fst.weight == so_far[fst.target]
     costs = np.where(tight, paths.reduced_costs(lattice)[fst.ilabel - 1], np.inf)
     path = pynini.shortestpath(fst._replace(weight=costs).to_pynini()).topsort()
-    links = ArrayFst.from_pynini(path).ilabel - 1
-    return Oracle(paths.transcript(lattice, links), errors, len(problem.reference))
+    return ArrayFst.from_pynini(path).ilabel - 1, errors
 
 
-def _determinized(product: ArrayFst, limit: int) -> ArrayFst | None:
-    fst = bounded_determinize(product.to_pynini().connect(), limit)
-    return ArrayFst.from_pynini(fst) if fst.num_states() < limit else None
+def _determinized(problem: edits.Problem, limit: int | None) -> ArrayFst | None:
+    """The composition, determinized over links; None if it passes the limit."""
+    product = edits.edit_acceptor(problem, edits.useful_cells(problem))
+    if product is None:
+        return None
+    if limit is None:  # A state takes time in proportion to the arcs that leave its node's cells.
+        limit = 3 * problem.node_count + min(_WORK * problem.node_count // product[0].arc_count, 20_000)
+    fst = bounded_determinize(product[0].to_pynini().connect(), limit + 1, delta=1)
+    return ArrayFst.from_pynini(fst) if fst.num_states() <= limit else None
 
 
 def _problem(

@@ -7,17 +7,17 @@ import numpy as np
 
 from wfst_asr.corpus.transcript import Transcript
 
-_CERTAINTY, _SLOPE, _OFFSET = 0.999, 0.5, 0.0
+_CERTAINTY, _SLOPE = 0.999, 0.5
 
 
 def calibrated(posteriors: np.ndarray) -> np.ndarray:
-    """The probability that a word is right, given its posterior p: sigmoid(slope x logit(p) + offset).
+    """The probability that a word is right, given its posterior p: sigmoid(slope x logit(p)).
 
     Posteriors are too sure of themselves, since a lattice lacks most rivals of a word, and one wrong
     word with p = 1 would make the cross entropy infinite.
     """
     p = np.clip(posteriors, 1 - _CERTAINTY, _CERTAINTY)
-    return 1 / (1 + math.exp(-_OFFSET) * ((1 - p) / p) ** _SLOPE)
+    return 1 / (1 + ((1 - p) / p) ** _SLOPE)
 
 
 def normalized_cross_entropy(

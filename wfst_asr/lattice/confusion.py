@@ -73,8 +73,8 @@ class ConfusionNetwork:
         times = np.maximum.accumulate(np.column_stack([start, end]).ravel()).reshape(-1, 2).tolist()
         confidences = calibrated(self.posterior[winners]).tolist()
         segments = (
-            Segment(word, *span, confidence=confidence)
-            for word, span, confidence in zip(self.words, times, confidences, strict=True)
+            Segment(word, start, end, confidence=confidence)
+            for word, (start, end), confidence in zip(self.words, times, confidences, strict=True)
         )
         return Transcript(self.name, tuple(segments))
 

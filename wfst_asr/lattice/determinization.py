@@ -54,7 +54,8 @@ def determinize(lattice: Lattice, beam: float | None = None, *, max_states: int 
             result = best_alignments(lattice, ArrayFst.from_pynini(words.connect().topsort()))
             break
         tightened = True
-        width = min(0.8 * width, _beam_reached(words))
+        # Pruning first leaves fewer rivals at each state, so a wider beam than the one reached may fit.
+        width = min(0.8 * min(width, paths.shortfalls(lattice).max()), 2 * _beam_reached(words))
         if width < _DELTA:  # So many paths tie for the best that no beam helps.
             result, width = lattice.select(paths.best_links(lattice)), 0
             break
@@ -146,17 +147,16 @@ def _recover(links: _Links, fst: ArrayFst, label_count: int) -> tuple[np.ndarray
     pairs, pair_score, pair_count = np.empty((count, 2), np.int32), np.empty(count), 0
 
     for state in range(len(fst.final)):
-        size = np.int64(0)
-        none = size - 1
+        size = 0
         if state == 0:
-            size = _offer(row, size, state, size, 0.0, none, none)
+            size = _offer(row, size, state, 0, 0.0, -1, -1)
         arc, incoming = first_arc[state], 0
         while arc >= 0:
             at = first_candidate[arc]
             while at >= 0:
                 link = candidates[at, _LINK]
                 score = pair_score[candidates[at, _FROM]] + links.score[link]
-                size = _offer(row, size, state, np.int64(links.target[link]), score, none, none)
+                size = _offer(row, size, state, links.target[link], score, -1, -1)
                 incoming += 1
                 at = candidates[at, _NEXT]
             arc = next_arc[arc]
@@ -190,7 +190,7 @@ def _recover(links: _Links, fst: ArrayFst, label_count: int) -> tuple[np.ndarray
                 arc = arc_of[links.label[link]]
                 if links.label[link] == 0:
                     score = row.score[node] + links.score[link]
-                    size = _offer(row, size, state, np.int64(links.target[link]), score, link, pair)
+                    size = _offer(row, size, state, links.target[link], score, link, pair)
                 elif arc >= fst.offsets[state]:
                     candidates[candidate_count, _FROM], candidates[candidate_count, _LINK] = pair, link
                     candidates[candidate_count, _NEXT] = first_candidate[arc]

@@ -92,6 +92,7 @@ def parse_kaldi(text: str, name: str, options: KaldiOptions, path: files.StrPath
         raise InputError(f"the lattice of {name} is empty", path, first_line)
     source, target, transition, label, graph, acoustic, alignment = np.array(rows, object).T
     final = target == ""
+    alignment = np.where(np.isin(transition, ["", "0"]), alignment, transition)
     states, nodes = np.unique(
         np.append(source, np.where(final, 10**9, target)).astype(int), return_inverse=True
     )
@@ -108,9 +109,7 @@ def parse_kaldi(text: str, name: str, options: KaldiOptions, path: files.StrPath
             word=word + 1,
             acoustic=0 - np.where(acoustic == "", 0, acoustic).astype(float),
             lm=0 - np.where(graph == "", 0, graph).astype(float),
-            link_fields={
-                ALIGNMENT_FIELD: np.where((transition == "") | (transition == "0"), alignment, transition)
-            },
+            link_fields={ALIGNMENT_FIELD: alignment},
             start=nodes[0],
             end=len(states) - 1,
         )

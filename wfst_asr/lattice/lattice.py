@@ -30,8 +30,8 @@ from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.vocabulary import NULL, is_silent
 
 LINK_ARRAYS = ("source", "target", "word", "acoustic", "lm", "pronunciation", "variant")
-_PARTS = ("name", "words", "times", *LINK_ARRAYS, "scales", "marks", "outputs")
-_PARTS += ("header", "node_fields", "link_fields")
+_FIELDS = ("header", "node_fields", "link_fields")
+_PARTS = ("name", "words", "times", *LINK_ARRAYS, "scales", "marks", "outputs", *_FIELDS)
 
 
 class Lattice:

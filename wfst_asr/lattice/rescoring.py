@@ -101,14 +101,14 @@ class _Index(NamedTuple):
 
     slots: np.ndarray
     keys: np.ndarray
-    count: np.ndarray
+    size: np.ndarray
 
     @classmethod
     def with_room(cls, size: int) -> _Index:
         return cls(np.zeros(2 * size, np.int32), np.empty(size, np.int64), np.zeros(1, np.int64))
 
     def used(self) -> np.ndarray:
-        return self.keys[: self.count[0]]
+        return self.keys[: self.size[0]]
 
 
 class _Walk(NamedTuple):
@@ -167,8 +167,8 @@ def _reached_part(
         room *= 2
     if outcome == _TOO_LARGE:
         raise WfstAsrError(f"rescoring would give over {MAX_EXPANSION} links; prune first, or give a beam")
-    keys, count = arcs.used(), arcs.count[0]
-    final = -lm.advance(states.used(), np.full(states.count[0], lm.end_id))[0]
+    keys, count = arcs.used(), arcs.size[0]
+    final = -lm.advance(states.used(), np.full(states.size[0], lm.end_id))[0]
     part = ArrayFst.from_arcs(
         0, final, keys >> 32, walk.arc_target[:count], keys & _LOW, weight=-walk.arc_score[:count]
     )
@@ -185,10 +185,10 @@ def _number(index: _Index, key: int) -> tuple[int, bool]:
         if index.keys[index.slots[slot] - 1] == key:
             return index.slots[slot] - 1, False
         slot = (slot + 1) & mask
-    index.keys[index.count[0]] = key
-    index.count[0] += 1
-    index.slots[slot] = index.count[0]
-    return index.count[0] - 1, True
+    index.keys[index.size[0]] = key
+    index.size[0] += 1
+    index.slots[slot] = index.size[0]
+    return index.size[0] - 1, True
 
 
 @inline
@@ -215,7 +215,7 @@ def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: fl
             steps += degree
             if steps > MAX_EXPANSION:
                 return _TOO_LARGE
-            if max(walk.pairs.count[0], walk.arcs.count[0]) + degree >= len(walk.pair_score):
+            if max(walk.pairs.size[0], walk.arcs.size[0]) + degree >= len(walk.pair_score):
                 return _NO_ROOM
             for link in range(links.offsets[node], links.offsets[node + 1]):
                 label, after, total = links.label[link], state, score + links.other_scores[link]
@@ -225,9 +225,9 @@ def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: fl
                     arc, new = _number(walk.arcs, (state << 32) | label)
                     if new:
                         walk.arc_score[arc], history = advance(
-                            tables, walk.states.keys[state], np.int64(links.lm_word[label])
+                            tables, walk.states.keys[state], links.lm_word[label]
                         )
-                        walk.arc_target[arc] = _number(walk.states, np.int64(history))[0]
+                        walk.arc_target[arc] = _number(walk.states, history)[0]
                     after, total = walk.arc_target[arc], total + scale * walk.arc_score[arc]
-                _reach(walk, np.int64(links.target[link]), after, total)
+                _reach(walk, links.target[link], after, total)
     return _DONE

@@ -189,7 +189,7 @@ def _backward(
         first = low
         while label > 0 and first > 0 and before[first - 1] - 1 < before[low] + _INSERTION:
             first -= 1
-        least, origin, filled = np.inf, np.int64(first), False
+        least, origin, filled = np.inf, first, False
         for q in range(first, high + 1):
             inserted = before[q] + _INSERTION
             if label == 0 or inserted <= least:
