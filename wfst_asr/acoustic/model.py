@@ -8,6 +8,7 @@ import numpy as np
 from wfst_asr.acoustic.context import Context
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base import storage
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require, require_indices
 from wfst_asr.features.front_end import FrontEnd
@@ -72,6 +73,40 @@ class Model:
         """The log probability of each transition, by its number."""
         with np.errstate(divide="ignore"):
             return np.log(np.concatenate([matrix.ravel() for matrix in self.transitions]))
+
+    @cached_property
+    def tying(self) -> str:
+        """A hash of all that a graph depends on: models with the same one can share a graph."""
+        shapes = [(matrix > 0).tolist() for matrix in self.transitions]
+        return storage.fingerprint(
+            [self.context.to_tree(), self.hmm_states, self.hmm_transitions, shapes, self.state_count]
+        )
+
+    def hmm_named(self, name: str) -> int:
+        """The HMM with this name, or else the one for the context that a name like `a-b+c` spells."""
+        if name in self._hmm_numbers:
+            return self._hmm_numbers[name]
+        left, _, rest = name.rpartition("-")
+        phone, _, right = rest.partition("+")
+        phones = (*self.context.phones, "")
+        if phone and {left, phone, right} <= set(phones):
+            hmm = self.context.full_table[0, phones.index(left), phones.index(phone), phones.index(right)]
+            if hmm >= 0:
+                return int(hmm)
+        raise WfstAsrError(f"there is no model for {name}")
+
+    @cached_property
+    def _hmm_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.hmm_names)}
+
+    def silence_states(self) -> np.ndarray:
+        """(S,) whether each state belongs to the pause, the short pause or the garbage model."""
+        silence = self.context.silence
+        phones = np.isin(
+            self.context.phones, [silence.phone or "", silence.short_pause or "", silence.garbage or ""]
+        )
+        hmms = self.context.table[:, :, phones]
+        return np.isin(np.arange(self.state_count), self.hmm_states[np.unique(hmms[hmms >= 0])])
 
     def project(self, features: np.ndarray) -> np.ndarray:
         """The front end's (frames, dimension) output, as the streams see it."""

@@ -1,6 +1,6 @@
 """The units of time and score that all packages share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 TICKS_PER_SECOND = 10_000_000
 """Times are whole numbers of 100 ns ticks, as in HTK."""
@@ -18,3 +18,7 @@ class Scales:
     word_penalty: float = 0.0
     pronunciation: float = 1.0
     acoustic: float = 1.0
+
+    def changed(self, **values: float | None) -> "Scales":
+        """With those of the values that aren't None."""
+        return replace(self, **{name: value for name, value in values.items() if value is not None})

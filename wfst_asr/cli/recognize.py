@@ -1,5 +1,150 @@
-"""The `recognize` commands."""
+"""`wfst-asr compile`, `decode` and `align`."""
 
-from wfst_asr.cli.common import new_app
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from wfst_asr.cli.common import Jobs, LmScale, PronScale, Results, Speakers, WordPenalty, new_app, workers
+from wfst_asr.cli.corpus import Subset, Transcripts
+from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
+from wfst_asr.cli.outcome import write_outcome
 
 app = new_app()
+
+Dictionaries = Annotated[
+    list[Path], typer.Option("--dict", help="A pronouncing dictionary; repeat for more.")
+]
+Lm = Annotated[Path | None, typer.Option(help="An ARPA or binary n-gram model.")]
+GrammarFile = Annotated[
+    Path | None, typer.Option("--grammar", help="JSGF, HParse, SLF, phrases or an OpenFst acceptor.")
+]
+Transforms = Annotated[list[Path] | None, typer.Option(help="A folder of speaker transforms, ours or HTK's.")]
+Beam = Annotated[
+    float | None, typer.Option(help="How far behind the best a path may be; wider is slower and more exact.")
+]
+WordEndBeam = Annotated[float | None, typer.Option(help="The beam at the ends of words.")]
+BackOffBeam = Annotated[float | None, typer.Option(help="The beam on the LM's back-off arcs.")]
+MaxActive = Annotated[int | None, typer.Option(min=1, help="The most HMMs to keep at a frame.")]
+LatticeBeam = Annotated[float | None, typer.Option(help="How far behind the best a lattice's paths may be.")]
+LookAhead = Annotated[
+    float | None, typer.Option(min=0, help="The weight of acoustic look-ahead in pruning; 0 for none.")
+]
+
+
+@app.command("compile")
+def compile_recognizer(
+    model: Annotated[Path, typer.Option(help="A trained or imported model.")],
+    dictionaries: Dictionaries,
+    out: Annotated[Path, typer.Option("-o", "--out", help="The recognizer to write.")],
+    lm: Lm = None,
+    grammar: GrammarFile = None,
+    rule: Rule = None,
+    slots: Slots = None,
+    symbols: Symbols = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    beam: Beam = None,
+    max_active: MaxActive = None,
+    jobs: Jobs = None,
+) -> None:
+    """Compile a model, a dictionary and an LM or grammar into a recognizer."""
+    from wfst_asr.acoustic.model import Model
+    from wfst_asr.language.dictionary import read_dictionary
+    from wfst_asr.recognizer.language import read_language
+    from wfst_asr.recognizer.recognizer import Recognizer
+
+    with workers(jobs):
+        language = read_language(lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols)
+        recognizer = Recognizer.compile(Model.load(model), read_dictionary(*dictionaries), language)
+        recognizer.with_settings(
+            lm_scale=lm_scale,
+            word_penalty=word_penalty,
+            pron_scale=pron_scale,
+            beam=beam,
+            max_active=max_active,
+        ).save(out)
+
+
+@app.command()
+def decode(
+    recognizer: Annotated[Path, typer.Argument(help="From `compile`, or from a recipe.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(help="Audio or HTK feature files, folders, lists or corpora.")
+    ],
+    out: Results = None,
+    lattices: Annotated[
+        Path | None, typer.Option(help="A folder for SLF lattices, or an archive (.lats, .llf, .ark).")
+    ] = None,
+    beam: Beam = None,
+    word_end_beam: WordEndBeam = None,
+    back_off_beam: BackOffBeam = None,
+    max_active: MaxActive = None,
+    lattice_beam: LatticeBeam = None,
+    look_ahead: LookAhead = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    speakers: Speakers = None,
+    transforms: Transforms = None,
+    jobs: Jobs = None,
+) -> None:
+    """Recognize speech. Settings that aren't given are the recognizer's own."""
+    from wfst_asr.acoustic.transform_folders import read_transforms
+    from wfst_asr.corpus.inputs import read_inputs
+    from wfst_asr.recognizer.system import System
+
+    with workers(jobs):
+        system = System.load(recognizer).with_settings(
+            beam=beam,
+            word_end=word_end_beam,
+            back_off=back_off_beam,
+            max_active=max_active,
+            lattice=lattice_beam,
+            look_ahead=look_ahead,
+            lm_scale=lm_scale,
+            word_penalty=word_penalty,
+            pron_scale=pron_scale,
+        )
+        by_speaker = read_transforms(transforms, system.first_model) if transforms else None
+        results = system.decode(
+            read_inputs(inputs, speakers=speakers), transforms=by_speaker, lattices=bool(lattices)
+        )
+        write_outcome(results, out, lattices=lattices)
+
+
+@app.command()
+def align(
+    corpus: Annotated[Path, typer.Argument(help="Audio with transcripts.")],
+    model: Annotated[Path, typer.Option(help="A trained or imported model.")],
+    dictionaries: Dictionaries,
+    out: Results = None,
+    level: Annotated[
+        Literal["word", "phone", "state"], typer.Option(help="The smallest unit to show.")
+    ] = "word",
+    beam: Beam = None,
+    subset: Subset = None,
+    transcripts: Transcripts = None,
+    speakers: Speakers = None,
+    transforms: Transforms = None,
+    jobs: Jobs = None,
+) -> None:
+    """Find the times of a transcript's words, phones or states."""
+    from wfst_asr.acoustic.model import Model
+    from wfst_asr.acoustic.transform_folders import read_transforms
+    from wfst_asr.corpus.inputs import read_corpus
+    from wfst_asr.language.dictionary import read_dictionary
+    from wfst_asr.recognizer import aligning
+    from wfst_asr.recognizer.recognizer import Result
+
+    with workers(jobs):
+        acoustic = Model.load(model)
+        aligned = aligning.align(
+            read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers),
+            acoustic,
+            read_dictionary(*dictionaries),
+            transforms=read_transforms(transforms, acoustic) if transforms else None,
+            beam=beam,
+        )
+        write_outcome(map(Result, aligned), out, level=level)

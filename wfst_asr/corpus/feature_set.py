@@ -133,6 +133,11 @@ class FeatureSet:
         place = Path(folder).resolve()
         return storage.load(place / _INDEX, _KIND, _VERSION, lambda tree: cls(place, tree))
 
+    @staticmethod
+    def exists(folder: StrPath) -> bool:
+        """Whether `extract` finished in this folder."""
+        return (Path(folder) / _INDEX).exists()
+
     def __len__(self) -> int:
         return len(self.utterances)
 

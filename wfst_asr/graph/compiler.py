@@ -64,6 +64,13 @@ class Compiler:
         fst = apply_topology(fst, self._states, lexicon.first_phone)
         return StateGraph.of(fst, self._state_labels, self._states, lexicon)
 
+    def label_graph(self, names: Sequence[str]) -> StateGraph:
+        """The graph of a string of model names, such as `a-b+c`, for forward-backward as HERest does it."""
+        lexicon = self._lexicon(edges=True)[0]
+        hmms = ArrayFst.linear([lexicon.first_phone + 2 * self.model.hmm_named(name) for name in names])
+        fst = apply_topology(hmms, self._states, lexicon.first_phone)
+        return StateGraph.of(fst, self._state_labels, self._states, lexicon)
+
     def compose(self, acceptor: WordAcceptor, *, optimize: bool) -> tuple[LexiconFst, ArrayFst]:
         """L, and L o G as an acceptor of phones and marks."""
         g = self.relabel(acceptor)

@@ -28,6 +28,11 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
             if all(other.phones != pronunciation.phones for other in known):
                 self._entries[pronunciation.word] = (*known, pronunciation)
 
+    @classmethod
+    def of_whole_words(cls, words: Iterable[str]) -> "Lexicon":
+        """The lexicon in which each word is its own phone."""
+        return cls(Pronunciation(word, (word,)) for word in words)
+
     def __getitem__(self, word: str) -> tuple[Pronunciation, ...]:
         return self._entries[word]
 

@@ -50,6 +50,16 @@ class Batch(NamedTuple):
             yield utterance, self.scores.over(self.scores.features[first:last])
         self.scores.block[0] = -1
 
+    def adapted_features(self) -> np.ndarray:
+        """The features in the one space that all the Gaussians share, as after a global CMLLR transform."""
+        features = self.scores.features
+        for stream in self.model.streams:
+            space = stream.space_of[0]
+            if space >= 0 and (stream.space_of == space).all():
+                matrix, features = stream.spaces[space], features.copy()
+                features[:, stream.columns] = features[:, stream.columns] @ matrix[:, :-1].T + matrix[:, -1]
+        return features
+
     def join(self, parts: Mapping[str, Occupancies]) -> Occupancies:
         """The batch's occupancies, from those that its utterances have."""
         none = np.zeros(0, np.int32)
@@ -87,6 +97,12 @@ class Speech:
 
     def subset(self, utterances: Iterable[Utterance | str]) -> "Speech":
         return replace(self, features=self.features.subset(utterances))
+
+    def sample(self, frames: int) -> "Speech":
+        """Utterances at even steps through the data, with about this many frames in all."""
+        count = len(self.utterances)
+        wanted = min(count, -(-count * frames // max(self.frame_count, 1)))
+        return self.subset(self.utterances[index * count // wanted] for index in range(wanted))
 
     def words(self, utterance: Utterance) -> tuple[str, ...] | None:
         return utterance.words if self.transcripts is None else self.transcripts.get(utterance.name)
@@ -131,7 +147,7 @@ class Speech:
 
     def align(self, model: Model, *, beam: float = DEFAULT_BEAM) -> dict[str, Alignment]:
         """Viterbi alignments. An utterance that can't be aligned is logged and left out."""
-        work = partial(self._search, self.compiler(model), beam, _align)
+        work = partial(search_batch, self, self.compiler(model), beam, best_alignment)
         alignments = {}
         for results, failures in self.map(model, work, progress="aligning"):
             alignments |= results
@@ -150,9 +166,7 @@ class Speech:
         compiler = self.compiler(model)
 
         def work(batch: Batch) -> tuple[Statistics, dict[str, str]]:
-            results, failures = self._search(
-                compiler, beam, lambda trellis: trellis.forward_backward(), batch
-            )
+            results, failures = search_batch(self, compiler, beam, Trellis.forward_backward, batch)
             statistics = accumulate(
                 batch.model, batch.scores, batch.join({n: r[0] for n, r in results.items()})
             )
@@ -165,22 +179,24 @@ class Speech:
 
         return _total(reported())
 
-    def _search(
-        self, compiler: Compiler, beam: float, search: Callable[[Trellis], R], batch: Batch
-    ) -> tuple[dict[str, R], dict[str, str]]:
-        results, failures = {}, {}
-        for utterance, scores in batch.each():
-            try:
-                if (words := self.words(utterance)) is None:
-                    raise NoPathError("it has no transcript")
-                graph = compiler.state_graph(WordAcceptor.of_sentence(words))
-                results[utterance.name] = search(Trellis(graph, batch.model, scores, beam=beam))
-            except WfstAsrError as error:
-                failures[utterance.name] = str(error)
-        return results, failures
+
+def search_batch(
+    speech: Speech, compiler: Compiler, beam: float, search: Callable[[Trellis], R], batch: Batch
+) -> tuple[dict[str, R], dict[str, str]]:
+    """`search` of each utterance's trellis, by name, and the cause for each one that fails."""
+    results, failures = {}, {}
+    for utterance, scores in batch.each():
+        try:
+            if (words := speech.words(utterance)) is None:
+                raise NoPathError("it has no transcript")
+            graph = compiler.state_graph(WordAcceptor.of_sentence(words))
+            results[utterance.name] = search(Trellis(graph, batch.model, scores, beam=beam))
+        except WfstAsrError as error:
+            failures[utterance.name] = str(error)
+    return results, failures
 
 
-def _align(trellis: Trellis) -> Alignment:
+def best_alignment(trellis: Trellis) -> Alignment:
     return Alignment.of(trellis.graph, trellis.viterbi(), trellis.frame_count)
 
 

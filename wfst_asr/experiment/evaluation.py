@@ -1,0 +1,130 @@
+"""The stages that run a recognition pass on the evaluation sets: tuning, scoring and storing it."""
+
+import logging
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.base import storage
+from wfst_asr.base.storage import Tree
+from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.corpus.results import read_transcripts, write_results
+from wfst_asr.experiment.job import FORMAT_VERSION, Job, read_record
+from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.experiment.tuning import tune_scales
+from wfst_asr.lattice.archive import LatticeArchive
+from wfst_asr.recognizer.passes import Audio, Output, Pass
+from wfst_asr.recognizer.system import Step, System, pass_from_tree, pass_to_tree
+
+log = logging.getLogger(__name__)
+
+
+class PassStage(Stage):
+    """A stage that makes a `Pass`, runs it on the development and test sets, and scores it.
+
+    Its folder gets `pass`, and for each set `SET.json`, `SET.lats` and `SET.transforms`.
+    """
+
+    makes = ("output",)
+
+    def build(self, job: Job) -> Pass:
+        raise NotImplementedError
+
+    def inputs(self, job: Job) -> list[Path]:
+        """The folders of the stages whose outputs the pass reads."""
+        return [job.sources["output"]] if "output" in job.sources else []
+
+    def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
+        """The pass with better settings, given its output on the development set; or itself."""
+        return work
+
+    def keeps_lattices(self) -> bool:
+        return True
+
+    def is_scored(self) -> bool:
+        """Whether the pass has words of its own to report."""
+        return True
+
+    def run(self, job: Job) -> Figures:
+        work, sets, figures = self.build(job), job.sets(), Figures()
+        for name in sets.evaluated:
+            audio, inputs = job.audio(name), [load_output(folder, name) for folder in self.inputs(job)]
+            output, seconds = self._timed(work, audio, inputs)
+            if name == "dev" and (better := self.tuned(job, work, output)) is not work:
+                work = better
+                output, seconds = self._timed(work, audio, inputs)
+            _save_output(output, job.folder, name)
+            if self.is_scored():
+                ends = (t.segments[-1].end or 0 for t in output.transcripts.values() if t.segments)
+                timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": sum(ends) / TICKS_PER_SECOND}
+                figures[name] = sets.score(name, output.words()).figures() | timing
+        tree = pass_to_tree(work) | {"inputs": [folder.name for folder in self.inputs(job)]}
+        storage.save(job.folder / "pass", "pass", FORMAT_VERSION, tree)
+        return figures | ({"scales": asdict(work.scales)} if work.scales else {})
+
+    def _timed(self, work: Pass, audio: Audio, inputs: list[Output]) -> tuple[Output, float]:
+        began = sum(os.times()[:4]) - audio.cpu_seconds
+        output = work.run(audio, inputs, lattices=self.keeps_lattices())
+        return output, sum(os.times()[:4]) - audio.cpu_seconds - began
+
+
+class TunedStage(PassStage):
+    """A pass whose LM scale and word penalty are picked on its development lattices."""
+
+    tune: bool = True
+    """Pick the LM scale and word penalty on the development set."""
+
+    def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
+        if not self.tune or work.scales is None:
+            return work
+        sets = job.sets()
+        scales = tune_scales(output.lattices, lambda words: sets.score("dev", words).errors, work.scales)
+        return work if scales == work.scales else work.with_scales(scales)
+
+
+def load_output(folder: Path, name: str) -> Output:
+    """What a pass stage stored for the set "dev" or "test"."""
+
+    def transforms(tree: Tree) -> dict[str, Transform]:
+        return {speaker: Transform.from_tree(entry) for speaker, entry in tree["speakers"]}
+
+    return Output(
+        {transcript.name: transcript for transcript in read_transcripts(folder / f"{name}.json")},
+        LatticeArchive(folder / f"{name}.lats") if (folder / f"{name}.lats").exists() else {},
+        storage.load(folder / f"{name}.transforms", "transforms", FORMAT_VERSION, transforms),
+    )
+
+
+def load_system(folder: Path) -> System:
+    """A pass stage's pass, after all those that it reads."""
+    steps: dict[str, Step] = {}
+
+    def add(folder: Path) -> str:
+        name = read_record(folder)["name"]
+        if name not in steps:
+            work, inputs = storage.load(
+                folder / "pass", "pass", FORMAT_VERSION, lambda t: (pass_from_tree(t), t["inputs"])
+            )
+            step = Step(name, work, tuple(add(folder.parent / Path(other).name) for other in inputs))
+            steps[name] = step
+        return name
+
+    add(folder)
+    return System(tuple(steps.values()))
+
+
+def _save_output(output: Output, folder: Path, name: str) -> None:
+    if problems := [transcript for transcript in output.transcripts.values() if transcript.problem]:
+        log.warning(
+            "%d of the %s set have no full result; %s: %s",
+            len(problems),
+            name,
+            problems[0].name,
+            problems[0].problem,
+        )
+    write_results(output.transcripts.values(), folder / f"{name}.json")
+    if output.lattices:
+        LatticeArchive.write(output.lattices.values(), folder / f"{name}.lats")
+    speakers = [(speaker, transform.to_tree()) for speaker, transform in output.transforms.items()]
+    storage.save(folder / f"{name}.transforms", "transforms", FORMAT_VERSION, {"speakers": speakers})

@@ -1,0 +1,170 @@
+"""One run of one stage: where it writes, and how it reads what earlier stages made."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.transform_folders import read_transforms, write_transforms
+from wfst_asr.base import storage
+from wfst_asr.base.errors import InputError
+from wfst_asr.base.files import read_text
+from wfst_asr.base.storage import Tree
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.normalize import respell
+from wfst_asr.corpus.scoring import Score, score
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.ngram import NgramModel
+from wfst_asr.recognizer.language import Language
+from wfst_asr.recognizer.passes import Audio
+from wfst_asr.statistics.speech import Speech
+
+FORMAT_VERSION = 1
+"""Of an experiment's folder, and the files in it that have no format of their own."""
+RECORD = "stage.json"
+"""Written last: a stage's folder without it is unfinished."""
+
+
+class Sets(NamedTuple):
+    """A corpus as the experiment uses it. `test` may be empty."""
+
+    train: list[Utterance]
+    dev: list[Utterance]
+    test: list[Utterance]
+    equivalent: list[list[str]]
+    """Words that are scored as one."""
+
+    def save(self, folder: Path) -> None:
+        sets = {name: [utterance.to_tree() for utterance in getattr(self, name)] for name in self._fields[:3]}
+        storage.save(folder / "corpus", "corpus", FORMAT_VERSION, sets | {"equivalent": self.equivalent})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Sets":
+        def build(tree: Tree) -> Sets:
+            train, dev, test = (
+                [Utterance.from_tree(entry) for entry in tree[name]] for name in cls._fields[:3]
+            )
+            return cls(train, dev, test, tree["equivalent"])
+
+        return storage.load(folder / "corpus", "corpus", FORMAT_VERSION, build)
+
+    @property
+    def evaluated(self) -> tuple[str, ...]:
+        """The sets to recognize. The last is the one that is reported."""
+        return ("dev", "test") if self.test else ("dev",)
+
+    def score(self, name: str, hypotheses: Mapping[str, tuple[str, ...]]) -> Score:
+        utterances: list[Utterance] = getattr(self, name)
+        references = {utterance.name: utterance.words or () for utterance in utterances}
+        speakers = {utterance.name: utterance.speaker for utterance in utterances}
+        return score(references, hypotheses, equivalent=self.equivalent, speakers=speakers)
+
+
+@dataclass(frozen=True)
+class TrainedSystem:
+    """What a training stage makes."""
+
+    model: Model
+    lexicon: Lexicon
+    transforms: Mapping[str, Transform] = field(default_factory=dict)
+    """The training speakers', if the model is speaker-adaptive."""
+    unadapted: Model | None = None
+    """For a speaker-adaptive model, one of the same tying that needs no transform."""
+
+    def save(self, folder: Path) -> None:
+        self.model.save(folder / "model")
+        save_lexicon(self.lexicon, folder)
+        if self.transforms:
+            write_transforms(self.transforms, folder / "transforms")
+        if self.unadapted:
+            self.unadapted.save(folder / "unadapted-model")
+
+    @classmethod
+    def load(cls, folder: Path) -> "TrainedSystem":
+        model, transforms, unadapted = (
+            Model.load(folder / "model"),
+            folder / "transforms",
+            folder / "unadapted-model",
+        )
+        return cls(
+            model,
+            load_lexicon(folder),
+            dict(read_transforms([transforms], model)) if transforms.exists() else {},
+            Model.load(unadapted) if unadapted.exists() else None,
+        )
+
+
+def save_lexicon(lexicon: Lexicon, folder: Path) -> None:
+    storage.save(folder / "lexicon", "lexicon", FORMAT_VERSION, lexicon.to_tree())
+
+
+def load_lexicon(folder: Path) -> Lexicon:
+    return storage.load(folder / "lexicon", "lexicon", FORMAT_VERSION, Lexicon.from_tree)
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """A finished stage's name, type, options, sources, times and figures."""
+    try:
+        record = json.loads(read_text(folder / RECORD))
+        if record["version"] > FORMAT_VERSION:
+            raise InputError("a later version of wfst-asr made this experiment; upgrade", folder)
+    except (ValueError, LookupError, TypeError):
+        raise InputError(
+            "the record is damaged; delete the stage's folder to run it again", folder / RECORD
+        ) from None
+    return record
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    folder: Path
+    sources: Mapping[str, Path]
+    """The folder of the stage behind each role, and of each stage that the options name."""
+    corpus_folder: Path | None
+    recipe_folder: Path
+    cache: Path
+    """For what any stage may make again: graphs, and the features of the evaluation sets."""
+
+    def find(self, path: Path) -> Path:
+        """A path of the recipe: looked for in the corpus, then beside the recipe, then in the working folder."""
+        places = [
+            folder / path.expanduser()
+            for folder in (self.corpus_folder, self.recipe_folder, Path())
+            if folder
+        ]
+        return next((place for place in places if place.exists()), places[0]).absolute()
+
+    def sets(self) -> Sets:
+        return Sets.load(self.sources["corpus"])
+
+    def lexicon(self) -> Lexicon:
+        return load_lexicon(self.sources["lexicon"])
+
+    def language(self) -> Language:
+        path = self.sources["lm"] / "lm"
+        return Grammar.load(path) if storage.kind_of(path) == "grammar" else NgramModel.load(path)
+
+    def system(self) -> TrainedSystem:
+        return TrainedSystem.load(self.sources["system"])
+
+    def speech(self, lexicon: Lexicon, transforms: Mapping[str, Transform] | None = None) -> Speech:
+        """The training data, with its words spelled as in the lexicon."""
+        features = FeatureSet.open(self.sources["features"])
+        words = {
+            each.name: each.words for each in respell(features.utterances, lexicon) if each.words is not None
+        }
+        return Speech(features, lexicon, transforms or {}, words)
+
+    def audio(self, name: str) -> Audio:
+        """The set "train", "dev" or "test"."""
+        return Audio(getattr(self.sets(), name), self.cache / f"{self.sources['corpus'].name}-{name}")
+
+    def reading(self, **sources: Path) -> "Job":
+        """The same job with other stages behind some roles."""
+        return replace(self, sources={**self.sources, **sources})

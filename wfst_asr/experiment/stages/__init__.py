@@ -1,0 +1,1 @@
+"""The types of stage that recipes can name."""

@@ -1,0 +1,147 @@
+"""The stages that bring in the corpus, the lexicon and the features."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.corpus.normalize import respell
+from wfst_asr.corpus.utterance import Utterance, hold_out
+from wfst_asr.experiment.job import Job, Sets, save_lexicon
+from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.features.front_end import FrontEnd
+from wfst_asr.features.htk_config import front_end_from_config, read_config
+from wfst_asr.language.dictionary import read_dictionary
+from wfst_asr.language.g2p import G2p, letter_lexicon
+from wfst_asr.language.lexicon import Lexicon
+
+
+class CorpusStage(Stage):
+    """Reads the training, development and test sets. Each is one or more subsets or folders of the corpus."""
+
+    type = "corpus"
+    makes = ("corpus",)
+
+    train: str | list[str] = "train"
+    dev: str | list[str] = []
+    """What settings are tuned on. By default, speakers held out of the training set."""
+    test: str | list[str] = []
+    """What is reported. By default, the development set."""
+    hold_out: float = Field(0.1, gt=0, lt=1)
+    """The share of the training set to hold out if there is no `dev`."""
+    speakers: str | None = None
+    """A table or an HTK mask, where the layout doesn't give speakers."""
+    equivalent: list[list[str]] = []
+    """Words that are scored as one."""
+    published: str = ""
+    """Where to get the corpus, for the message that says that it is missing."""
+
+    def identity(self, job: Job) -> Any:
+        sets = self.read(job)
+        return [self.equivalent, [[utterance.to_tree() for utterance in part] for part in sets[:3]]]
+
+    def files(self, job: Job) -> Iterator[Path]:
+        return iter(dict.fromkeys(utterance.path for part in self.read(job)[:3] for utterance in part))
+
+    def run(self, job: Job) -> Figures:
+        sets = self.read(job)
+        sets.save(job.folder)
+        return {"utterances": {name: len(getattr(sets, name)) for name in ("train", "dev", "test")}}
+
+    def read(self, job: Job) -> Sets:
+        train, dev, test = (self.subsets(job, names) for names in (self.train, self.dev, self.test))
+        if not dev:
+            train, dev = hold_out(train, self.hold_out)
+        return Sets(train, dev, test, self.equivalent)
+
+    def subsets(self, job: Job, names: str | list[str]) -> list[Utterance]:
+        where = f"; it is published at {self.published}" if self.published else ""
+        folder = job.corpus_folder
+        if folder is None or not folder.exists():
+            raise WfstAsrError(
+                (f"there is no corpus at {folder}" if folder else "give the corpus with --corpus") + where
+            )
+        speakers = self.speakers and (
+            self.speakers if "%" in self.speakers else job.find(Path(self.speakers))
+        )
+        utterances = []
+        for name in [names] if isinstance(names, str) else names:
+            path = job.find(Path(name))
+            try:
+                found = (
+                    read_corpus(path, speakers=speakers)
+                    if path.exists()
+                    else read_corpus(folder, subset=name, speakers=speakers)
+                )
+            except WfstAsrError as error:
+                raise WfstAsrError(f"{error}" + ("" if path.exists() else where)) from None
+            if all(utterance.words is None for utterance in found):
+                raise WfstAsrError(f"the set {name} has no transcripts")
+            utterances += [utterance for utterance in found if utterance.words is not None]
+        return utterances
+
+
+class LexiconStage(Stage):
+    """Reads dictionaries, or spells the training words."""
+
+    type = "lexicon"
+    makes = ("lexicon",)
+
+    file: Path | list[Path] = []
+    missing: Literal["garbage", "g2p", "letters", "whole-word"] = "garbage"
+    """What training words without an entry get: the garbage model, a guessed pronunciation, their letters as
+    phones, or a model each."""
+
+    def roles(self) -> tuple[str, ...]:
+        return () if self.missing == "garbage" else ("corpus",)
+
+    def run(self, job: Job) -> Figures:
+        paths = list(self.files(job))
+        if not paths and self.missing in ("garbage", "g2p"):
+            raise WfstAsrError('give a dictionary as `file`, or set `missing` to "letters" or "whole-word"')
+        lexicon = read_dictionary(*paths) if paths else Lexicon()
+        if self.missing != "garbage":
+            spoken = {
+                word for utterance in respell(job.sets().train, lexicon) for word in utterance.words or ()
+            }
+            words = sorted(spoken - set(lexicon))
+            if self.missing == "g2p":
+                lexicon |= G2p.train(lexicon).pronounce(words)
+            else:
+                lexicon |= (
+                    letter_lexicon(words) if self.missing == "letters" else Lexicon.of_whole_words(words)
+                )
+        save_lexicon(lexicon, job.folder)
+        return {"words": len(lexicon), "phones": len(lexicon.phones)}
+
+
+class FeatureStage(Stage):
+    """Computes the training set's static features."""
+
+    type = "features"
+    needs = ("corpus",)
+    makes = ("features",)
+
+    front_end: dict[str, Any] = {}
+    """Fields of `FrontEnd`."""
+    config: Path | None = None
+    """An HTK config to start from."""
+    speeds: list[float] = [1.0]
+    """Train on a copy of the audio at each of these speeds."""
+
+    @field_validator("front_end")
+    @classmethod
+    def _known(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        FrontEnd.from_tree(settings)
+        return settings
+
+    def run(self, job: Job) -> Figures:
+        front_end = front_end_from_config(read_config(job.find(self.config))) if self.config else FrontEnd()
+        features = FeatureSet.extract(
+            job.sets().train, front_end.replace(**self.front_end), job.folder, speeds=self.speeds
+        )
+        return {"frames": sum(map(features.frame_count, features.utterances)), "failed": features.failed}

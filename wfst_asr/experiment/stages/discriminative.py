@@ -1,0 +1,228 @@
+"""The stage of discriminative training, which makes its own lattices."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.units import Scales
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.experiment.evaluation import load_output
+from wfst_asr.experiment.job import Job, TrainedSystem
+from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.language.ngram import NgramModel
+from wfst_asr.lattice import paths
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Recognizer
+from wfst_asr.search.decoder import Beams
+from wfst_asr.search.lattice_marking import Marker
+from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.statistics.criteria import Criterion, ErrorKind, Kind
+from wfst_asr.statistics.lattice_store import LatticeStore, attempt_each
+from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.training.discriminative import train_discriminatively, usual_smoothing
+from wfst_asr.training.ebw import Centre, Smoothing
+from wfst_asr.training.lattices import make_lattices, weak_lm
+from wfst_asr.training.maximum_likelihood import Parameter
+
+log = logging.getLogger(__name__)
+
+BEAMS = Beams(beam=140.0, max_active=2000, lattice=75.0)
+DENSITY = 400.0
+_FRAMES_PER_HOUR = 360_000
+
+
+def recognize_lattices(
+    speech: Speech,
+    model: Model,
+    folder: Path,
+    *,
+    lm: NgramModel | None = None,
+    scales: Scales = DEFAULT_SCALES,
+    beams: Beams = BEAMS,
+    density: float = DENSITY,
+) -> LatticeStore:
+    """Training lattices from recognition with a weak LM, by default the transcripts' unigram.
+
+    `density` bounds the links a second, so that a few unclear utterances don't take all the time.
+    """
+    lm = lm or weak_lm(speech)
+    recognizer = Recognizer.compile(model, speech.lexicon, lm, scales=scales, beams=beams)
+
+    def recognize(utterance: Utterance, scores: Scores) -> Lattice:
+        transcript, lattice = recognizer.decode_scores(scores, name=utterance.name, lattice=True)
+        if lattice is None or transcript.problem:
+            raise WfstAsrError("no path of the search reached the end; widen the beam")
+        return lattice.prune(density=density)
+
+    return make_lattices(speech, model, folder, recognize, lm=lm)
+
+
+class DiscriminativeStage(Stage):
+    """Makes lattices of the training set, and trains the latest model on them by MMI, MPE or the like."""
+
+    type = "discriminative"
+    needs = ("features", "system")
+    makes = ("system",)
+
+    criterion: Kind = Criterion.kind
+    error: ErrorKind = Criterion.error
+    """How accuracy is counted: "approximate", "exact" or "frame"."""
+    scale: float | None = None
+    """The factor on the lattices' total scores; by default 1 / `lm_scale`."""
+    boost: float = Criterion.boost
+    iterations: int = Field(4, ge=1)
+    select: bool = True
+    """Keep the iteration that does best on the development lattices of the latest pass, not the last one."""
+
+    e: float | None = None
+    """This and the options down to `parameters` are the fields of `Smoothing`; defaults suit the criterion."""
+    tau: float | None = None
+    tau_weights: float | None = None
+    tau_transitions: float | None = None
+    centre: Centre | None = None
+    mmi_tau: float | None = None
+    prior_tau: float | None = None
+    prior_tau_weights: float | None = None
+    prior_tau_transitions: float | None = None
+    prior_share: float | None = None
+    parameters: tuple[Parameter, ...] | None = None
+    prior: str | None = None
+    """The stage whose model is the prior, for MMI-MAP or MPE-MAP."""
+
+    lattices: str | None = None
+    """Another stage of this type, whose lattices to use in place of new ones. Its model has the same tying."""
+    lm_order: int = Field(1, ge=1, le=3)
+    """Of the weak LM, which is trained on the transcripts."""
+    lm_scale: float = Field(DEFAULT_SCALES.lm, gt=0)
+    word_penalty: float = 0.0
+    beam: float = Field(BEAMS.beam, gt=0)
+    lattice_beam: float = Field(BEAMS.lattice, gt=0)
+    max_active: int = Field(BEAMS.max_active, ge=1)
+    density: float = Field(DENSITY, gt=0)
+    """The most links a second."""
+    hours: float | None = Field(None, gt=0)
+    """Train on only this much of the data, spread over all the speakers."""
+
+    @model_validator(mode="after")
+    def _valid(self) -> Self:
+        try:
+            self.settings()
+        except WfstAsrError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    def settings(self) -> tuple[Criterion, Smoothing]:
+        criterion = Criterion(self.criterion, self.error, self.scale, self.boost)
+        given = {name: getattr(self, name, None) for name in vars(Smoothing())}
+        changes = {name: value for name, value in given.items() if value is not None}
+        return criterion, replace(usual_smoothing(criterion), **changes)
+
+    def roles(self) -> tuple[str, ...]:
+        return (*self.needs, "corpus", "output") if self.select else self.needs
+
+    def named_stages(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.lattices, self.prior) if name)
+
+    def run(self, job: Job) -> Figures:
+        system = job.system()
+        speech = job.speech(system.lexicon, system.transforms)
+        speech = speech.sample(round(self.hours * _FRAMES_PER_HOUR)) if self.hours else speech
+        development = _Development(job, system) if self.select else None
+        lattices = self.training_lattices(job, speech, system.model)
+        prior = TrainedSystem.load(job.sources[f"[{self.prior}]"]).model if self.prior else None
+        iterations = train_discriminatively(
+            speech,
+            system.model,
+            lattices,
+            *self.settings(),
+            iterations=self.iterations,
+            prior=prior,
+            scratch=job.folder,
+        )
+        values, errors = [], [development.errors(system.model)] if development else []
+        for number, (model, figures, failed) in enumerate(iterations, 1):  # noqa: B007
+            values.append(figures.criterion)
+            if development:
+                errors.append(development.errors(model))
+                log.info("development errors: %d, from %d at the start", errors[-1], errors[0])
+            if not development or errors[-1] == min(errors[1:]):
+                best, kept = model, number
+        replace(system, model=best).save(job.folder)
+        curve = {f"{self.criterion.upper()} criterion": values} | (
+            {"development errors": errors} if errors else {}
+        )
+        sizes = {"states": best.state_count, "gaussians": best.gaussian_count}
+        return sizes | {"curve": curve, "iteration": kept, "failed": failed}
+
+    def training_lattices(self, job: Job, speech: Speech, model: Model) -> LatticeStore:
+        if self.lattices:
+            folder = job.sources[f"[{self.lattices}]"]
+            if (
+                not LatticeStore.is_in(folder / "lattices")
+                or TrainedSystem.load(folder).model.tying != model.tying
+            ):
+                raise WfstAsrError(f"{self.lattices} made no lattices for a model with this tying")
+            return LatticeStore.open(folder / "lattices")
+        return recognize_lattices(
+            speech,
+            model,
+            job.folder / "lattices",
+            lm=weak_lm(speech, order=self.lm_order),
+            scales=Scales(self.lm_scale, self.word_penalty, self.lm_scale),
+            beams=replace(BEAMS, beam=self.beam, lattice=self.lattice_beam, max_active=self.max_active),
+            density=self.density,
+        )
+
+
+class _Development:
+    """The latest pass's development lattices, marked once, so that any model can rescore them cheaply."""
+
+    def __init__(self, job: Job, system: TrainedSystem) -> None:
+        output, model = load_output(job.sources["output"], "dev"), system.model
+        if not output.lattices or (system.transforms and not output.transforms):
+            kind = "an adapted pass" if system.transforms else "a pass"
+            raise WfstAsrError(
+                f"picking an iteration needs the lattices of {kind} before it, or `select = false`"
+            )
+        self.sets, self.words = job.sets(), output.words()
+        features = job.audio("dev").features(model.front_end).subset(output.lattices)
+        self.speech, marker = (
+            Speech(features, system.lexicon, output.transforms),
+            Marker(model, system.lexicon),
+        )
+
+        def marked(utterance: Utterance, scores: Scores) -> Lattice:
+            return marker.mark(output.lattices[utterance.name].prune(density=DENSITY), scores)
+
+        self.lattices = LatticeStore.make(self.speech, model, marked, job.folder / "dev-lattices")
+
+    def errors(self, model: Model) -> int:
+        words = dict(self.words)
+        for more in self.speech.map(model, _Rescoring(Hmms(model), self.lattices)):
+            words |= more
+        return self.sets.score("dev", words).errors
+
+
+class _Rescoring:
+    def __init__(self, hmms: Hmms, lattices: LatticeStore) -> None:
+        self.hmms, self.lattices = hmms, lattices
+
+    def __call__(self, batch: Batch) -> Mapping[str, tuple[str, ...]]:
+        read = self.lattices.reader()
+
+        def best(utterance: Utterance, scores: Scores) -> tuple[str, ...]:
+            lattice = read(utterance.name)
+            labels = lattice.label[
+                paths.best_links(lattice, LatticeTrellis(lattice, self.hmms, scores).link_scores())
+            ]
+            return tuple(lattice.text[label] for label in labels[np.flatnonzero(labels)].tolist())
+
+        return attempt_each(batch.each(), best)[0]

@@ -1,0 +1,78 @@
+"""The stages that make an n-gram model or a grammar."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wfst_asr.base import storage
+from wfst_asr.corpus.normalize import respell
+from wfst_asr.experiment.job import Job
+from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.language.arpa import read_lm
+from wfst_asr.language.estimation import train_lm
+from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.grammar_files import read_grammar
+from wfst_asr.language.pruning import prune_lm
+
+
+class LmStage(Stage):
+    """Reads an n-gram model, or trains one over the lexicon's words: on `text`, or else on the training transcripts."""
+
+    type = "lm"
+    makes = ("lm",)
+
+    file: Path | None = None
+    """An ARPA or binary LM. It takes the place of `text`."""
+    text: Path | list[Path] = []
+    order: int = Field(3, ge=1)
+    smoothing: Literal["kneser-ney", "witten-bell", "katz"] = "kneser-ney"
+    cutoffs: list[int] = []
+    size: int | None = Field(None, ge=1)
+    """Prune to this many n-grams."""
+
+    def roles(self) -> tuple[str, ...]:
+        return () if self.file else ("lexicon",) if self.text else ("lexicon", "corpus")
+
+    def run(self, job: Job) -> Figures:
+        if self.file:
+            lm = read_lm(job.find(self.file))
+        else:
+            lexicon = job.lexicon()
+            text = list(self.files(job)) or [each.words or () for each in respell(job.sets().train, lexicon)]
+            lm = train_lm(
+                text, order=self.order, smoothing=self.smoothing, cutoffs=self.cutoffs, vocabulary=lexicon
+            )
+        lm = prune_lm(lm, size=self.size) if self.size and self.size < sum(lm.sizes) else lm
+        lm.save(job.folder / "lm")
+        return {"ngrams": lm.sizes}
+
+
+class GrammarStage(Stage):
+    """Reads a grammar from `file`, or from the JSGF text `jsgf`."""
+
+    type = "grammar"
+    makes = ("lm",)
+
+    file: Path | None = None
+    jsgf: str | None = None
+    rule: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.file is None) == (self.jsgf is None):
+            raise ValueError("give either `file` or `jsgf`")
+        return self
+
+    def identity(self, job: Job) -> str:
+        return storage.fingerprint(self._read(job).to_tree())  # This covers the files that it imports.
+
+    def run(self, job: Job) -> Figures:
+        grammar = self._read(job)
+        grammar.save(job.folder / "lm")
+        return {"words": len(grammar.words)}
+
+    def _read(self, job: Job) -> Grammar:
+        if self.file:
+            return read_grammar(job.find(self.file), rule=self.rule)
+        return Grammar.from_jsgf(self.jsgf or "", rule=self.rule)

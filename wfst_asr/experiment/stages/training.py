@@ -1,0 +1,200 @@
+"""The stages of speaker-independent maximum-likelihood training."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from wfst_asr.acoustic.context import Silence
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.questions import read_questions
+from wfst_asr.adaptation.semi_tied import global_semi_tied
+from wfst_asr.experiment.job import Job, TrainedSystem
+from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech
+from wfst_asr.training.flat_start import Shapes, flat_start
+from wfst_asr.training.lda import lda
+from wfst_asr.training.pronunciations import estimate_pronunciations
+from wfst_asr.training.schedule import Alignments, Interlude, Schedule, Trained, train
+from wfst_asr.training.trees import tie_states
+
+_FRAMES_PER_HOUR = 360_000
+
+
+class MlStage(Stage):
+    """Re-estimates the model as it is tied, and may add Gaussians."""
+
+    type = "ml"
+    needs = ("features", "system")
+    makes = ("system",)
+
+    iterations: int = Field(10, ge=1)
+    gaussians: int = Field(0, ge=0)
+    """How many Gaussians to reach, where the data allow."""
+    method: Literal["viterbi", "baum-welch"] = "viterbi"
+    realign: int = Field(5, ge=1)
+    """How many iterations share a Viterbi alignment."""
+    beam: float = Field(DEFAULT_BEAM, gt=0)
+    min_count: float = Field(20.0, gt=0)
+    """The fewest frames for a Gaussian."""
+    hours: float | None = Field(None, gt=0)
+    """Train on only this much of the data, spread over all the speakers."""
+
+    def run(self, job: Job) -> Figures:
+        system = job.system()
+        return self.finish(job, system, self.train(self.speech(job, system), system.model))
+
+    def speech(self, job: Job, system: TrainedSystem) -> Speech:
+        speech = job.speech(system.lexicon, system.transforms)
+        return speech.sample(round(self.hours * _FRAMES_PER_HOUR)) if self.hours else speech
+
+    def train(
+        self,
+        speech: Speech,
+        model: Model,
+        alignments: Alignments | None = None,
+        interlude: Interlude | None = None,
+    ) -> Trained:
+        schedule = Schedule(
+            self.iterations, self.gaussians, self.method, self.realign, self.beam, self.min_count
+        )
+        return train(speech, model, schedule, alignments=alignments, interlude=interlude)
+
+    def finish(self, job: Job, system: TrainedSystem, trained: Trained) -> Figures:
+        """Store the system with its new model."""
+        model, unadapted = trained.model, system.unadapted
+        unadapted = unadapted if unadapted and unadapted.tying == model.tying else None
+        replace(system, model=model, unadapted=unadapted).save(job.folder)
+        return {
+            "states": model.state_count,
+            "gaussians": model.gaussian_count,
+            "curve": {"log likelihood": trained.curve},
+        }
+
+
+class MonophoneStage(MlStage):
+    """Trains monophones, or whole-word models, from a flat start."""
+
+    type = "monophones"
+    needs = ("features", "lexicon")
+
+    iterations: int = Field(16, ge=1)
+    realign: int = Field(2, ge=1)
+    flat_iterations: int = Field(5, ge=1)
+    """Baum-Welch passes over the shortest utterances, to begin with."""
+    flat_hours: float = Field(0.25, gt=0)
+    states: int = Field(3, ge=1, le=100)
+    states_of: dict[str, int] = {}
+    """The phones that have another number of states."""
+    skips: bool = False
+    silence: str = "sil"
+    """The name of the pause model; "" for none."""
+    silence_states: int = Field(3, ge=1, le=100)
+    silence_loops: bool = False
+    """Let the pause jump between its first and last states."""
+    short_pause: str = ""
+    """The name of a tee model after each word, as HTK's `sp`; "" for none."""
+    garbage: str = "spn"
+    """The name of the model for unknown words; "" for none."""
+    variance_floor: float = Field(0.01, gt=0, le=1)
+    """As a share of the global variance."""
+
+    def run(self, job: Job) -> Figures:
+        lexicon = job.lexicon()
+        speech = job.speech(lexicon)
+        silence = Silence(self.silence or None, self.short_pause or None, garbage=self.garbage or None)
+        shapes = Shapes(self.states, self.states_of, self.skips, self.silence_states, self.silence_loops)
+        model = flat_start(
+            speech.features,
+            lexicon.phones,
+            silence=silence,
+            shapes=shapes,
+            variance_floor=self.variance_floor,
+        )
+        by_length = sorted(speech.utterances, key=speech.features.frame_count)
+        frames = np.cumsum([speech.features.frame_count(utterance) for utterance in by_length])
+        # The shortest alone may lack some phones, so every other one is taken from twice as many.
+        shortest = by_length[: np.searchsorted(frames, 2 * self.flat_hours * _FRAMES_PER_HOUR) + 1]
+        first = speech.subset(shortest).sample(round(self.flat_hours * _FRAMES_PER_HOUR))
+        flat = train(first, model, Schedule(self.flat_iterations, method="baum-welch", beam=self.beam))
+        system = TrainedSystem(flat.model, lexicon)
+        return self.finish(job, system, self.train(self.speech(job, system), flat.model))
+
+
+class TriphoneStage(MlStage):
+    """Ties the states of triphones with decision trees, from the last model's alignments, and trains them."""
+
+    type = "triphones"
+
+    iterations: int = Field(20, ge=1)
+    states: int = Field(ge=1)
+    """The most tied states."""
+    context: Literal["cross-word", "word-internal"] = "cross-word"
+    questions: Path | None = None
+    """A file of HTK's QS lines. By default, questions are clustered from the data."""
+    word_position: bool = True
+    """Let the trees ask whether a phone starts or ends its word."""
+    state_count: float = Field(100.0, gt=0)
+    """The fewest frames for a tied state."""
+    variance_floor: float = Field(0.01, gt=0, le=1)
+    lda: int | None = Field(None, ge=1)
+    """Project spliced frames to this many dimensions."""
+    splice: int = Field(4, ge=0, le=20)
+    """With `lda`, the frames to take on each side."""
+    semi_tied: int = Field(0, ge=0)
+    """How many times to re-estimate a global semi-tied transform, on every other iteration."""
+
+    def run(self, job: Job) -> Figures:
+        system = job.system()
+        speech = self.speech(job, system)
+        alignments = speech.align(system.model, beam=self.beam)
+        speech, model = speech.subset(alignments), system.model
+        if self.lda:
+            system, speech = replace(system, transforms={}), replace(speech, transforms={})
+            model = lda(
+                speech,
+                model,
+                alignments,
+                speech.features.front_end.replace(deltas=0, splice=self.splice),
+                self.lda,
+            )
+        model = self.tie(job, speech, model, alignments)
+        return self.finish(
+            job, system, self.train(speech, model, alignments, self.rotate if self.semi_tied else None)
+        )
+
+    def tie(self, job: Job, speech: Speech, model: Model, alignments: Alignments) -> Model:
+        return tie_states(
+            speech,
+            model,
+            alignments,
+            states=self.states,
+            kind=self.context,
+            questions=read_questions(job.find(self.questions)) if self.questions else None,
+            word_position=self.word_position,
+            min_count=self.state_count,
+            variance_floor=self.variance_floor,
+        )
+
+    def rotate(
+        self, iteration: int, speech: Speech, model: Model, alignments: Alignments
+    ) -> tuple[Speech, Model]:
+        if iteration % 2 == 1 and iteration < 2 * self.semi_tied:
+            model = global_semi_tied(speech.sample(2 * _FRAMES_PER_HOUR), model, alignments)
+        return speech, model
+
+
+class PronunciationStage(Stage):
+    """Estimates the probabilities of pronunciations, and of a pause after each word."""
+
+    type = "pronunciations"
+    needs = ("features", "system")
+    makes = ("system",)
+
+    def run(self, job: Job) -> Figures:
+        system = job.system()
+        alignments = job.speech(system.lexicon, system.transforms).align(system.model)
+        replace(system, lexicon=estimate_pronunciations(system.lexicon, alignments)).save(job.folder)
+        return {}

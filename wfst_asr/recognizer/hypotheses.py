@@ -1,0 +1,86 @@
+"""From a search's links to transcripts and lattices, with exact LM scores."""
+
+import numpy as np
+
+from wfst_asr.corpus.transcript import Segment, Transcript
+from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
+from wfst_asr.language.acceptor import SENTENCE_END
+from wfst_asr.language.grammar import Grammar
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.vocabulary import NULL
+from wfst_asr.recognizer.language import Language
+from wfst_asr.search.decoder import Search
+from wfst_asr.search.trace import Links
+
+
+def to_transcript(search: Search, language: Language | None, frame_ticks: int, name: str) -> Transcript:
+    """The best path so far. Without `language`, LM scores are the graph's own."""
+    links, scales, table = search.best_path(), search.decoder.scales, search.decoder.graph.labels.marks
+    marks, acoustic = _marks(links), _acoustic(search, links)
+    scored = (marks != PAUSE) | (links.label == END)
+    words = [table.words[word] for word in table.word[marks[marks != PAUSE]]]
+    parse = language.parse(words) if isinstance(language, Grammar) else None
+    lm = np.zeros(len(marks))
+    if parse is not None:
+        lm[scored] = parse.scores[: scored.sum()]
+    elif language is None or isinstance(language, Grammar):
+        lm[scored] = -np.diff(np.cumsum(links.lm)[scored], prepend=0)
+    else:
+        lm[scored] = language.word_scores(words)[: scored.sum()]
+    times = (links.frames.astype(np.int64) * frame_ticks).tolist()
+    rows = zip(
+        links.label.tolist(), marks.tolist(), times, times[1:], acoustic.tolist(), lm.tolist(), strict=False
+    )
+    segments = tuple(
+        Segment(SENTENCE_END, start, end, scales.lm * score, 0.0, score, silent=True)
+        if label == END
+        else table.segment(mark, start, end, sound, score, scales)
+        for label, mark, start, end, sound, score in rows
+    )
+    return (
+        Transcript(name, segments, tags=parse.tags, slots=parse.slots)
+        if parse
+        else Transcript(name, segments)
+    )
+
+
+def to_lattice(search: Search, language: Language | None, frame_ticks: int, name: str) -> Lattice | None:
+    """Every word sequence within the lattice beam, once, with its best alignment; None if no word ended."""
+    links, table = search.links(), search.decoder.graph.labels.marks
+    if not len(links.label):
+        return None
+    marks = _marks(links)
+    used, word = np.unique(
+        np.append(0, np.where(links.label == END, len(table.words), table.word[marks])), return_inverse=True
+    )
+    words = [
+        NULL,
+        *(table.words[index] if index < len(table.words) else SENTENCE_END for index in used[1:].tolist()),
+    ]
+    raw = Lattice(
+        name=name,
+        words=words,
+        times=links.frames.astype(np.int64) * frame_ticks,
+        source=links.source,
+        target=links.target,
+        word=word[1:],
+        acoustic=_acoustic(search, links),
+        lm=-links.lm,
+        pronunciation=table.score[marks],
+        variant=table.variant[marks],
+        scales=search.decoder.scales,
+        outputs={word: table.outputs[word] for word in words if word in table.outputs},
+    )
+    lattice = raw.determinize(search.lattice_beam if search.lattice_beam < np.inf else None)
+    return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
+
+
+def _marks(links: Links) -> np.ndarray:
+    """END has no mark of its own; that of the pause costs nothing and names no word."""
+    return np.where(links.label == END, PAUSE, links.label - FIRST_MARK)
+
+
+def _acoustic(search: Search, links: Links) -> np.ndarray:
+    scales, labels = search.decoder.scales, search.decoder.graph.labels
+    acoustic = scales.lm * links.lm - links.cost - labels.mark_scores(links.label, scales)
+    return np.where(links.label == END, 0.0, acoustic)

@@ -1,0 +1,76 @@
+"""The language side of a recognizer: an n-gram model or a grammar."""
+
+import logging
+from collections.abc import Mapping
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.base.storage import Tree
+from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
+from wfst_asr.language.coverage import check_coverage
+from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.ngram import NgramModel
+
+log = logging.getLogger(__name__)
+
+Language = NgramModel | Grammar
+
+
+def read_language(
+    *,
+    lm: StrPath | None = None,
+    grammar: StrPath | None = None,
+    rule: str | None = None,
+    slots: Mapping[str, StrPath] | None = None,
+    symbols: StrPath | None = None,
+) -> Language:
+    """Read an n-gram model or a grammar, and fill its slots from these files."""
+    from wfst_asr.language import arpa, grammar_files
+    from wfst_asr.language.slots import fill_slots
+
+    if grammar is not None and lm is None:
+        return grammar_files.read_grammar(grammar, rule=rule, symbols=symbols, slots=slots or {})
+    if lm is None or grammar is not None:
+        raise WfstAsrError("give either an LM or a grammar")
+    if rule or symbols:
+        raise WfstAsrError("a rule and a symbol table are for grammars, not for an LM")
+    ngram = arpa.read_lm(lm)
+    if not slots:
+        return ngram
+    return fill_slots(
+        ngram.to_acceptor(), {name: grammar_files.read_grammar(path) for name, path in slots.items()}
+    )
+
+
+def usable(language: Language, lexicon: Lexicon, model: Model) -> Lexicon:
+    """The entries of the language's words, after checking that the model can speak them.
+
+    A grammar must be covered in full. An n-gram may lose some words, which are logged, but not most.
+    """
+    phones = model.context.phones
+    if isinstance(language, Grammar):
+        language.require_filled()
+        words = language.acceptor.used_words()
+        check_coverage(words, lexicon, phones).require_complete()
+        return lexicon.subset(words)
+    marks = (SENTENCE_START, SENTENCE_END, *(() if UNKNOWN in lexicon else (UNKNOWN,)))
+    words = [word for word in language.words if word not in marks]
+    coverage, kept = check_coverage(words, lexicon, phones), lexicon.subset(words)
+    if coverage:
+        known = set(phones)
+        kept = Lexicon(entry for entry in kept.pronunciations() if known.issuperset(entry.phones))
+        misspelled = sum(bool(gap.near) for gap in coverage.missing_words) + len(coverage.unusable_words)
+        if len(kept) <= misspelled:
+            raise WfstAsrError(f"the LM, the dictionary and the model don't fit together\n{coverage}")
+        log.warning("these are left out of the graph:\n%s", coverage)
+    return kept
+
+
+def language_to_tree(language: Language) -> Tree:
+    return {"grammar" if isinstance(language, Grammar) else "ngram": language.to_tree()}
+
+
+def language_from_tree(tree: Tree) -> Language:
+    return Grammar.from_tree(tree["grammar"]) if "grammar" in tree else NgramModel.from_tree(tree["ngram"])

@@ -1,0 +1,224 @@
+"""A compiled recognizer: a model, its graph, its language and its settings."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scorer, Scores
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.base import storage
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.base.parallel import parallel_map
+from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.units import Scales
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.graph.compiler import Compiler
+from wfst_asr.graph.graph import Graph
+from wfst_asr.graph.sharing import CHAIN_LENGTH
+from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.ngram import NgramModel
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.recognizer.hypotheses import to_lattice, to_transcript
+from wfst_asr.recognizer.language import Language, language_from_tree, language_to_tree, usable
+from wfst_asr.search.decoder import Beams, Decoder, Search
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+DEFAULT_SCALES = Scales(lm=15.0)
+
+
+class Result(NamedTuple):
+    transcript: Transcript
+    lattice: Lattice | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Recognizer:
+    """Change its scales or beams with `dataclasses.replace`, and its model with `with_model`."""
+
+    model: Model
+    graph: Graph
+    language: Language
+    """Gives each word its exact score, which the graph's back-off arcs and pushed weights don't."""
+    lexicon: Lexicon
+    scales: Scales = DEFAULT_SCALES
+    beams: Beams = Beams()  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        if not (
+            self.scales.lm >= 0
+            and self.scales.acoustic == 1
+            and np.isfinite(list(asdict(self.scales).values())).all()
+        ):
+            raise WfstAsrError(
+                "scales must be finite, with an LM scale of 0 or more and an acoustic scale of 1"
+            )
+
+    @classmethod
+    def compile(
+        cls,
+        model: Model,
+        lexicon: Lexicon,
+        language: NgramModel | Grammar,
+        *,
+        scales: Scales = DEFAULT_SCALES,
+        beams: Beams | None = None,
+        cache: StrPath | None = None,
+    ) -> "Recognizer":
+        """Compile HCLG. With `cache`, a folder, a graph is compiled only once for its tying and language.
+
+        An n-gram's words that can't be pronounced are logged and left out; a grammar's are an error.
+        """
+        lexicon = usable(language, lexicon, model)
+        path = None
+        if cache is not None:
+            key = storage.fingerprint([FORMAT_VERSION, model.tying, lexicon.to_tree(), language.to_tree()])
+            path = Path(cache) / f"graph-{key}"
+        if path and path.exists():
+            graph = storage.load(path, "graph", FORMAT_VERSION, lambda tree: _checked_graph(tree, model))
+        else:
+            acceptor = language.acceptor if isinstance(language, Grammar) else language.to_acceptor(lexicon)
+            graph = Compiler(model, lexicon).graph(acceptor)
+            if path:
+                storage.save(path, "graph", FORMAT_VERSION, graph.to_tree())
+        return cls(model, graph, language, lexicon, scales, beams or Beams())
+
+    def with_model(self, model: Model) -> "Recognizer":
+        """The same graph with another model of the same tying, such as a re-estimated one."""
+        if model.tying != self.model.tying:
+            raise WfstAsrError("the model's tying differs from the graph's; compile a recognizer for it")
+        return replace(self, model=model)
+
+    def with_settings(
+        self,
+        *,
+        lm_scale: float | None = None,
+        word_penalty: float | None = None,
+        pron_scale: float | None = None,
+        **beams: float | None,
+    ) -> "Recognizer":
+        """The recognizer with other scales, and other fields of `Beams`. None leaves a setting as it is."""
+        scales = self.scales.changed(lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale)
+        given: dict[str, Any] = {name: value for name, value in beams.items() if value is not None}
+        return replace(self, scales=scales, beams=replace(self.beams, **given))
+
+    def decode(
+        self,
+        features: FeatureSet,
+        *,
+        transforms: Mapping[str, Transform] | None = None,
+        lattices: bool = False,
+    ) -> Iterator[Result]:
+        """Recognize each utterance in parallel, with its speaker's transform if there is one."""
+        work = _Decoding(self, features, transforms or {}, lattices)
+        return parallel_map(work, features.utterances, progress="decoding", processes=lattices)
+
+    def decode_features(self, features: np.ndarray, *, name: str = "", lattice: bool = False) -> Result:
+        """Recognize the front end's (frames, dimension) output."""
+        return self.decode_scores(self.scorer.scores(features), name=name, lattice=lattice)
+
+    def decode_scores(self, scores: Scores, *, name: str = "", lattice: bool = False) -> Result:
+        """Recognize from log likelihoods; `Scores.given` wraps those of any other acoustic model."""
+        return self.result(
+            self.decoder.search(scores, self.beams, lattice=lattice), name=name, lattice=lattice
+        )
+
+    def result(self, search: Search, *, name: str = "", lattice: bool = False) -> Result:
+        """The words of a finished search and, if it kept one, its determinized lattice."""
+        transcript = to_transcript(search, self.language, self.model.front_end.frame_ticks, name)
+        if not search.complete:
+            transcript = replace(
+                transcript, problem="no path reached the end of the graph; this is the best partial one"
+            )
+        return Result(
+            transcript,
+            to_lattice(search, self.language, self.model.front_end.frame_ticks, name) if lattice else None,
+        )
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.graph, self.model, self.scales)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.model)
+
+    def save(self, path: StrPath) -> None:
+        storage.save(path, "recognizer", FORMAT_VERSION, self.to_tree())
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Recognizer":
+        return storage.load(path, "recognizer", FORMAT_VERSION, cls.from_tree)
+
+    def to_tree(self) -> Tree:
+        return {
+            "model": self.model.to_tree(),
+            "graph": self.graph.to_tree(),
+            "language": language_to_tree(self.language),
+            "lexicon": self.lexicon.to_tree(),
+            "scales": asdict(self.scales),
+            "beams": asdict(self.beams),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Recognizer":
+        model = Model.from_tree(tree["model"])
+        graph, language = _checked_graph(tree["graph"], model), language_from_tree(tree["language"])
+        return cls(
+            model,
+            graph,
+            language,
+            Lexicon.from_tree(tree["lexicon"]),
+            Scales(**tree["scales"]),
+            Beams(**tree["beams"]),
+        )
+
+
+class _Decoding:
+    """Decodes one utterance at a time, and keeps the last few speakers' adapted models."""
+
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        features: FeatureSet,
+        transforms: Mapping[str, Transform],
+        lattices: bool,
+    ) -> None:
+        self.recognizer, self.features, self.transforms, self.lattices = (
+            recognizer,
+            features,
+            transforms,
+            lattices,
+        )
+        self.scorer = lru_cache(maxsize=8)(self._scorer)
+        _ = recognizer.decoder  # Made once, before the workers start.
+
+    def __call__(self, utterance: Utterance) -> Result:
+        features = self.features.load(utterance, self.recognizer.model.front_end)
+        try:
+            scores = self.scorer(utterance.speaker).scores(features)
+            return self.recognizer.decode_scores(scores, name=utterance.name, lattice=self.lattices)
+        except WfstAsrError as error:
+            return Result(Transcript(utterance.name, problem=str(error)))
+
+    def _scorer(self, speaker: str) -> Scorer:
+        transform = self.transforms.get(speaker)
+        return Scorer(transform.apply(self.recognizer.model)) if transform else self.recognizer.scorer
+
+
+def _checked_graph(tree: Tree, model: Model) -> Graph:
+    graph = Graph.from_tree(tree)
+    graph.labels.check(model)
+    require(graph.labels.steps.shape[1] == CHAIN_LENGTH, "the graph's chains have the wrong length")
+    return graph

@@ -1,0 +1,155 @@
+"""A stored sequence of passes, run on new audio a group of speakers at a time."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import NamedTuple
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.base import storage
+from wfst_asr.base.files import StrPath
+from wfst_asr.base.storage import Tree, require
+from wfst_asr.corpus.utterance import Utterance, by_speaker
+from wfst_asr.recognizer.decoding import Decode
+from wfst_asr.recognizer.passes import Audio, Output, Pass
+from wfst_asr.recognizer.recognizer import Recognizer, Result
+
+FORMAT_VERSION = 1
+
+PASS_TYPES = {
+    "decode": ("decoding", "Decode"),
+}
+"""Each stored kind's module and class. They are imported when needed, to keep a plain decode quick to start."""
+
+_GROUP_UTTERANCES = 500
+
+
+class Step(NamedTuple):
+    name: str
+    work: Pass
+    inputs: tuple[str, ...] = ()
+    """The names of earlier steps."""
+
+
+@dataclass(frozen=True)
+class System:
+    """Passes in order. The last one's output is the result."""
+
+    steps: tuple[Step, ...]
+
+    def __post_init__(self) -> None:
+        names = [step.name for step in self.steps]
+        ordered = all(set(step.inputs) <= set(names[:place]) for place, step in enumerate(self.steps))
+        require(
+            names and ordered and len(set(names)) == len(names), "each step must follow those that it reads"
+        )
+
+    @classmethod
+    def of(cls, recognizer: Recognizer) -> "System":
+        """The system of one pass."""
+        return cls((Step("decode", Decode(recognizer)),))
+
+    @property
+    def first_model(self) -> Model:
+        """The model of the first pass, which `transforms` adapt."""
+        return next(step.work.recognizer.model for step in self.steps if isinstance(step.work, Decode))
+
+    def with_settings(
+        self,
+        *,
+        lm_scale: float | None = None,
+        word_penalty: float | None = None,
+        pron_scale: float | None = None,
+        **beams: float | None,
+    ) -> "System":
+        """The system with these scales in every pass, and these fields of `Beams` in every decoding pass."""
+
+        def changed(work: Pass) -> Pass:
+            if isinstance(work, Decode):
+                work = replace(work, recognizer=work.recognizer.with_settings(**beams))
+            if work.scales is None:
+                return work
+            return work.with_scales(
+                work.scales.changed(lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale)
+            )
+
+        return System(tuple(step._replace(work=changed(step.work)) for step in self.steps))
+
+    def decode(
+        self,
+        utterances: Iterable[Utterance],
+        *,
+        transforms: Mapping[str, Transform] | None = None,
+        lattices: bool = False,
+    ) -> Iterator[Result]:
+        """A result for each utterance, in the order given within each group of speakers.
+
+        `transforms` adapt the steps that read no other. An utterance that fails has a `problem`.
+        """
+        with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
+            audio = Audio(utterances, folder)
+            for group in _groups(audio.utterances):
+                output = self.run(audio.subset(group), transforms=transforms, lattices=lattices)
+                for utterance in group:
+                    lattice = output.lattices.get(utterance.name) if lattices else None
+                    yield Result(output.transcripts[utterance.name], lattice)
+
+    def run(
+        self, audio: Audio, *, transforms: Mapping[str, Transform] | None = None, lattices: bool = False
+    ) -> Output:
+        """Run every pass over all the audio."""
+        wanted = {name for step in self.steps if step.work.reads_lattices for name in step.inputs}
+        outputs: dict[str, Output] = {}
+        for step in self.steps:
+            inputs = [outputs[name] for name in step.inputs] or [Output({}, transforms=transforms or {})]
+            keep = lattices if step is self.steps[-1] else step.name in wanted
+            outputs[step.name] = step.work.run(audio, inputs, lattices=keep)
+        return outputs[self.steps[-1].name]
+
+    def save(self, path: StrPath) -> None:
+        """A system that only decodes is stored as its recognizer."""
+        if len(self.steps) == 1 and isinstance(self.steps[0].work, Decode):
+            self.steps[0].work.recognizer.save(path)
+            return
+        steps = [{"name": name, "inputs": inputs, **pass_to_tree(work)} for name, work, inputs in self.steps]
+        storage.save(path, "system", FORMAT_VERSION, {"steps": steps})
+
+    @classmethod
+    def load(cls, path: StrPath) -> "System":
+        """Open a system, or a recognizer as the system of one pass."""
+        if storage.kind_of(path) != "system":
+            return cls.of(Recognizer.load(path))
+
+        def build(tree: Tree) -> System:
+            return cls(
+                tuple(
+                    Step(step["name"], pass_from_tree(step), tuple(step["inputs"])) for step in tree["steps"]
+                )
+            )
+
+        return storage.load(path, "system", FORMAT_VERSION, build)
+
+
+def pass_to_tree(work: Pass) -> Tree:
+    return {"kind": work.kind, "pass": work.to_tree()}
+
+
+def pass_from_tree(tree: Tree) -> Pass:
+    module, name = PASS_TYPES[tree["kind"]]
+    return getattr(import_module(f"wfst_asr.recognizer.{module}"), name).from_tree(tree["pass"])
+
+
+def _groups(utterances: tuple[Utterance, ...]) -> Iterator[list[Utterance]]:
+    """Whole speakers, a few hundred utterances at a time, so that the lattices in memory stay few."""
+    places = {utterance.name: place for place, utterance in enumerate(utterances)}
+    group: list[Utterance] = []
+    for own in by_speaker(utterances).values():
+        for first in range(0, len(own), 2 * _GROUP_UTTERANCES):
+            group += own[first : first + 2 * _GROUP_UTTERANCES]
+            if len(group) >= _GROUP_UTTERANCES:
+                yield sorted(group, key=lambda utterance: places[utterance.name])
+                group = []
+    if group:
+        yield sorted(group, key=lambda utterance: places[utterance.name])
