@@ -56,7 +56,7 @@ def test_the_oracle_is_the_best_of_the_closest_paths(level, marked):
 
 def test_each_hypothesis_appears_once_with_its_expected_error():
     for lattice in map(random_lattice, range(20)):
-        aligned = lattice.align("A B C")
+        aligned = lattice.align("A b C")
         assert sorted(route.words for route in routes(aligned.lattice)) == sorted(best_scores(lattice))
         risk = sum(
             p * distance(route.words, list("ABC")) for route, p in probabilities(lattice.determinize())

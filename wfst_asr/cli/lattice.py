@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wfst_asr.cli import lattice_results
+from wfst_asr.cli import lattice_mark, lattice_results
 from wfst_asr.cli.common import Jobs, LmScale, PronScale, WordPenalty, new_app
 from wfst_asr.cli.lattice_options import Beam, Dictionary, Lattices, Out, PosteriorScale, Suffix, batch_of
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 app = new_app("Work on word lattices. Scales that are not given come from each lattice's header.")
 app.add_typer(lattice_results.app)
+app.add_typer(lattice_mark.app)
 
 
 @app.command()

@@ -76,6 +76,7 @@ def align(
     fixed amount of work), the less likely links are pruned, with a warning. The best path and the
     oracle path always stay.
 
+    Words match in either letter case, as in scoring.
     At phone level, a link's phones are those of its model marks without their contexts, or else of
     its variant in `lexicon`; silent words and `pauses` have none. `reference` is then a sequence
     of phones, or a transcript whose words have phones as parts or are in the lexicon.
@@ -90,11 +91,11 @@ def align(
         if (fst := _determinized(problem, max_states)) is not None:
             break
         gaps = paths.shortfalls(lattice)
-        kept = gaps < np.quantile(gaps, _KEPT_SHARE) - paths.ROUNDING
-        kept[paths.best_links(lattice)] = kept[_oracle_links(lattice, problem)[0]] = True
-        if kept.all():
-            raise WfstAsrError("not even the best path can be aligned within the limit on states")
-        lattice = lattice.select(kept)
+        safe = np.zeros(lattice.link_count, bool)
+        safe[paths.best_links(lattice)] = safe[_oracle_links(lattice, problem)[0]] = True
+        if safe.all():
+            raise WfstAsrError("not even the best and oracle paths can be aligned; raise the limit on states")
+        lattice = lattice.select(safe | (gaps < np.quantile(gaps[~safe], _KEPT_SHARE) - paths.ROUNDING))
     if lattice is not whole:
         share = 100 * np.exp(lattice.log_total() - whole.log_total())
         log.warning("%s: pruned to %.2f%% of its probability to be aligned", lattice.name, share)
@@ -150,8 +151,9 @@ def _problem(
     reference = reference.split() if isinstance(reference, str) else reference
     if level == "word":
         words = reference.words if isinstance(reference, Transcript) else reference
-        wanted = [word for word in words if not is_silent(word)]
-        names, symbols, links = lattice.text, lattice.word, np.arange(lattice.link_count)
+        wanted = [word.casefold() for word in words if not is_silent(word)]
+        names = tuple(text.casefold() for text in lattice.text)
+        symbols, links = lattice.word, np.arange(lattice.link_count)
     elif level == "phone":
         wanted = [phone for phone in _reference_phones(reference, lexicon) if phone not in pauses]
         phones, symbols, links = _link_phones(lattice, lexicon)

@@ -92,7 +92,8 @@ def parse_kaldi(text: str, name: str, options: KaldiOptions, path: files.StrPath
         raise InputError(f"the lattice of {name} is empty", path, first_line)
     source, target, transition, label, graph, acoustic, alignment = np.array(rows, object).T
     final = target == ""
-    alignment = np.where(np.isin(transition, ["", "0"]), alignment, transition)
+    moves = (transition != "") & (transition != "0")
+    alignment[moves] = transition[moves]
     states, nodes = np.unique(
         np.append(source, np.where(final, 10**9, target)).astype(int), return_inverse=True
     )
