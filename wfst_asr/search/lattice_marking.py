@@ -25,7 +25,7 @@ from wfst_asr.search.lattice_viterbi import align_sequences
 MAX_COPIES = 10_000_000
 """The most links that a lattice may have when it is split by context."""
 SLACK = 3
-"""By how many frames a lattice may outlast its speech: front ends differ at the end."""
+"""A lattice that ends within so many frames of its speech is made to end with it: front ends differ."""
 
 
 def mark(
@@ -103,7 +103,8 @@ class Marker:
             raise WfstAsrError("the lattice has no times, or they run backwards; decode within it first")
         if frames[-1] > frame_count + SLACK:
             raise WfstAsrError(f"the lattice has {frames[-1]} frames, but the speech only {frame_count}")
-        frames = np.minimum(frames, frame_count)
+        if frames[-1] >= frame_count - SLACK:
+            frames[frames >= min(frames[-1], frame_count)] = frame_count
         # HDecode gives </s> one frame, and the last pause to the last word.
         token = (lattice.label == 0) & (lengths <= 1) & (frames[lattice.target] == frames[-1])
         if self.speller.pause >= 0:

@@ -16,7 +16,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import hot, inline
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.search.lattice_marking import SLACK, distinct_rows
+from wfst_asr.search.lattice_marking import distinct_rows
 from wfst_asr.search.lattice_scores import Cells, HmmTable, Spans
 from wfst_asr.search.occupancies import Occupancies
 
@@ -81,7 +81,7 @@ class LatticeTrellis:
         self.lattice, self.hmms, self.table = lattice, hmms, hmms.table
         self.spans, self.span_of = hmms.spans(lattice)
         frames = self.spans.last.max()
-        if not scores.frame_count - SLACK <= frames <= scores.frame_count:
+        if frames > scores.frame_count:
             raise WfstAsrError(f"the lattice has {frames} frames, but the speech has {scores.frame_count}")
         self.link_of = lattice.marks.links()  # type: ignore[union-attr]
         """Each mark's link."""
@@ -205,7 +205,7 @@ def _occupy(
     occupancies: np.ndarray,
     transitions: np.ndarray,
 ) -> None:
-    """Hand each state's posterior back to those before it, by their shares of its alpha. No beta is needed."""
+    """Hand each state's posterior back to those before it, by their shares of its alpha: no beta."""
     for span in live:
         matrix, first, weight = table.matrix[spans.hmm[span]], spans.first[span], weights[span]
         size, length = table.size[matrix], spans.last[span] - first

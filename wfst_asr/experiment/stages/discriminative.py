@@ -20,7 +20,7 @@ from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Recognizer
+from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.search.decoder import Beams
 from wfst_asr.search.lattice_marking import Marker
 from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 BEAMS = Beams(beam=140.0, max_active=2000, lattice=75.0)
 DENSITY = 400.0
+LM_SCALE = 15.0
 _FRAMES_PER_HOUR = 360_000
 
 
@@ -45,7 +46,7 @@ def recognize_lattices(
     folder: Path,
     *,
     lm: NgramModel | None = None,
-    scales: Scales = DEFAULT_SCALES,
+    scales: Scales = Scales(LM_SCALE, 0.0, LM_SCALE),  # noqa: B008
     beams: Beams = BEAMS,
     density: float = DENSITY,
 ) -> LatticeStore:
@@ -101,7 +102,7 @@ class DiscriminativeStage(Stage):
     """Another stage of this type, whose lattices to use in place of new ones. Its model has the same tying."""
     lm_order: int = Field(1, ge=1, le=3)
     """Of the weak LM, which is trained on the transcripts."""
-    lm_scale: float = Field(DEFAULT_SCALES.lm, gt=0)
+    lm_scale: float = Field(LM_SCALE, gt=0)
     word_penalty: float = 0.0
     beam: float = Field(BEAMS.beam, gt=0)
     lattice_beam: float = Field(BEAMS.lattice, gt=0)

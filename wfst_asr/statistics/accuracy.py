@@ -1,0 +1,128 @@
+"""How right each link of a training lattice is: by its overlap with the reference in time, or exactly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.lattice import paths
+from wfst_asr.lattice.alignment import Level
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.statistics.competitors import reference_links, side_by_side
+
+MAX_EXACT_STATES = 20_000
+"""Competitors are pruned until their exact errors take no more nodes than this."""
+
+
+class Accuracies(NamedTuple):
+    """A path's accuracy is the sum of its links'. The reference's is `length`."""
+
+    links: np.ndarray
+    length: int
+    """The number of phones, words or frames in the reference."""
+
+
+class _Units(NamedTuple):
+    """Phones or words in time. All pauses have the label -1."""
+
+    label: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "_Units":
+        return _Units(*(column[chosen] for column in self))
+
+
+def approximate_accuracies(trellis: LatticeTrellis, level: Level, *, insertion: float = -1.0) -> Accuracies:
+    """Povey's: the best over the numerator's units z, of which a unit covers the share e, of
+
+    i + e (1 - i) if z is the same phone or word, and i (1 - e) otherwise,
+
+    where i is `insertion`. Pauses score 0.
+    """
+    lattice, reference = trellis.lattice, reference_links(trellis.lattice)
+    if level == "phone":
+        units = _phones(trellis)
+        right = units.take(np.unique(trellis.span_of[reference[trellis.link_of]]))
+    else:
+        label = np.where(lattice.label == 0, -1, lattice.label)
+        units = _Units(label, lattice.times[lattice.source], lattice.times[lattice.target])
+        right = units.take(reference)
+    unit, other, overlap = _overlaps(units, right)
+    share = overlap / (other.last - other.first)
+    values = np.full(len(units.label), insertion)
+    np.maximum.at(values, unit, insertion + share * ((units.label[unit] == other.label) - insertion))
+    spoken = np.column_stack([values, np.ones(len(values))]).T * (units.label >= 0)
+    values, counts = map(trellis.per_link, spoken) if level == "phone" else spoken
+    return Accuracies(values, round(counts[_reference_path(lattice)].sum()))
+
+
+def frame_accuracies(trellis: LatticeTrellis) -> Accuracies:
+    """The number of frames in which a link has the phone that the numerator's best path has."""
+    units, path = _phones(trellis), _reference_path(trellis.lattice)
+    right = units.take(trellis.span_of[np.isin(trellis.link_of, path)])
+    unit, other, overlap = _overlaps(units, right)
+    values = np.bincount(unit, overlap * (units.label[unit] == other.label), len(units.label))
+    return Accuracies(trellis.per_link(values), int((right.last - right.first).sum()))
+
+
+def with_exact_errors(lattice: Lattice, hmms: Hmms, level: Level) -> Lattice:
+    """The same paths, split so that `exact_accuracies` can read each one's edit distance off its links.
+
+    The reference is the numerator's best path. A lattice that already has its errors is left as it is.
+    """
+    field, reference, marks = f"{level} errors", reference_links(lattice), lattice.marks
+    if field in lattice.link_fields:
+        return lattice
+    if marks is None:
+        raise WfstAsrError("the lattice has no model marks; add them with `wfst-asr lattice mark`")
+    # While they are aligned, marks are named by their phones' numbers, so no phone's name can mislead.
+    spans, span_of = hmms.spans(lattice)
+    phones = np.full(len(marks.names), -1)
+    phones[marks.model] = _spoken_phones(hmms, spans.hmm)[span_of]
+    plain = lattice.replace(marks=marks._replace(names=tuple(f"{p}" if p >= 0 else "sil" for p in phones)))
+    truth = plain.transcript(_reference_path(lattice))
+    parts: list[Lattice | None] = [None, None]
+    for side, links in enumerate([reference] if reference.all() else [reference, ~reference]):
+        part, errors, length = plain.select(links).align(
+            truth, level=level, determinize=False, max_states=MAX_EXACT_STATES
+        )
+        fields = {field: errors - length * (part.source == 0)}
+        parts[side] = part.replace(marks=part.marks._replace(names=marks.names), link_fields=fields)
+    return side_by_side(*parts)  # type: ignore[arg-type]
+
+
+def exact_accuracies(lattice: Lattice, level: Level) -> Accuracies:
+    """The reference's length less the edit distance, from a lattice that `with_exact_errors` gave."""
+    errors = lattice.link_fields.get(f"{level} errors")
+    if errors is None or errors.dtype.kind != "i":
+        raise WfstAsrError(f"the lattice has no exact {level} errors; add them by `with_exact_errors`")
+    return Accuracies(-errors.astype(np.float64), -int(errors[_reference_path(lattice)].sum()))
+
+
+def _reference_path(lattice: Lattice) -> np.ndarray:
+    """The best by the scores in the lattice, so that it stays the same while the model changes."""
+    return paths.best_links(lattice, np.where(reference_links(lattice), lattice.scores, -np.inf))
+
+
+def _spoken_phones(hmms: Hmms, numbers: np.ndarray) -> np.ndarray:
+    context = hmms.model.context
+    silent = np.isin(context.phones, [context.silence.phone or "", context.silence.short_pause or ""])
+    phones = hmms.phones[numbers]
+    return np.where(silent[phones], -1, phones)
+
+
+def _phones(trellis: LatticeTrellis) -> _Units:
+    return _Units(_spoken_phones(trellis.hmms, trellis.spans.hmm), trellis.spans.first, trellis.spans.last)
+
+
+def _overlaps(units: _Units, right: _Units) -> tuple[np.ndarray, _Units, np.ndarray]:
+    """For each unit and reference unit that overlap: the first one's number, the second, and by how much."""
+    right = right.take(np.argsort(right.first, kind="stable"))
+    low = np.searchsorted(np.maximum.accumulate(right.last), units.first, side="right")
+    counts = np.maximum(np.searchsorted(right.first, units.last) - low, 0)
+    unit = np.repeat(np.arange(len(low)), counts)
+    other = right.take(np.arange(len(unit)) + (low - np.cumsum(counts) + counts)[unit])
+    overlap = np.minimum(units.last[unit], other.last) - np.maximum(units.first[unit], other.first)
+    return unit[overlap > 0], other.take(overlap > 0), overlap[overlap > 0]

@@ -1,0 +1,149 @@
+"""The discriminative criteria of one training lattice: their values, and their gradients as occupancies.
+
+With k the scale, p(s) = exp(k x total score) and A(s) the accuracy of a path s:
+
+- MMI: log of sum p(s) over the numerator's paths, less the same over all paths
+- boosted MMI: the same with p(s) exp(-boost A(s))
+- MPE and MWE: sum p(s) A(s) / sum p(s), with A in phones or in words
+
+The derivative by a state's log likelihood at a frame is k (numerator - denominator occupancy).
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.jit import hot
+from wfst_asr.lattice.alignment import Level
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.search.lattice_trellis import LatticeTrellis
+from wfst_asr.search.occupancies import Occupancies
+from wfst_asr.statistics import accuracy
+from wfst_asr.statistics.competitors import reference_links
+
+Kind = Literal["mmi", "bmmi", "mpe", "mwe"]
+ErrorKind = Literal["approximate", "exact", "frame"]
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What discriminative training raises."""
+
+    kind: Kind = "mpe"
+    error: ErrorKind = "approximate"
+    """How accuracy is counted: by overlap in time, by edit distance, or as frames with the right phone."""
+    scale: float | None = None
+    """The factor on total scores; by default 1 / the lattice's LM scale. Less makes more paths compete."""
+    boost: float = 0.5
+    """For boosted MMI: by how much each error raises a path's scaled score."""
+    insertion: float = -1.0
+    """The approximate accuracy of an inserted phone or word."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind) or self.error not in get_args(ErrorKind):
+            raise WfstAsrError(f"there is no criterion {self.kind} with {self.error} errors")
+        if (self.kind == "mmi" and self.error != "approximate") or (self.kind, self.error) == (
+            "mwe",
+            "frame",
+        ):
+            raise WfstAsrError(f"{self.kind} can't use {self.error} errors")
+        if not (0 < (1 if self.scale is None else self.scale) <= 1e3 and 0 <= self.boost <= 1e3):
+            raise WfstAsrError("the scale must be above 0, the boost 0 or more, and both at most 1000")
+        if not -1e3 <= self.insertion <= 0:
+            raise WfstAsrError("the accuracy of an insertion must lie between -1000 and 0")
+
+    @property
+    def level(self) -> Level:
+        return "word" if self.kind == "mwe" else "phone"
+
+
+class Figures(NamedTuple):
+    """Sums over utterances."""
+
+    value: float = 0.0
+    """The criterion."""
+    length: int = 0
+    """What it is quoted per: frames for MMI, and otherwise the references' phones, words or frames."""
+    numerator: float = 0.0
+    """The log of the sum over the numerator's paths."""
+    denominator: float = 0.0
+    frames: int = 0
+
+    def plus(self, other: "Figures") -> "Figures":
+        return Figures(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[arg-type]
+
+    @property
+    def criterion(self) -> float:
+        return self.value / max(self.length, 1)
+
+
+def evidence(
+    trellis: LatticeTrellis, criterion: Criterion, *, competing: bool = False
+) -> tuple[Figures, dict[str, Occupancies]]:
+    """The criterion's value, and the occupancies named `likelihood`, `numerator` and `denominator`.
+
+    `likelihood` is the reference's posterior, as in ML training. In plain MMI that is the numerator,
+    which is then left out; in the other criteria, what would be in both of the pair is in neither.
+    With `competing` there is one more of that name: the denominator of MMI.
+    """
+    scores, frames = trellis.link_scores(criterion.scale), int(trellis.spans.last.max())
+    if criterion.kind != "mmi":
+        accuracies = link_accuracies(trellis, criterion)
+    if criterion.kind == "bmmi":
+        scores -= criterion.boost * accuracies.links
+    reference, above = trellis.posteriors(np.where(reference_links(trellis.lattice), scores, -np.inf))
+    everything, below = trellis.posteriors(scores)
+    figures = Figures(above - below, frames, above, below, frames)
+    weights = {"likelihood": reference} | ({"competing": everything} if competing else {})
+    if criterion.kind == "mmi":
+        names, signed = [*weights, "denominator"], None
+        weights["denominator"] = everything
+    else:
+        names, signed = [*weights, "numerator", "denominator"], reference - everything
+    if criterion.kind in ("mpe", "mwe"):
+        through, mean = expected_accuracies(trellis.lattice, everything, accuracies.links)
+        figures, signed = (
+            figures._replace(value=mean, length=accuracies.length),
+            everything * (through - mean),
+        )
+    return figures, dict(zip(names, trellis.occupancies(*weights.values(), signed=signed), strict=True))
+
+
+def link_accuracies(trellis: LatticeTrellis, criterion: Criterion) -> accuracy.Accuracies:
+    """Each link's accuracy, as the criterion counts it."""
+    if criterion.error == "exact":
+        return accuracy.exact_accuracies(trellis.lattice, criterion.level)
+    if criterion.error == "frame":
+        return accuracy.frame_accuracies(trellis)
+    return accuracy.approximate_accuracies(trellis, criterion.level, insertion=criterion.insertion)
+
+
+def expected_accuracies(
+    lattice: Lattice, posteriors: np.ndarray, accuracies: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The mean accuracy of the paths through each link, and that of all paths."""
+    behind, ahead = np.zeros((2, lattice.node_count))
+    masses = np.maximum(np.bincount(lattice.target, posteriors), 1e-300)
+    masses[0] = 1
+    _average(lattice.source, lattice.target, posteriors, masses, accuracies, behind, ahead)
+    return behind[lattice.source] + accuracies + ahead[lattice.target], float(behind[-1])
+
+
+@hot
+def _average(
+    source: np.ndarray,
+    target: np.ndarray,
+    posteriors: np.ndarray,
+    masses: np.ndarray,
+    accuracies: np.ndarray,
+    behind: np.ndarray,
+    ahead: np.ndarray,
+) -> None:
+    for link in range(len(source)):
+        share = posteriors[link] / masses[target[link]]
+        behind[target[link]] += share * (behind[source[link]] + accuracies[link])
+    for link in range(len(source) - 1, -1, -1):
+        share = min(posteriors[link] / masses[source[link]], 1.0)
+        ahead[source[link]] += share * (ahead[target[link]] + accuracies[link])

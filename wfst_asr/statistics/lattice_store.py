@@ -1,0 +1,129 @@
+"""A corpus's lattices on disk, an archive for each batch, so that memory doesn't grow with the corpus."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import xxhash
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.base import storage
+from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.lattice.archive import LatticeArchive
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.statistics.speech import Batch, Speech
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+
+LatticeMaker = Callable[[Utterance, Scores], Lattice]
+
+KIND, VERSION = "lattice store", 1
+_INDEX = "index.safetensors"
+
+
+@dataclass(frozen=True)
+class LatticeStore:
+    """A folder of `.lats` archives, which every lattice command opens, and an index."""
+
+    folder: Path
+    archives: Mapping[str, int]
+    """The number of each utterance's archive."""
+    failed: Mapping[str, str]
+    """Why the other utterances have no lattice."""
+
+    @classmethod
+    def make(cls, speech: Speech, model: Model, maker: LatticeMaker, folder: StrPath) -> "LatticeStore":
+        """Store `maker`'s lattice of each utterance. One that fails is logged and left out."""
+        folder = Path(folder).resolve()
+        (folder / _INDEX).unlink(missing_ok=True)
+        archives, failed = {}, {}
+        work = partial(_write_batch, maker, folder)
+        for made, failures in speech.map(model, work, progress="lattices", processes=True):
+            archives |= made
+            failed |= failures
+            report(failures)
+        if not archives:
+            raise WfstAsrError("no utterance has a usable lattice")
+        tree = {"archives": list(archives.items()), "failed": list(failed.items())}
+        storage.save(folder / _INDEX, KIND, VERSION, tree)
+        return cls(folder, archives, failed)
+
+    @classmethod
+    def open(cls, folder: StrPath) -> "LatticeStore":
+        """What `make` stored."""
+
+        def build(tree: storage.Tree) -> "LatticeStore":
+            archives = {str(name): int(number) for name, number in tree["archives"]}
+            return cls(Path(folder).resolve(), archives, dict(tree["failed"]))
+
+        return storage.load(Path(folder, _INDEX), KIND, VERSION, build)
+
+    @staticmethod
+    def is_in(folder: StrPath) -> bool:
+        """Whether a folder holds a store."""
+        return Path(folder, _INDEX).is_file() and storage.kind_of(Path(folder, _INDEX)) == KIND
+
+    def reader(self) -> Callable[[str], Lattice]:
+        """A function from a name to its lattice, which keeps the last archive open."""
+        opened: dict[int, LatticeArchive] = {}
+
+        def read(name: str) -> Lattice:
+            if (number := self.archives.get(name)) is None:
+                raise WfstAsrError(self.failed.get(name, "it has no lattice"))
+            if (archive := opened.get(number)) is None:
+                opened.clear()
+                archive = opened[number] = LatticeArchive(_path(self.folder, number))
+            if name not in archive:
+                raise InputError(f"the lattice of {name} is missing", archive.path)
+            return archive[name]
+
+        return read
+
+    def __iter__(self) -> Iterator[Lattice]:
+        return map(self.reader(), self.archives)
+
+    def usable(self, speech: Speech) -> Speech:
+        """The speech without the utterances that are known to have failed."""
+        return speech.subset(
+            utterance for utterance in speech.utterances if utterance.name not in self.failed
+        )
+
+
+def attempt_each(
+    items: Iterable[tuple[Utterance, Scores]], job: Callable[[Utterance, Scores], R]
+) -> tuple[dict[str, R], dict[str, str]]:
+    """By name, the job's result for each utterance, and the cause for each that failed."""
+    results, failures = {}, {}
+    for utterance, scores in items:
+        try:
+            results[utterance.name] = job(utterance, scores)
+        except WfstAsrError as error:
+            failures[utterance.name] = str(error)
+    return results, failures
+
+
+def report(failures: Mapping[str, str]) -> None:
+    for name, cause in failures.items():
+        log.warning("skipped %s: %s", name, cause)
+
+
+def _path(folder: Path, number: int) -> Path:
+    return folder / f"{number:016x}.lats"
+
+
+def _write_batch(maker: LatticeMaker, folder: Path, batch: Batch) -> tuple[dict[str, int], dict[str, str]]:
+    lattices, failures = attempt_each(batch.each(), maker)
+    number = xxhash.xxh3_64_intdigest(batch.utterances[0].name.encode(errors="surrogatepass"))
+    if lattices:
+        LatticeArchive.write(
+            (one.replace(name=name) for name, one in lattices.items()), _path(folder, number)
+        )
+    return dict.fromkeys(lattices, number), failures

@@ -1,0 +1,86 @@
+"""Discriminative training: iterations of lattice forward-backward and extended Baum-Welch."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.statistics.criteria import Criterion, Figures
+from wfst_asr.statistics.discriminative import Retrained, discriminative_statistics, exact_lattices
+from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.speech import Speech
+from wfst_asr.training.ebw import Smoothing, check_prior, discriminative_update
+
+log = logging.getLogger(__name__)
+
+_TAUS = {"mmi": 100.0, "bmmi": 100.0, "mpe": 50.0, "mwe": 25.0}
+
+
+class Iteration(NamedTuple):
+    model: Model
+    """After the update."""
+    figures: Figures
+    """Before it."""
+    failed: dict[str, str]
+    """The utterances that have been skipped so far, with the causes."""
+
+
+def usual_smoothing(criterion: Criterion) -> Smoothing:
+    """The customary I-smoothing for a criterion."""
+    return Smoothing(tau=_TAUS[criterion.kind])
+
+
+def train_discriminatively(
+    speech: Speech,
+    model: Model,
+    lattices: LatticeStore,
+    criterion: Criterion,
+    smoothing: Smoothing | None = None,
+    *,
+    iterations: int = 4,
+    prior: Model | None = None,
+    scratch: Path | None = None,
+) -> Iterator[Iteration]:
+    """Each iteration's model. A `prior` model makes it discriminative MAP.
+
+    With transforms in `speech` it is speaker-adaptive training. An utterance whose lattice is bad is logged
+    once and skipped. Lattices with exact errors are kept in a temporary folder within `scratch`.
+    """
+    if prior:
+        check_prior(model, prior)
+    failed = {one.name: lattices.failed[one.name] for one in speech.utterances if one.name in lattices.failed}
+    with TemporaryDirectory(prefix="exact-", dir=scratch) as folder:
+        if criterion.error == "exact":
+            lattices = exact_lattices(lattices.usable(speech), model, lattices, criterion, folder)
+            failed |= lattices.failed
+        for number in range(1, iterations + 1):
+            speech = speech.subset(one for one in speech.utterances if one.name not in failed)
+            model, figures, skipped = iterate(speech, model, lattices, criterion, smoothing, prior=prior)
+            failed = failed | skipped
+            log.info("%s iteration %d: criterion %.5f", criterion.kind.upper(), number, figures.criterion)
+            yield Iteration(model, figures, failed)
+
+
+def iterate(
+    speech: Speech,
+    model: Model,
+    lattices: LatticeStore,
+    criterion: Criterion,
+    smoothing: Smoothing | None = None,
+    *,
+    prior: Model | None = None,
+    target: Retrained | None = None,
+) -> Iteration:
+    """One iteration. With a `target` it is single-pass retraining: that model is the one updated."""
+    smoothing = smoothing or usual_smoothing(criterion)
+    competing = smoothing.centre == "mmi"
+    if competing and criterion.kind not in ("mpe", "mwe"):
+        raise WfstAsrError("only MPE and MWE can be smoothed toward the MMI estimate")
+    sums = discriminative_statistics(speech, model, lattices, criterion, competing=competing, collect=target)
+    model = discriminative_update(
+        target.model if target else model, *sums[:3], smoothing, competing=sums.competing, prior=prior
+    )
+    return Iteration(model, sums.figures, sums.failed)
