@@ -1,21 +1,57 @@
 """From a search's links to transcripts and lattices, with exact LM scores."""
 
+from typing import Any
+
 import numpy as np
 
 from wfst_asr.corpus.transcript import Segment, Transcript
 from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
 from wfst_asr.language.acceptor import SENTENCE_END
 from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.paths import best_links
 from wfst_asr.lattice.vocabulary import NULL
 from wfst_asr.recognizer.language import Language
 from wfst_asr.search.decoder import Search
 from wfst_asr.search.trace import Links
 
+_ROUNDING = 0.01
+"""How far sums of a graph's weights may stray from the LM's scores."""
 
-def to_transcript(search: Search, language: Language | None, frame_ticks: int, name: str) -> Transcript:
-    """The best path so far. Without `language`, LM scores are the graph's own."""
-    links, scales, table = search.best_path(), search.decoder.scales, search.decoder.graph.labels.marks
+
+def undercut(search: Search, language: Language | None) -> float:
+    """What the best path of a finished search gained by backing off where the LM doesn't.
+
+    No path scores worse in the graph than under the exact LM, so the exactly best one lies within
+    this much of the graph's best. If it is 0, they are the same.
+    """
+    if not (search.complete and isinstance(language, NgramModel)):
+        return 0.0
+    links, table = search.best_path(), search.decoder.graph.labels.marks
+    marks = _marks(links)
+    exact = language.word_scores(table.words[word] for word in table.word[marks[marks != PAUSE]])
+    gain = float(-links.lm.sum() - exact.sum())
+    return search.decoder.scales.lm * (gain + _ROUNDING) if gain > _ROUNDING else 0.0
+
+
+def exact_path(search: Search, language: NgramModel) -> Links:
+    """The path of a finished search's lattice that is best under the exact LM."""
+    links = search.links()
+    numbered = _raw_lattice(search, links, 1, link_fields={"link": np.arange(len(links.label))})
+    lattice = numbered.rescore(language)
+    path = lattice.link_fields["link"][best_links(lattice)]
+    nodes = np.arange(len(path) + 1)
+    frames = links.frames[np.append(0, links.target[path])]
+    return Links(frames, nodes[:-1], nodes[1:], links.label[path], links.cost[path], links.lm[path])
+
+
+def to_transcript(
+    search: Search, language: Language | None, frame_ticks: int, name: str, path: Links | None = None
+) -> Transcript:
+    """A path's words: by default, the best so far. Without `language`, LM scores are the graph's own."""
+    links = search.best_path() if path is None else path
+    scales, table = search.decoder.scales, search.decoder.graph.labels.marks
     marks, acoustic = _marks(links), _acoustic(search, links)
     scored = (marks != PAUSE) | (links.label == END)
     words = [table.words[word] for word in table.word[marks[marks != PAUSE]]]
@@ -46,10 +82,16 @@ def to_transcript(search: Search, language: Language | None, frame_ticks: int, n
 
 def to_lattice(search: Search, language: Language | None, frame_ticks: int, name: str) -> Lattice | None:
     """Every word sequence within the lattice beam, once, with its best alignment; None if no word ended."""
-    links, table = search.links(), search.decoder.graph.labels.marks
+    links = search.links()
     if not len(links.label):
         return None
-    marks = _marks(links)
+    raw = _raw_lattice(search, links, frame_ticks, name=name)
+    lattice = raw.determinize(search.lattice_beam if search.lattice_beam < np.inf else None)
+    return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
+
+
+def _raw_lattice(search: Search, links: Links, frame_ticks: int, **parts: Any) -> Lattice:
+    marks, table = _marks(links), search.decoder.graph.labels.marks
     used, word = np.unique(
         np.append(0, np.where(links.label == END, len(table.words), table.word[marks])), return_inverse=True
     )
@@ -57,8 +99,7 @@ def to_lattice(search: Search, language: Language | None, frame_ticks: int, name
         NULL,
         *(table.words[index] if index < len(table.words) else SENTENCE_END for index in used[1:].tolist()),
     ]
-    raw = Lattice(
-        name=name,
+    return Lattice(
         words=words,
         times=links.frames.astype(np.int64) * frame_ticks,
         source=links.source,
@@ -70,9 +111,8 @@ def to_lattice(search: Search, language: Language | None, frame_ticks: int, name
         variant=table.variant[marks],
         scales=search.decoder.scales,
         outputs={word: table.outputs[word] for word in words if word in table.outputs},
+        **parts,
     )
-    lattice = raw.determinize(search.lattice_beam if search.lattice_beam < np.inf else None)
-    return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
 
 
 def _marks(links: Links) -> np.ndarray:

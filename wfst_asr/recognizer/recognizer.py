@@ -28,7 +28,7 @@ from wfst_asr.language.grammar import Grammar
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.recognizer.hypotheses import to_lattice, to_transcript
+from wfst_asr.recognizer.hypotheses import exact_path, to_lattice, to_transcript, undercut
 from wfst_asr.recognizer.language import Language, language_from_tree, language_to_tree, usable
 from wfst_asr.search.decoder import Beams, Decoder, Search
 
@@ -130,13 +130,19 @@ class Recognizer:
 
     def decode_scores(self, scores: Scores, *, name: str = "", lattice: bool = False) -> Result:
         """Recognize from log likelihoods; `Scores.given` wraps those of any other acoustic model."""
-        return self.result(
-            self.decoder.search(scores, self.beams, lattice=lattice), name=name, lattice=lattice
-        )
+        search = self.decoder.search(scores, self.beams, lattice=lattice)
+        if not lattice and (gain := undercut(search, self.language)):
+            # This is rare, so a second search costs less than keeping a lattice in every first one.
+            beams = replace(self.beams, lattice=min(gain, self.beams.lattice))
+            search = self.decoder.search(scores, beams, lattice=True)
+        return self.result(search, name=name, lattice=lattice)
 
     def result(self, search: Search, *, name: str = "", lattice: bool = False) -> Result:
         """The words of a finished search and, if it kept one, its determinized lattice."""
-        transcript = to_transcript(search, self.language, self.model.front_end.frame_ticks, name)
+        path = None
+        if isinstance(self.language, NgramModel) and search.keeps_lattice and undercut(search, self.language):
+            path = exact_path(search, self.language)
+        transcript = to_transcript(search, self.language, self.model.front_end.frame_ticks, name, path)
         if not search.complete:
             transcript = replace(
                 transcript, problem="no path reached the end of the graph; this is the best partial one"

@@ -77,6 +77,7 @@ class Search:
         self.decoder, self.tokens = decoder, memory or _new_tokens(len(decoder.graph.arcs))
         self.complete = False
         """Whether a path reached the end of the graph."""
+        self.keeps_lattice = lattice
         self.lattice_beam, self._look_ahead = beams.lattice, beams.look_ahead
         limits = beams.beam, beams.word_end, beams.back_off, beams.lattice if lattice else 0
         self._beams = np.array(
