@@ -26,7 +26,8 @@ from wfst_asr.training.discriminative import iterate
 from wfst_asr.training.hmmirest_config import hmmirest_settings, wants_prior
 
 ENTRY = re.compile(
-    r"Data: (\S+)\.mfc\n.*\nT=(\d+), pr/fr=(\S+)\n(\[\+num\])?.*\n.*\n(?:FLen=(\d+), AvCor=(\S+)\n)?.*fr=(\S+)"
+    r"Data: (\S+)\.mfc\n.*\nT=(\d+), pr/fr=(\S+)\n"
+    r"(\[\+num\])?.*\n.*\n(?:FLen=(\d+), AvCor=(\S+)\n)?.*fr=(\S+)"
 )
 AWAY = -100.0
 
@@ -96,13 +97,13 @@ def test_an_iteration_is_hmmirests(shared, model, speech, tmp_path, kind, folder
 
     def agreement(values):
         changes = [(values(one) - values(model)).ravel() for one in (ours, theirs)]
-        print(kind, np.corrcoef(changes)[0, 1], np.abs(gaps).max())
         return np.corrcoef(changes)[0, 1]
 
     assert agreement(lambda one: one.streams[0].means) > 0.999
     assert agreement(lambda one: np.log(one.streams[0].variances)) > 0.99
-    assert agreement(lambda one: np.exp(one.transition_scores)) > -1
-    assert agreement(lambda one: one.streams[0].weights) > -1
+    assert agreement(lambda one: np.exp(one.transition_scores)) > 0.999
+    # HMMIRest stops short of the weights that it seeks, and in MPE cancels less; see the docs.
+    assert agreement(lambda one: one.streams[0].weights) > 0.7
 
 
 def test_marks_are_hdecodes(shared, model, speech):

@@ -118,7 +118,7 @@ def train(
 def load_speech(
     utterances: list, model: "Model", dictionary: Path, transforms: Path | None, folder: Path
 ) -> "Speech":
-    """Utterances with the model's features, which go in `folder`, and their words spelled as in the dictionary."""
+    """Utterances with the model's features, kept in `folder`, and words spelled as in the dictionary."""
     from wfst_asr.acoustic.transform_folders import read_transforms
     from wfst_asr.corpus.feature_set import FeatureSet
     from wfst_asr.corpus.normalize import respell

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr.acoustic.context import FINAL
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.base.errors import WfstAsrError
@@ -143,15 +144,17 @@ class Marker:
     ) -> tuple[np.ndarray, Marks]:
         """Marks for each distinct (HMMs, first frame, last frame), and each copy's row of them."""
         table = self.model.context.full_table
+        cuts = (spellings.short_pause[copies.reading] > 0) & (copies.right == self.speller.pause)
 
         def hmms(phones: np.ndarray, copy: np.ndarray) -> np.ndarray:
             position, left, phone, right = spellings.contexts[phones].T
+            ends = (phones == spellings.tail[copies.reading[copy]]) & cuts[copy]
+            position = position | FINAL * ends
             left = np.where(left == OPEN, copies.left[copy], left)
             return table[position, left, phone, np.where(right == OPEN, copies.right[copy], right)]
 
         spoken = np.flatnonzero(copies.reading >= 0)
-        reading = copies.reading[spoken]
-        cut = spellings.short_pause[reading] * (copies.right[spoken] == self.speller.pause)
+        reading, cut = copies.reading[spoken], cuts[spoken]
         edges = hmms(spellings.offsets[reading], spoken), hmms(spellings.tail[reading], spoken)
         chosen, row_of = distinct_rows(first[spoken], last[spoken], reading, cut, *edges)
         offsets, phones = gather_runs(spellings.offsets, reading[chosen])

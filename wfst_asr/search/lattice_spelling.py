@@ -37,7 +37,7 @@ class Spellings(NamedTuple):
     closing: np.ndarray
     """(readings,) the left context that each gives the word after it."""
     tail: np.ndarray
-    """(readings,) the last phone that isn't a short pause which contexts reach across."""
+    """(readings,) the last phone before any pause or short pause."""
     short_pause: np.ndarray
     """(readings,) whether the last phone is left out before a pause."""
 
@@ -109,4 +109,4 @@ class Speller:
             rows[place] = position, around[rank], phones[place], around[rank + 2]
         opening = phones[0] if crosses or phones[0] == self.pause else none
         closing = none if not crosses else self.pause if reading.pause else phones[seen[-1]]
-        return np.array(rows), (opening, closing, seen[-1], reading.short_pause)
+        return np.array(rows), (opening, closing, min(seen[-1], len(reading.phones) - 1), reading.short_pause)

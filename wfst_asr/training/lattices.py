@@ -15,7 +15,7 @@ from wfst_asr.graph.lexicon import PAUSE
 from wfst_asr.language.acceptor import SENTENCE_END, WordAcceptor
 from wfst_asr.language.estimation import train_lm
 from wfst_asr.language.ngram import NgramModel
-from wfst_asr.lattice import formats
+from wfst_asr.lattice import formats, paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.vocabulary import NULL, SENTENCE_MARKS
 from wfst_asr.search.alignment import Alignment
@@ -36,7 +36,7 @@ def weak_lm(speech: Speech, *, order: int = 1) -> NgramModel:
     vocabulary = sorted({word for words in sentences for word in words if word in speech.lexicon})
     if not vocabulary:
         raise WfstAsrError("no word of the transcripts is in the dictionary")
-    return train_lm(sentences, order=order, cutoffs=(0, 2), vocabulary=vocabulary, model_unknown=True)
+    return train_lm(sentences, order=order, cutoffs=(0, 2)[:order], vocabulary=vocabulary, model_unknown=True)
 
 
 def make_lattices(
@@ -122,8 +122,9 @@ def reference_lattice(alignment: Alignment, model: Model, *, like: Lattice) -> L
                 rows.append((place, place + 2, mark))
     source, target, mark = np.array(rows).T
     used, word = np.unique(np.append(0, table.word[mark]), return_inverse=True)
-    ends = np.arange(max(_sentence_marks(like), 1)) + len(marks)
-    none, closing = np.zeros(len(ends), int), SENTENCE_END if _sentence_marks(like) else NULL
+    sentence_marks = _sentence_marks(like)
+    ends = np.arange(max(sentence_marks, 1)) + len(marks)
+    none, closing = np.zeros(len(ends), int), SENTENCE_END if sentence_marks else NULL
     return Lattice(
         words=[NULL, *(table.words[number] for number in used[1:].tolist()), closing],
         times=np.append(frames, none + frames[-1]) * model.front_end.frame_ticks,
@@ -164,4 +165,5 @@ class LatticeFiles:
 
 
 def _sentence_marks(lattice: Lattice) -> int:
-    return sum(segment.label.upper() in SENTENCE_MARKS for segment in lattice.best().segments)
+    words = lattice.word[paths.best_links(lattice)].tolist()
+    return sum(lattice.words[word].upper() in SENTENCE_MARKS for word in words)

@@ -84,7 +84,7 @@ class DiscriminativeStage(Stage):
     """Keep the iteration that does best on the development lattices of the latest pass, not the last one."""
 
     e: float | None = None
-    """This and the options down to `parameters` are the fields of `Smoothing`; defaults suit the criterion."""
+    """The options from here to `parameters` are those of `Smoothing`. Defaults suit the criterion."""
     tau: float | None = None
     tau_weights: float | None = None
     tau_transitions: float | None = None
@@ -99,7 +99,7 @@ class DiscriminativeStage(Stage):
     """The stage whose model is the prior, for MMI-MAP or MPE-MAP."""
 
     lattices: str | None = None
-    """Another stage of this type, whose lattices to use in place of new ones. Its model has the same tying."""
+    """An earlier stage of this type and the same tying, whose lattices to use in place of new ones."""
     lm_order: int = Field(1, ge=1, le=3)
     """Of the weak LM, which is trained on the transcripts."""
     lm_scale: float = Field(LM_SCALE, gt=0)

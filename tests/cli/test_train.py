@@ -1,0 +1,116 @@
+"""`train` and `lattice mark` on HTK's AN4 model, features and lattices."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.acoustic import htk_reference
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.transform_folders import write_transforms
+from wfst_asr.lattice import read, read_all
+
+
+@pytest.fixture(scope="module")
+def folder(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("an4")
+    htk_reference.load(shared, "ml", "MMF.bin").save(folder / "model")
+    names = sorted(path.name.split(".")[0] for path in (shared / "htk/disc/num").iterdir())[:12]
+    paths = [next((shared / "htk/features/train50_mfcc_0").glob(f"{name}.*")) for name in names]
+    (folder / "train.scp").write_text("".join(f"{path}\n" for path in paths))
+    return folder
+
+
+@pytest.fixture
+def train(cli, shared, folder, tmp_path):
+    words = next((shared / "htk/labels").glob("train.words.mlf*"))
+
+    def run(*options, model=folder / "model", status=0):
+        outcome = cli(
+            *("train", folder / "train.scp", "--transcripts", words, "--model", model, "--json", "--jobs", 1),
+            *("--dict", shared / "htk/dict/hdecode.dict", "-o", tmp_path / "new", *options),
+        )
+        assert outcome.status == status, outcome.err
+        return json.loads(outcome.out)["criterion"] if status == 0 else outcome.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "options", ["ml", "map --tau 5", "mmi", "bmmi", "mpe", "mwe", "mpe --error exact", "mwe --error exact"]
+)
+def test_each_criterion_rises(train, tmp_path, folder, options):
+    values = train("--criterion", *options.split(), "--iterations", 2)
+    assert values[1] > values[0]
+    assert Model.load(tmp_path / "new").tying == Model.load(folder / "model").tying
+
+
+@pytest.mark.parametrize("name", ["stc", "hlda", "streams", "tmix", "tee"])
+def test_other_kinds_of_model(train, shared, tmp_path, name):
+    options = {"transform_dirs": [shared / "htk/xforms/classes"]} if name == "stc" else {}
+    htk_reference.load(shared, name, **options).save(tmp_path / "other")
+    values = train("--criterion", "mmi", "--iterations", 2, model=tmp_path / "other")
+    assert values[1] > values[0]
+
+
+def test_saved_lattices_give_the_same_model(train, tmp_path, folder):
+    first = train(
+        "--criterion", "mpe", "--iterations", 1, "-u", "m", "--save-lattices", tmp_path / "lattices"
+    )
+    saved = (tmp_path / "new").read_bytes()
+    assert (
+        train("--criterion", "mpe", "--iterations", 1, "-u", "m", "--lattices", tmp_path / "lattices")
+        == first
+    )
+    assert (tmp_path / "new").read_bytes() == saved
+    old, new = (Model.load(path).streams[0] for path in (folder / "model", tmp_path / "new"))
+    assert np.array_equal(old.variances, new.variances) and not np.array_equal(old.means, new.means)
+    assert len(list(read_all(tmp_path / "lattices"))) == 12
+
+
+def test_htks_lattices_and_config(train, shared, folder):
+    """Numerators from the transcripts hold nearly all the probability that HTK's have."""
+    given = "-C", shared / "htk/config/mmi.cfg", "--iterations", 1, "--lattices", shared / "htk/disc/den"
+    theirs = train(*given, "--numerators", shared / "htk/llf/num.LLF.gz")
+    ours = train(*given, "--lm", next((shared / "htk/lm").glob("weak.arpa*")))
+    assert -0.003 < theirs[0] < 0 and ours[0] == pytest.approx(theirs[0], rel=0.1)
+    assert train(*given, "--prior", folder / "model", "--criterion", "mpe")[0] > 0.9
+
+
+def test_a_bad_lattice_is_named_and_the_rest_are_used(train, shared, tmp_path):
+    shutil.copytree(shared / "htk/disc/den", tmp_path / "den", copy_function=shutil.copyfile)
+    (tmp_path / "den/an180-mjjs2-b.lat").write_text("VERSION=1.0\nN=2 L=1\nI=0\n")
+    message = train("--criterion", "mpe", "--lattices", tmp_path / "den", status=1)
+    assert message.count("skipped an180-mjjs2-b") == 1 and (tmp_path / "new").exists()
+
+
+def test_speakers_transforms_are_used(train, tmp_path):
+    write_transforms({"mdcs": Transform.shared("cmllr", 1.2 * np.eye(39, 40))}, tmp_path / "transforms")
+    options = "--criterion", "mmi", "--iterations", 1
+    adapted = "--transforms", tmp_path / "transforms"
+    assert train(*options, *adapted, "--speakers", "*-%%%%*") != train(*options)
+    assert "--speakers" in train(*options, *adapted, status=2)
+
+
+@pytest.mark.parametrize(
+    "options", ["", "--criterion ml --tau 3", "--criterion mpe --boost 1", "--criterion mmi -u x"]
+)
+def test_options_without_effect_are_refused(train, options):
+    train(*options.split(), status=2)
+
+
+def test_mark(cli, shared, folder, tmp_path):
+    """HDecode's lattices have no marks, and end with a `</s>` of one frame."""
+    outcome = cli(
+        *("lattice", "mark", shared / "htk/lattices/pruned", "--model", folder / "model", "-o", tmp_path),
+        *("--dict", shared / "htk/dict/hdecode.dict", "--input", shared / "htk/features/mfcc_0_d_a_z"),
+    )
+    assert outcome.status == 1 and outcome.err.count("has no features") == 15
+    assert len(list(tmp_path.iterdir())) == 5
+    for marked in read_all(tmp_path):
+        plain = read(shared / "htk/lattices/pruned", marked.name)
+        assert marked.best().words == plain.best().words
+        assert marked.info()["best_score"] == pytest.approx(plain.info()["best_score"], abs=1.5)
+        assert marked.marks.duration[marked.marks.offsets[0] : marked.marks.offsets[1]].sum() > 0
