@@ -1,11 +1,14 @@
 """The container of every stored format: a versioned tree of JSON values and arrays.
 
 A file is a safetensors file. Its one metadata entry holds the kind, the version, a checksum and
-the tree, in which `{"$array": name}` stands for each array. Nothing in a file is ever run.
+the tree, in which `{"$array": name}` stands for each array, and `{"$json": name}` for a long list whose
+text is an array of bytes. Equal large arrays are stored once, and are one array when loaded. Nothing in
+a file is ever run.
 """
 
 import json
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,11 +23,13 @@ Tree = dict[str, Any]
 T = TypeVar("T")
 
 _KEY = "wfst-asr"
+_SHARED_BYTES = 1 << 16
+_LONG_LIST = 1000
 
 
 def save(path: StrPath, kind: str, version: int, tree: Tree) -> None:
     """Store nested dicts, lists, JSON values and numeric arrays, atomically."""
-    text, arrays = _flatten(tree)
+    text, arrays = _flatten(tree, share=True)
     header = {"kind": kind, "version": version, "checksum": _checksum(text, arrays), "tree": text}
     with atomic_path(path) as scratch:
         scratch.touch()
@@ -52,7 +57,7 @@ def load(path: StrPath, kind: str, version: int, build: Callable[[Tree], T]) -> 
                 raise InputError(f"this {kind} has format {header['version']}; upgrade wfst-asr", path)
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         require(header["checksum"] == _checksum(header["tree"], arrays), "its checksum is wrong")
-        return build(json.loads(header["tree"], object_hook=lambda node: _restore(node, arrays)))
+        return build(_restore(header["tree"], arrays))
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"the {kind} is damaged: {error}", path) from None
 
@@ -97,23 +102,48 @@ def require_offsets(offsets: np.ndarray, rows: int, size: int, what: str) -> Non
     require(ordered, f"{what} are out of order")
 
 
-def _flatten(tree: Any) -> tuple[str, dict[str, np.ndarray]]:
+def _flatten(tree: Any, *, share: bool = False) -> tuple[str, dict[str, np.ndarray]]:
     arrays: dict[str, np.ndarray] = {}
+    names: dict[str, str] = {}
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray):
             raise TypeError(f"a {type(value).__name__} can't be stored")
-        name = str(len(arrays))
-        arrays[name] = np.ascontiguousarray(value)
+        name, array = str(len(arrays)), np.ascontiguousarray(value)
+        if share and array.nbytes >= _SHARED_BYTES:
+            name = names.setdefault(_checksum("", {"": array}), name)
+        arrays.setdefault(name, array)
         return {"$array": name}
 
-    return json.dumps(tree, default=set_aside, separators=(",", ":")), arrays
+    def dump(node: Any) -> str:
+        return json.dumps(node, default=set_aside, separators=(",", ":"))
+
+    def without_long_lists(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {key: without_long_lists(value) for key, value in node.items()}
+        if not isinstance(node, list | tuple):
+            return node
+        if len(node) < _LONG_LIST:
+            return [without_long_lists(value) for value in node]
+        return {"$json": set_aside(np.frombuffer(dump(node).encode(), np.uint8))["$array"]}
+
+    return dump(without_long_lists(tree) if share else tree), arrays
 
 
-def _restore(node: Tree, arrays: dict[str, np.ndarray]) -> Any:
-    return arrays[node["$array"]] if node.keys() == {"$array"} else node
+def _restore(text: str, arrays: dict[str, np.ndarray]) -> Any:
+    def array(node: Tree) -> Any:
+        return arrays[node["$array"]] if node.keys() == {"$array"} else node
+
+    @cache
+    def long_list(name: str) -> Any:
+        return json.loads(arrays[name].tobytes(), object_hook=array)
+
+    def part(node: Tree) -> Any:
+        return long_list(node["$json"]) if node.keys() == {"$json"} else array(node)
+
+    return json.loads(text, object_hook=part)
 
 
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:

@@ -96,6 +96,11 @@ def load_output(folder: Path, name: str) -> Output:
     )
 
 
+def load_pass(folder: Path) -> tuple[Pass, list[str]]:
+    """A pass stage's pass, and the names of the folders that it reads."""
+    return storage.load(folder / "pass", "pass", FORMAT_VERSION, lambda t: (pass_from_tree(t), t["inputs"]))
+
+
 def load_system(folder: Path) -> System:
     """A pass stage's pass, after all those that it reads."""
     steps: dict[str, Step] = {}
@@ -103,9 +108,7 @@ def load_system(folder: Path) -> System:
     def add(folder: Path) -> str:
         name = read_record(folder)["name"]
         if name not in steps:
-            work, inputs = storage.load(
-                folder / "pass", "pass", FORMAT_VERSION, lambda t: (pass_from_tree(t), t["inputs"])
-            )
+            work, inputs = load_pass(folder)
             step = Step(name, work, tuple(add(folder.parent / Path(other).name) for other in inputs))
             steps[name] = step
         return name

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import Scales
@@ -34,6 +34,9 @@ class Decode(Pass):
 
     def with_scales(self, scales: Scales) -> Self:
         return replace(self, recognizer=replace(self.recognizer, scales=scales))
+
+    def with_beams(self, **beams: Any) -> Self:
+        return replace(self, recognizer=self.recognizer.with_settings(**beams))
 
     def to_tree(self) -> Tree:
         return self.recognizer.to_tree()

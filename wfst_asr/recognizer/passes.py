@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base import storage
@@ -105,6 +105,10 @@ class Pass(ABC):
 
     def with_scales(self, scales: Scales) -> Self:
         """The same pass with other scales, if it has its own."""
+        return self
+
+    def with_beams(self, **beams: Any) -> Self:
+        """The same pass with these fields of `Beams`, if it searches."""
         return self
 
     @abstractmethod

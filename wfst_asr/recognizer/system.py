@@ -20,6 +20,9 @@ FORMAT_VERSION = 1
 
 PASS_TYPES = {
     "decode": ("decoding", "Decode"),
+    "rescore": ("lattice_passes", "Rescore"),
+    "consensus": ("lattice_passes", "Consensus"),
+    "acoustic-rescore": ("restricted", "AcousticRescore"),
 }
 """Each stored kind's module and class. They are imported when needed, to keep a plain decode quick to start."""
 
@@ -67,8 +70,7 @@ class System:
         """The system with these scales in every pass, and these fields of `Beams` in every decoding pass."""
 
         def changed(work: Pass) -> Pass:
-            if isinstance(work, Decode):
-                work = replace(work, recognizer=work.recognizer.with_settings(**beams))
+            work = work.with_beams(**{name: value for name, value in beams.items() if value is not None})
             if work.scales is None:
                 return work
             return work.with_scales(

@@ -1,0 +1,182 @@
+"""The stages that work on the lattices of earlier passes."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.units import Scales
+from wfst_asr.corpus.labels import untimed
+from wfst_asr.corpus.results import read_transcripts
+from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, load_pass
+from wfst_asr.experiment.job import Job, read_record
+from wfst_asr.experiment.stage import Figures
+from wfst_asr.lattice.confidence import normalized_cross_entropy
+from wfst_asr.recognizer.lattice_passes import Consensus, Rescore
+from wfst_asr.recognizer.passes import Output, Pass
+from wfst_asr.recognizer.restricted import BEAMS, AcousticRescore
+
+_STEPS = {"sharpness": (0.4, 0.55, 0.75, 1.0, 1.3), "word_bonus": (-1.0, -0.5, 0.0, 0.5, 1.0)}
+_LEAST_WORDS_GAINED = 2
+
+
+class _RescoringStage(TunedStage):
+    lm_scale: float | None = Field(None, ge=0)
+    """By default, like the other scales, that of the lattices."""
+    word_penalty: float | None = None
+    pron_scale: float | None = Field(None, ge=0)
+
+    def scales(self, job: Job) -> Scales:
+        return _lattice_scales(self.inputs(job)[0]).changed(
+            lm=self.lm_scale, word_penalty=self.word_penalty, pronunciation=self.pron_scale
+        )
+
+
+class RescoreStage(_RescoringStage):
+    """Gives the lattices of the pass before the scores of the latest LM."""
+
+    type = "rescore"
+    needs = ("corpus", "lm", "output")
+
+    beam: float = Field(150.0, gt=0)
+    """How far behind the best the new lattices' paths may be."""
+    weight: float = Field(1.0, ge=0, le=1)
+    """The new LM's share of the LM score."""
+
+    def build(self, job: Job) -> Pass:
+        return Rescore(job.language(), self.scales(job), self.beam, self.weight)
+
+
+class AcousticRescoreStage(_RescoringStage):
+    """Decodes with the latest model within earlier lattices, whose LM scores it keeps."""
+
+    type = "acoustic-rescore"
+    needs = ("corpus", "system")
+
+    lattices: str | None = None
+    """The stage that made the lattices; by default the pass before."""
+    transforms: str | None = None
+    """The pass that adapted this model. Without one, a speaker-adaptive system uses its unadapted model."""
+    prune: float | None = Field(None, gt=0)
+    """A beam to prune the lattices with first."""
+    beam: float = Field(BEAMS.beam, gt=0)
+    lattice_beam: float = Field(BEAMS.lattice, gt=0)
+    max_active: int = Field(BEAMS.max_active, ge=1)
+
+    def roles(self) -> tuple[str, ...]:
+        return self.needs if self.lattices else (*self.needs, "output")
+
+    def named_stages(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.lattices, self.transforms)))
+
+    def inputs(self, job: Job) -> list[Path]:
+        source = _pass_named(job, self.lattices) if self.lattices else job.sources["output"]
+        return [source, _pass_named(job, self.transforms)] if self.transforms else [source]
+
+    def build(self, job: Job) -> Pass:
+        system = job.system()
+        model = system.model if self.transforms else system.unadapted or system.model
+        beams = replace(BEAMS, beam=self.beam, lattice=self.lattice_beam, max_active=self.max_active)
+        return AcousticRescore(model, system.lexicon, self.scales(job), beams, self.prune)
+
+
+class ConsensusStage(PassStage):
+    """Takes the words with the least expected error from the lattices before, and gives them confidences."""
+
+    type = "consensus"
+    needs = ("corpus", "output")
+
+    tune: bool = True
+    """Pick the two options below on the development set."""
+    sharpness: float = Field(Consensus.sharpness, gt=0)
+    """The posterior scale, as a multiple of 1 / LM scale."""
+    word_bonus: float = Field(0.0, gt=-100, lt=100)
+    """Added to the word penalty, in units of the LM scale."""
+
+    def build(self, job: Job) -> Consensus:
+        for folder in self.inputs(job):
+            _lattice_scales(folder)
+        return Consensus(self.sharpness, self.word_bonus)
+
+    def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
+        """Each option in turn takes the least of a parabola through its error counts, whose own least is mostly luck."""
+        if not self.tune:
+            return work
+        assert isinstance(work, Consensus)
+        sets, audio = job.sets(), job.audio("dev")
+        inputs = [load_output(folder, "dev") for folder in self.inputs(job)]
+        inputs = [replace(each, lattices=dict(each.lattices)) for each in inputs]
+        counts = {work: sets.score("dev", output.words()).errors}
+        for option, steps in _STEPS.items():
+            now = getattr(work, option)
+            values = [round(now * step if option == "sharpness" else now + step, 3) for step in steps]
+            trials = [replace(work, **{option: value}) for value in values]
+            for trial in trials:
+                if trial not in counts:
+                    counts[trial] = sets.score("dev", trial.run(audio, inputs, lattices=False).words()).errors
+            places = np.arange(len(trials))
+            smooth = np.polyval(np.polyfit(places, [counts[trial] for trial in trials], 2), places)
+            if smooth[values.index(round(now, 3))] - smooth.min() > _LEAST_WORDS_GAINED:
+                work = trials[smooth.argmin()]
+        return work
+
+    def run(self, job: Job) -> Figures:
+        figures, sets = super().run(job), job.sets()
+        for name in sets.evaluated:
+            references = [
+                untimed(each.name, [word.casefold() for word in each.words or ()])
+                for each in getattr(sets, name)
+            ]
+            hypotheses = [
+                replace(each, segments=tuple(replace(s, label=s.label.casefold()) for s in each.segments))
+                for each in read_transcripts(job.folder / f"{name}.json")
+            ]
+            entropy = normalized_cross_entropy(references, hypotheses)
+            figures[name]["normalized_cross_entropy"] = None if math.isnan(entropy) else round(entropy, 4)
+        return figures | {"posteriors": load_pass(job.folder)[0].to_tree()}
+
+
+class CombineStage(ConsensusStage):
+    """The consensus of the lattices of several earlier stages."""
+
+    type = "combine"
+    needs = ("corpus",)
+
+    systems: list[str] = Field(min_length=2)
+    weights: list[float] | None = None
+    method: Literal["mbr", "cnc"] = "mbr"
+    """MBR on the lattices' weighted union, or confusion network combination."""
+
+    @model_validator(mode="after")
+    def _one_weight_each(self) -> Self:
+        if self.weights is not None and (len(self.weights) != len(self.systems) or min(self.weights) <= 0):
+            raise ValueError("give each of the systems one weight above 0")
+        return self
+
+    def named_stages(self) -> tuple[str, ...]:
+        return tuple(self.systems)
+
+    def inputs(self, job: Job) -> list[Path]:
+        return [_pass_named(job, name) for name in self.systems]
+
+    def build(self, job: Job) -> Consensus:
+        return replace(
+            super().build(job), weights=tuple(self.weights) if self.weights else None, method=self.method
+        )
+
+
+def _pass_named(job: Job, name: str) -> Path:
+    if "output" not in read_record(job.sources[f"[{name}]"])["makes"]:
+        raise WfstAsrError(f"{name} is no recognition pass")
+    return job.sources[f"[{name}]"]
+
+
+def _lattice_scales(folder: Path) -> Scales:
+    """Those of a pass stage's development lattices, which it must have."""
+    for lattice in load_output(folder, "dev").lattices.values():
+        return lattice.scales
+    raise WfstAsrError(f"{read_record(folder)['name']} kept no lattices; name a stage that does")
