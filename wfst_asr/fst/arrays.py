@@ -1,6 +1,7 @@
 """A transducer as flat arrays, which cross to and from pynini as the bytes of a `const` FST."""
 
 import struct
+import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -71,10 +72,21 @@ class ArrayFst(NamedTuple):
         return cls.from_arcs(0, np.append(np.full(len(labels), np.inf), 0), states, states + 1, labels)
 
     @classmethod
-    def from_pynini(cls, fst: pynini.Fst) -> "ArrayFst":
-        """Copy a pynini or pywrapfst FST with `standard` or `log` arcs."""
+    def from_pynini(cls, fst: pynini.Fst, *, release: bool = False) -> "ArrayFst":
+        """Copy a pynini or pywrapfst FST with `standard` or `log` arcs.
+
+        `release` empties it half way, which keeps the peak of memory low.
+        """
         require(fst.arc_type() in ("standard", "log"), f"{fst.arc_type()} arcs are not supported")
-        data = pywrapfst.convert(fst, "const").write_to_string()
+        packed = pywrapfst.convert(fst, "const")
+        if release:
+            fst.delete_states()
+            with tempfile.NamedTemporaryFile() as file:  # Writing to a string takes three copies.
+                packed.write(file.name)
+                del packed
+                data = file.read()
+        else:
+            data = packed.write_to_string()
         *_, start, state_count, arc_count = _HEADER.unpack_from(data, len(_type_names(fst.arc_type())))
         # Symbol tables may follow the header, so the arrays are found from the end.
         arcs_at = len(data) - arc_count * _ARC.itemsize
@@ -87,6 +99,13 @@ class ArrayFst(NamedTuple):
 
     def to_pynini(self, arc_type: str = "standard") -> pynini.Fst:
         """Copy into a pynini FST with `standard` (tropical) or `log` arcs, without symbol tables."""
+        return pynini.Fst.read_from_string(self._const_bytes(arc_type))
+
+    def to_const(self, arc_type: str = "standard") -> pywrapfst.Fst:
+        """Copy into an immutable FST, a third the size of pynini's, for operations that ignore epsilons."""
+        return pywrapfst.Fst.read_from_string(self._const_bytes(arc_type))
+
+    def _const_bytes(self, arc_type: str) -> bytes:
         states = np.zeros(self.state_count, _STATE)  # Epsilons are counted again as pynini copies.
         states["final"], states["first"], states["arcs"] = (
             self.final,
@@ -97,7 +116,7 @@ class ArrayFst(NamedTuple):
         for field in _ARC.names or ():
             arcs[field] = getattr(self, field)
         header = _HEADER.pack(2, 0, _EXPANDED, self.start, self.state_count, self.arc_count)
-        return pynini.Fst.read_from_string(b"".join([_type_names(arc_type), header, states.data, arcs.data]))
+        return b"".join([_type_names(arc_type), header, states.data, arcs.data])
 
     @property
     def state_count(self) -> int:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pynini
+import pywrapfst
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.base.errors import WfstAsrError
@@ -15,11 +16,13 @@ from wfst_asr.graph.labels import Labels
 from wfst_asr.graph.lexicon import LexiconFst, is_silence, lexicon_fst
 from wfst_asr.graph.sharing import CHAIN_LENGTH, share_prefixes
 from wfst_asr.graph.topology import Topology, apply_topology
-from wfst_asr.language.acceptor import EPSILON, RESERVED, UNKNOWN, WordAcceptor
+from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, UNKNOWN, WordAcceptor
 from wfst_asr.language.coverage import check_coverage
 from wfst_asr.language.lexicon import Lexicon, Pronunciation
 
 MAX_G_ARCS = 50_000_000
+MAX_MINIMIZED_ARCS = 300_000
+"""Minimizing a large L o G takes three times as long as all the rest, and saves only a few percent."""
 
 
 class Compiler:
@@ -81,12 +84,10 @@ class Compiler:
         # With marks that name the words, L o G can be determinized whenever G is deterministic.
         optimize = optimize and right.properties(pynini.I_DETERMINISTIC, True) == pynini.I_DETERMINISTIC
         composed = pynini.compose(left, right).project("input")
-        del right, g
+        del right
         if composed.start() == pynini.NO_STATE_ID:
             raise WfstAsrError("the grammar or LM accepts no sentence that the dictionary can pronounce")
-        if optimize:
-            composed = _optimized(composed)
-        phones = ArrayFst.from_pynini(composed)
+        phones = _optimized(composed, _holds_probabilities(g)) if optimize else ArrayFst.from_pynini(composed)
         return lexicon, phones._replace(olabel=phones.ilabel)
 
     def relabel(self, acceptor: WordAcceptor) -> ArrayFst:
@@ -97,6 +98,10 @@ class Compiler:
         if (ilabel < 0).any():
             raise WfstAsrError(f"{acceptor.words[acceptor.fst.ilabel[ilabel.argmin()]]} has no pronunciation")
         return acceptor.fst._replace(ilabel=ilabel, olabel=ilabel)
+
+    def lexicon_for(self, g: ArrayFst) -> LexiconFst:
+        """The L that `compose` uses with a relabelled G."""
+        return self._lexicon(edges=not self._starts_with_silence(g))[0]
 
     def _lexicon(self, edges: bool) -> tuple[LexiconFst, pynini.Fst]:
         if edges not in self._lexicons:
@@ -127,19 +132,25 @@ class Compiler:
         return Labels(self._lexicon(edges=True)[0].marks, self._states.steps)
 
 
-def _optimized(composed: pynini.Fst) -> pynini.Fst:
-    import os
+def _optimized(composed: pynini.Fst, summed: bool) -> ArrayFst:
+    """Determinize, which builds the prefix tree and pushes each word's weight toward its root, and minimize.
 
-    mode = os.environ.get("MODE", "")
-    if "log" in mode:
-        composed = pynini.arcmap(composed, map_type="to_log")
-    result = pynini.determinize(composed, delta=1e-5)
-    composed.delete_states()
-    if "log" in mode:
-        result = pynini.arcmap(result, map_type="to_std")
-    if "push" in mode:
-        result.push()
-    if "min" in mode:
-        encoder = pynini.EncodeMapper(result.arc_type(), encode_labels=False, encode_weights=True)
-        result.encode(encoder).minimize().decode(encoder)
-    return result
+    If `summed`, a branch weighs the sum of its words (the log semiring), which prunes far better than
+    their best does. No path's weight changes, since no two paths have the same labels.
+    """
+    # Only one of these machines at a time is in pynini's roomy mutable form.
+    packed = ArrayFst.from_pynini(composed, release=True).to_const("log" if summed else "standard")
+    deterministic = pywrapfst.determinize(packed, delta=1e-5)
+    del packed
+    phones = ArrayFst.from_pynini(deterministic, release=True)
+    if phones.arc_count > MAX_MINIMIZED_ARCS:
+        return phones
+    # With its weights encoded, minimization leaves them where they are.
+    machine, encoder = phones.to_pynini(), pynini.EncodeMapper("standard", encode_weights=True)
+    return ArrayFst.from_pynini(machine.encode(encoder).arcsort().minimize(allow_nondet=True).decode(encoder))
+
+
+def _holds_probabilities(g: ArrayFst) -> bool:
+    """Whether the words out of each state share a probability of about 1 or less, as an n-gram's do."""
+    shares = np.exp(-np.maximum(g.weight, -10)) * (g.ilabel != BACK_OFF)
+    return bool(np.bincount(g.sources(), shares).max(initial=0) < 2)
