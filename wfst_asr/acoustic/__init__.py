@@ -3,8 +3,7 @@
 Names are imported on first use, so that decoding doesn't wait for the readers of HTK's formats.
 """
 
-from importlib import import_module
-from typing import Any
+from wfst_asr.base.exports import lazy_exports
 
 _MODULES = {
     "classes": ["BaseClasses", "RegressionTree"],
@@ -23,12 +22,5 @@ _MODULES = {
     "transform_folders": ["read_transforms", "write_transforms"],
     "trees": ["DecisionTree", "read_trees"],
 }
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__all__, __getattr__ = lazy_exports(__name__, _MODULES)

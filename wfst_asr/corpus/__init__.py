@@ -3,8 +3,9 @@
 Names are imported when first used, so that a command pays only for the modules that it needs.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from wfst_asr.base.exports import lazy_exports
 
 if TYPE_CHECKING:
     from wfst_asr.corpus.feature_set import FeatureSet
@@ -55,9 +56,4 @@ _MODULES = {
     "validation": ["validate"],
 }
 
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+_, __getattr__ = lazy_exports(__name__, _MODULES)
