@@ -32,6 +32,8 @@ from wfst_asr.features.parameter_kind import ParameterKind
 
 Paths = StrPath | Iterable[StrPath]
 
+_USUAL_RATE = 16000
+
 
 def import_model(
     mmf_paths: Paths,
@@ -44,6 +46,7 @@ def import_model(
     context: ContextKind | None = None,
     pause: str | None = None,
     short_pause: str | None = None,
+    sample_rate: float | None = None,
 ) -> Model:
     """The model that HTK's files define, text or binary.
 
@@ -52,6 +55,9 @@ def import_model(
     the list lacks. Semi-tied and input transforms are looked for beside the model files and in
     `transform_dirs`. The kind of `context` and the `pause` and `short_pause` models ("none" for
     none) are worked out from the names, the configs and a dictionary's `pronunciations`, unless given.
+
+    `sample_rate` is that of the training audio, which HTK's files seldom state. Without it or a
+    SOURCERATE, audio is analysed at its own rate, as in HTK, but at no more than 16 kHz.
     """
     model_set = _read_set(as_paths(mmf_paths), as_paths(transform_dirs), tied_list)
     listing = (
@@ -70,9 +76,19 @@ def import_model(
     if trees:
         _add_unseen(model_set, listing, rules, read_trees(trees), trees)
     try:
-        return _assemble(model_set, listing, rules, settings)
+        model = _assemble(model_set, listing, rules, settings)
     except ValueError as error:
         raise InputError(str(error), as_paths(mmf_paths)[-1]) from None
+    return replace(model, front_end=_at_rate(model.front_end, sample_rate))
+
+
+def _at_rate(front_end: FrontEnd, sample_rate: float | None) -> FrontEnd:
+    if sample_rate is not None:
+        front_end.require_audio()
+        return front_end.replace(sample_rate=sample_rate)
+    unknown = front_end.from_audio and front_end.sample_rate is None
+    wide_band = (front_end.high_hz or 0) > _USUAL_RATE / 2
+    return front_end.replace(highest_rate=_USUAL_RATE) if unknown and not wide_band else front_end
 
 
 def as_paths(paths: Paths) -> list[Path]:

@@ -53,6 +53,9 @@ def import_(
         str | None,
         typer.Option(help="The model that ends words without a pause, or none.  [default: worked out]"),
     ] = None,
+    sample_rate: Annotated[
+        float | None, typer.Option(help="That of the training audio, in Hz; other audio is resampled to it.")
+    ] = None,
 ) -> None:
     """Turn an HTK model set, text or binary, into a model file."""
     from wfst_asr.acoustic.htk_import import import_model
@@ -69,6 +72,7 @@ def import_(
         context=context.value if context else None,
         pause=pause,
         short_pause=short_pause,
+        sample_rate=sample_rate,
     )
     model.save(out)
     silence = model.context.silence
@@ -77,6 +81,12 @@ def import_(
     log.info("%s; %s; %s", sizes, model.context.kind, pauses)
     if not model.front_end.from_audio:
         log.info("note: the model reads feature files only; for audio, pass the HCopy config with --config")
+    elif model.front_end.highest_rate:
+        log.info(
+            "note: the config has no SOURCERATE, so audio above %g Hz will be resampled to that; "
+            "if the model was trained at another rate, give --sample-rate",
+            model.front_end.highest_rate,
+        )
 
 
 @app.command()

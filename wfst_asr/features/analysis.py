@@ -42,7 +42,7 @@ class Analyser:
         front_end.require_audio()
         if not (0.5 <= warp <= 2 and 0.5 <= speed <= 2 and rate > 0):
             raise WfstAsrError("warp and speed factors must be from 0.5 to 2, and the rate above 0")
-        own_rate = front_end.sample_rate or rate
+        own_rate = front_end.sample_rate or min(rate, front_end.highest_rate or rate)
         if own_rate % 1 and abs(rate - own_rate) < 0.005 * rate:
             rate = own_rate  # A config's SOURCERATE of 227 means 44.1 kHz, and HTK doesn't resample.
         self._front_end = front_end

@@ -27,6 +27,7 @@ _CHOICES = {
 }
 _RANGES = {
     "sample_rate": (1000, 768_000),
+    "highest_rate": (1000, 768_000),
     "channel": (0, 1023),
     "shift_ms": (0.1, 1000),
     "window_ms": (1, 1000),
@@ -74,6 +75,8 @@ class FrontEnd:
     """False if the analysis settings are unknown, so that only feature files can be read."""
     sample_rate: float | None = 16000
     """Audio at other rates is resampled. None analyses each file at its own rate."""
+    highest_rate: float | None = None
+    """Without a `sample_rate`, audio above this rate is resampled to it."""
     channel: int | None = None
     """The channel, from 0, of utterances that name none. None averages the channels."""
     raw_byte_order: str = "none"
