@@ -58,7 +58,7 @@ class PassStage(Stage):
             if self.is_scored():
                 ends = (t.segments[-1].end or 0 for t in output.transcripts.values() if t.segments)
                 timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": sum(ends) / TICKS_PER_SECOND}
-                figures[name] = sets.score(name, output.words()).figures() | timing
+                figures[name] = sets.figures(name, output.words()) | timing
         tree = pass_to_tree(work) | {"inputs": [folder.name for folder in self.inputs(job)]}
         storage.save(job.folder / "pass", "pass", FORMAT_VERSION, tree)
         return figures | ({"scales": asdict(work.scales)} if work.scales else {})

@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 """Of an experiment's folder, and the files in it that have no format of their own."""
 RECORD = "stage.json"
 """Written last: a stage's folder without it is unfinished."""
+_RECORD_FIELDS = {"name", "type", "makes", "options", "sources", "cpu_seconds", "wall_seconds", "figures"}
 
 
 class Sets(NamedTuple):
@@ -38,10 +39,13 @@ class Sets(NamedTuple):
     test: list[Utterance]
     equivalent: list[list[str]]
     """Words that are scored as one."""
+    recordings: Mapping[str, list[str]] = {}
+    """For each spliced utterance, the recording that each word came from."""
 
     def save(self, folder: Path) -> None:
         sets = {name: [utterance.to_tree() for utterance in getattr(self, name)] for name in self._fields[:3]}
-        storage.save(folder / "corpus", "corpus", FORMAT_VERSION, sets | {"equivalent": self.equivalent})
+        rest = {"equivalent": self.equivalent, "recordings": list(self.recordings.items())}
+        storage.save(folder / "corpus", "corpus", FORMAT_VERSION, sets | rest)
 
     @classmethod
     def load(cls, folder: Path) -> "Sets":
@@ -49,7 +53,7 @@ class Sets(NamedTuple):
             train, dev, test = (
                 [Utterance.from_tree(entry) for entry in tree[name]] for name in cls._fields[:3]
             )
-            return cls(train, dev, test, tree["equivalent"])
+            return cls(train, dev, test, tree["equivalent"], dict(tree.get("recordings", ())))
 
         return storage.load(folder / "corpus", "corpus", FORMAT_VERSION, build)
 
@@ -63,6 +67,23 @@ class Sets(NamedTuple):
         references = {utterance.name: utterance.words or () for utterance in utterances}
         speakers = {utterance.name: utterance.speaker for utterance in utterances}
         return score(references, hypotheses, equivalent=self.equivalent, speakers=speakers)
+
+    def figures(self, name: str, hypotheses: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
+        """The error counts and, for spliced strings, the recordings that were ever substituted or deleted."""
+        result = self.score(name, hypotheses)
+        if not self.recordings:
+            return result.figures()
+        heard: dict[str, bool] = {}
+        for string, scored in result.utterances.items():
+            kinds = [pair.kind for pair in scored.alignment if pair.kind != "I"]
+            for recording, kind in zip(self.recordings[string], kinds, strict=False):
+                heard[recording] = heard.get(recording, True) and kind == "C"
+        missed = sorted(recording for recording, always in heard.items() if not always)
+        return result.figures() | {
+            "recordings": len(heard),
+            "recordings_missed": len(missed),
+            "missed": missed,
+        }
 
 
 @dataclass(frozen=True)
@@ -113,6 +134,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         record = json.loads(read_text(folder / RECORD))
         if record["version"] > FORMAT_VERSION:
             raise InputError("a later version of wfst-asr made this experiment; upgrade", folder)
+        storage.require(record.keys() >= _RECORD_FIELDS, "fields are missing")
     except (ValueError, LookupError, TypeError):
         raise InputError(
             "the record is damaged; delete the stage's folder to run it again", folder / RECORD
@@ -130,12 +152,14 @@ class Job:
     recipe_folder: Path
     cache: Path
     """For what any stage may make again: graphs, and the features of the evaluation sets."""
+    inherited_folders: tuple[Path, ...] = ()
+    """Those of the recipes that this one extends."""
 
     def find(self, path: Path) -> Path:
         """A path of the recipe: looked for in the corpus, then beside the recipe, then in the working folder."""
         places = [
             folder / path.expanduser()
-            for folder in (self.corpus_folder, self.recipe_folder, Path())
+            for folder in (self.corpus_folder, self.recipe_folder, *self.inherited_folders, Path())
             if folder
         ]
         return next((place for place in places if place.exists()), places[0]).absolute()
