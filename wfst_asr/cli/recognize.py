@@ -47,6 +47,9 @@ def compile_recognizer(
     pron_scale: PronScale = None,
     beam: Beam = None,
     max_active: MaxActive = None,
+    fsts: Annotated[
+        Path | None, typer.Option(help="A folder for G, L, C, H and their compositions as OpenFst files.")
+    ] = None,
     jobs: Jobs = None,
 ) -> None:
     """Compile a model, a dictionary and an LM or grammar into a recognizer."""
@@ -58,13 +61,16 @@ def compile_recognizer(
     with workers(jobs):
         language = read_language(lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols)
         recognizer = Recognizer.compile(Model.load(model), read_dictionary(*dictionaries), language)
-        recognizer.with_settings(
+        recognizer = recognizer.with_settings(
             lm_scale=lm_scale,
             word_penalty=word_penalty,
             pron_scale=pron_scale,
             beam=beam,
             max_active=max_active,
-        ).save(out)
+        )
+        recognizer.save(out)
+        if fsts:
+            recognizer.write_fsts(fsts)
 
 
 @app.command()

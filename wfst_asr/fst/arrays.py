@@ -1,7 +1,6 @@
 """A transducer as flat arrays, which cross to and from pynini as the bytes of a `const` FST."""
 
 import struct
-import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -72,21 +71,10 @@ class ArrayFst(NamedTuple):
         return cls.from_arcs(0, np.append(np.full(len(labels), np.inf), 0), states, states + 1, labels)
 
     @classmethod
-    def from_pynini(cls, fst: pynini.Fst, *, release: bool = False) -> "ArrayFst":
-        """Copy a pynini or pywrapfst FST with `standard` or `log` arcs.
-
-        `release` empties it half way, which keeps the peak of memory low.
-        """
+    def from_pynini(cls, fst: pynini.Fst) -> "ArrayFst":
+        """Copy a pynini or pywrapfst FST with `standard` or `log` arcs."""
         require(fst.arc_type() in ("standard", "log"), f"{fst.arc_type()} arcs are not supported")
-        packed = pywrapfst.convert(fst, "const")
-        if release:
-            fst.delete_states()
-            with tempfile.NamedTemporaryFile() as file:  # Writing to a string takes three copies.
-                packed.write(file.name)
-                del packed
-                data = file.read()
-        else:
-            data = packed.write_to_string()
+        data = pywrapfst.convert(fst, "const").write_to_string()
         *_, start, state_count, arc_count = _HEADER.unpack_from(data, len(_type_names(fst.arc_type())))
         # Symbol tables may follow the header, so the arrays are found from the end.
         arcs_at = len(data) - arc_count * _ARC.itemsize

@@ -10,6 +10,7 @@ import pywrapfst
 from wfst_asr.acoustic.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst import ArrayFst
+from wfst_asr.fst.files import drain
 from wfst_asr.graph.context import ContextTable, apply_context
 from wfst_asr.graph.graph import Graph, StateGraph
 from wfst_asr.graph.labels import Labels
@@ -139,10 +140,10 @@ def _optimized(composed: pynini.Fst, summed: bool) -> ArrayFst:
     their best does. No path's weight changes, since no two paths have the same labels.
     """
     # Only one of these machines at a time is in pynini's roomy mutable form.
-    packed = ArrayFst.from_pynini(composed, release=True).to_const("log" if summed else "standard")
+    packed = drain(composed).to_const("log" if summed else "standard")
     deterministic = pywrapfst.determinize(packed, delta=1e-5)
     del packed
-    phones = ArrayFst.from_pynini(deterministic, release=True)
+    phones = drain(deterministic)
     if phones.arc_count > MAX_MINIMIZED_ARCS:
         return phones
     # With its weights encoded, minimization leaves them where they are.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pynini
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scorer, Scores
@@ -24,6 +25,8 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.sharing import CHAIN_LENGTH
+from wfst_asr.graph.transducers import Transducers, graph_to_pynini, write_fst
+from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.language.grammar import Grammar
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.language.ngram import NgramModel
@@ -36,6 +39,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 DEFAULT_SCALES = Scales(lm=15.0)
+_RETRY_FACTOR = 3
 
 
 class Result(NamedTuple):
@@ -88,8 +92,7 @@ class Recognizer:
         if path and path.exists():
             graph = storage.load(path, "graph", FORMAT_VERSION, lambda tree: _checked_graph(tree, model))
         else:
-            acceptor = language.acceptor if isinstance(language, Grammar) else language.to_acceptor(lexicon)
-            graph = Compiler(model, lexicon).graph(acceptor)
+            graph = Compiler(model, lexicon).graph(_acceptor(language, lexicon))
             if path:
                 storage.save(path, "graph", FORMAT_VERSION, graph.to_tree())
         return cls(model, graph, language, lexicon, scales, beams or Beams())
@@ -130,10 +133,15 @@ class Recognizer:
 
     def decode_scores(self, scores: Scores, *, name: str = "", lattice: bool = False) -> Result:
         """Recognize from log likelihoods; `Scores.given` wraps those of any other acoustic model."""
-        search = self.decoder.search(scores, self.beams, lattice=lattice)
+        beams = self.beams
+        search = self.decoder.search(scores, beams, lattice=lattice)
+        if not search.complete and beams.beam < np.inf:
+            # A grammar's last words may fit so badly that the beam drops every path to its end.
+            beams = replace(beams, beam=_RETRY_FACTOR * beams.beam)
+            search = self.decoder.search(scores, beams, lattice=lattice)
         if not lattice and (gain := undercut(search, self.language)):
             # This is rare, so a second search costs less than keeping a lattice in every first one.
-            beams = replace(self.beams, lattice=min(gain, self.beams.lattice))
+            beams = replace(beams, lattice=min(gain, beams.lattice))
             search = self.decoder.search(scores, beams, lattice=True)
         return self.result(search, name=name, lattice=lattice)
 
@@ -159,6 +167,19 @@ class Recognizer:
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(self.model)
+
+    def transducers(self) -> Transducers:
+        """G, L, C, H and their compositions, as pynini FSTs."""
+        return Transducers(self.model, self.lexicon, _acceptor(self.language, self.lexicon))
+
+    def to_pynini(self) -> pynini.Fst:
+        """The graph that is searched, from tied states to words, with the scales and transitions in it."""
+        return graph_to_pynini(self.graph, self.model, self.scales)
+
+    def write_fsts(self, folder: StrPath) -> None:
+        """Write `transducers` as G.fst, L.fst and so on, and `to_pynini` as search.fst."""
+        self.transducers().write(folder)
+        write_fst(self.to_pynini(), Path(folder) / "search.fst")
 
     def save(self, path: StrPath) -> None:
         storage.save(path, "recognizer", FORMAT_VERSION, self.to_tree())
@@ -221,6 +242,10 @@ class _Decoding:
     def _scorer(self, speaker: str) -> Scorer:
         transform = self.transforms.get(speaker)
         return Scorer(transform.apply(self.recognizer.model)) if transform else self.recognizer.scorer
+
+
+def _acceptor(language: Language, lexicon: Lexicon) -> WordAcceptor:
+    return language.acceptor if isinstance(language, Grammar) else language.to_acceptor(lexicon)
 
 
 def _checked_graph(tree: Tree, model: Model) -> Graph:
