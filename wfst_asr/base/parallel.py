@@ -2,23 +2,38 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np  # noqa: F401  Loads BLAS, so that the controller below finds it.
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from wfst_asr.base.errors import WfstAsrError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+class Remote(Protocol):
+    """Workers in other processes or on other machines."""
+
+    cpu_seconds: float
+    """What they have spent on its maps."""
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
+        """The results in order, or None if the function can't be sent."""
+
+
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+_remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
 _blas = ThreadpoolController()
 _worker = threading.local()
 
@@ -32,6 +47,31 @@ def workers(jobs: int | None = None) -> Iterator[None]:
             yield
     finally:
         _jobs.reset(token)
+
+
+@contextmanager
+def remote_workers(remote: Remote) -> Iterator[None]:
+    """Hand the parallel maps in the block to `remote`."""
+    token = _remote.set(remote)
+    try:
+        yield
+    finally:
+        _remote.reset(token)
+
+
+def work_on(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """What a remote worker does with its share of a map. Maps within `function` stay on this thread."""
+    _adopt(function)
+    try:
+        return list(map(function, items))
+    finally:
+        del _worker.function
+
+
+def cpu_seconds() -> float:
+    """A clock of the CPU time of this process, its finished forks and any remote workers."""
+    remote = _remote.get()
+    return sum(os.times()[:4]) + (remote.cpu_seconds if remote else 0.0)
 
 
 def job_count() -> int:
@@ -49,11 +89,15 @@ def parallel_map(
 
     Workers are threads, which suits kernels and numpy. With `processes` they are forked, which
     suits pynini and Python code; items and results are then pickled, but `function` and all that
-    it refers to are shared. `progress` labels a bar on a terminal's standard error.
+    it refers to are shared. On a cluster they get a copy of `function`, so it must not work by
+    changing what it refers to. `progress` labels a bar on a terminal's standard error.
     """
     total = len(items) if isinstance(items, Sized) else None
     jobs = job_count() if total is None else min(job_count(), total)
-    results = map(function, items) if jobs <= 1 else _pooled(function, iter(items), jobs, processes)
+    remote = None if total in (0, 1) or hasattr(_worker, "function") else _remote.get()
+    results = remote.map(function, items) if remote else None
+    if results is None:
+        results = map(function, items) if jobs <= 1 else _pooled(function, iter(items), jobs, processes)
     with _blas.limit(limits=1):
         if progress and not hasattr(_worker, "function"):
             yield from tqdm(results, progress, total, leave=False, delay=0.5, disable=None)
@@ -66,11 +110,13 @@ def _pooled(function: Callable[[T], R], items: Iterator[T], jobs: int, processes
     if processes:
         # The first item loads or compiles the kernels once, for all the forks to inherit.
         yield from map(function, islice(items, 1))
-        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _adopt, (function,))
+        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_fork, (function,))
     else:
         pool = ThreadPoolExecutor(jobs, initializer=_adopt, initargs=(function,))
     try:
         yield from _in_order((pool.submit(_call, item) for item in items), 4 * jobs)
+    except BrokenExecutor:
+        raise WfstAsrError("a worker process died, perhaps for lack of memory; try fewer --jobs") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -85,6 +131,19 @@ def _in_order(futures: Iterator[Future[R]], ahead: int) -> Iterator[R]:
 
 def _adopt(function: Callable[[Any], Any]) -> None:
     _worker.function = function
+
+
+def _start_fork(function: Callable[[Any], Any]) -> None:
+    """Leave Ctrl-C to the parent, and end with it: an orphan would wait for ever, holding its file locks."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    _adopt(function)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _call(item: Any) -> Any:

@@ -1,21 +1,23 @@
 """The stages that run a recognition pass on the evaluation sets: tuning, scoring and storing it."""
 
 import logging
-import os
 from dataclasses import asdict
 from pathlib import Path
 
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base import storage
+from wfst_asr.base.parallel import cpu_seconds
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.results import read_transcripts, write_results
+from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.experiment.job import FORMAT_VERSION, Job, read_record
 from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.experiment.stored_lattices import StoredLattices, archive_path
 from wfst_asr.experiment.tuning import tune_scales
 from wfst_asr.lattice.archive import LatticeArchive
 from wfst_asr.recognizer.passes import Audio, Output, Pass
-from wfst_asr.recognizer.system import Step, System, pass_from_tree, pass_to_tree
+from wfst_asr.recognizer.system import Step, System, pass_from_tree, pass_to_tree, speaker_groups
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ class PassStage(Stage):
     """A stage that makes a `Pass`, runs it on the development and test sets, and scores it.
 
     Its folder gets `pass`, and for each set `SET.json`, `SET.lats` and `SET.transforms`.
+    Speakers go through in groups, each with its own archive, so that memory doesn't grow with the set.
     """
 
     makes = ("output",)
@@ -50,11 +53,13 @@ class PassStage(Stage):
         work, sets, figures = self.build(job), job.sets(), Figures()
         for name in sets.evaluated:
             audio, inputs = job.audio(name), [load_output(folder, name) for folder in self.inputs(job)]
-            output, seconds = self._timed(work, audio, inputs)
+            output, seconds = self._timed(work, audio, inputs, job.folder, name)
             if name == "dev" and (better := self.tuned(job, work, output)) is not work:
                 work = better
-                output, seconds = self._timed(work, audio, inputs)
+                output, seconds = self._timed(work, audio, inputs, job.folder, name)
             _save_output(output, job.folder, name)
+            figures.setdefault("pass_seconds", {})[name] = round(seconds, 2)
+            figures.setdefault("unreadable", {}).update(audio.failed)
             if self.is_scored():
                 ends = (t.segments[-1].end or 0 for t in output.transcripts.values() if t.segments)
                 timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": sum(ends) / TICKS_PER_SECOND}
@@ -63,10 +68,24 @@ class PassStage(Stage):
         storage.save(job.folder / "pass", "pass", FORMAT_VERSION, tree)
         return figures | ({"scales": asdict(work.scales)} if work.scales else {})
 
-    def _timed(self, work: Pass, audio: Audio, inputs: list[Output]) -> tuple[Output, float]:
-        began = sum(os.times()[:4]) - audio.cpu_seconds
-        output = work.run(audio, inputs, lattices=self.keeps_lattices())
-        return output, sum(os.times()[:4]) - audio.cpu_seconds - began
+    def _timed(
+        self, work: Pass, audio: Audio, inputs: list[Output], folder: Path, name: str
+    ) -> tuple[Output, float]:
+        """The output, whose lattices go to the folder as they come, and the CPU time, features aside."""
+        transcripts, transforms = dict[str, Transcript](), dict[str, Transform]()
+        seconds, stored, archives = 0.0, dict[str, Path](), 0
+        for group in speaker_groups(audio.utterances):
+            part, names = audio.subset(group), [utterance.name for utterance in group]
+            began = cpu_seconds() - part.cpu_seconds
+            output = work.run(part, [_part(each, names) for each in inputs], lattices=self.keeps_lattices())
+            seconds += cpu_seconds() - part.cpu_seconds - began
+            transcripts |= output.transcripts
+            transforms |= output.transforms
+            if output.lattices:
+                LatticeArchive.write(output.lattices.values(), path := archive_path(folder, name, archives))
+                stored, archives = stored | dict.fromkeys(output.lattices, path), archives + 1
+            del output
+        return Output(transcripts, StoredLattices(stored), transforms), seconds
 
 
 class TunedStage(PassStage):
@@ -91,7 +110,7 @@ def load_output(folder: Path, name: str) -> Output:
 
     return Output(
         {transcript.name: transcript for transcript in read_transcripts(folder / f"{name}.json")},
-        LatticeArchive(folder / f"{name}.lats") if (folder / f"{name}.lats").exists() else {},
+        StoredLattices.of_set(folder, name),
         storage.load(folder / f"{name}.transforms", "transforms", FORMAT_VERSION, transforms),
     )
 
@@ -117,6 +136,12 @@ def load_system(folder: Path) -> System:
     return System(tuple(steps.values()))
 
 
+def _part(output: Output, names: list[str]) -> Output:
+    assert isinstance(output.lattices, StoredLattices)
+    transcripts = {name: output.transcripts[name] for name in names if name in output.transcripts}
+    return Output(transcripts, output.lattices.subset(names), output.transforms)
+
+
 def _save_output(output: Output, folder: Path, name: str) -> None:
     if problems := [transcript for transcript in output.transcripts.values() if transcript.problem]:
         log.warning(
@@ -127,7 +152,5 @@ def _save_output(output: Output, folder: Path, name: str) -> None:
             problems[0].problem,
         )
     write_results(output.transcripts.values(), folder / f"{name}.json")
-    if output.lattices:
-        LatticeArchive.write(output.lattices.values(), folder / f"{name}.lats")
     speakers = [(speaker, transform.to_tree()) for speaker, transform in output.transforms.items()]
     storage.save(folder / f"{name}.transforms", "transforms", FORMAT_VERSION, {"speakers": speakers})

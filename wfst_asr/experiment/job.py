@@ -154,6 +154,8 @@ class Job:
     """For what any stage may make again: graphs, and the features of the evaluation sets."""
     inherited_folders: tuple[Path, ...] = ()
     """Those of the recipes that this one extends."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    """Where a stage may keep what it reads for `identity`, so as not to read it again for `run`."""
 
     def find(self, path: Path) -> Path:
         """A path of the recipe: looked for in the corpus, then beside the recipe, then in the working folder."""

@@ -1,11 +1,13 @@
 """Recipes: named stages in order, from a TOML file or from Python."""
 
 import difflib
+import os
 import pkgutil
 import re
+import reprlib
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -34,12 +36,31 @@ class Recipe:
     folder: Path = field(default_factory=Path)
     corpus: Path | None = None
     """The corpus to use if the run names none."""
+    files: tuple[Path, ...] = ()
+    """The file that it was read from, then those that it extends."""
+    varied: Mapping[str, Any] = field(default_factory=dict)
+    """In a sweep, the settings that tell it from the others."""
 
     def __post_init__(self) -> None:
-        for name in self.stages:
-            if not re.fullmatch(r"\w[\w-]{0,63}", name):
-                raise WfstAsrError(f"{name!r} can't name a stage: use letters, digits, - and _")
+        if not self.stages:
+            raise WfstAsrError("the recipe has no stages")
+        for name, stage in self.stages.items():
+            if not re.fullmatch(r"\w[\w-]{0,59}", name):
+                raise WfstAsrError(f"{name!r} can't name a stage: use up to 60 letters, digits, - and _")
+            if not isinstance(stage, Stage):
+                raise WfstAsrError(f"[{name}] must be an instance of a Stage, not {stage!r}")
         self.sources()
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
+        """The recipe with some options changed: `{"tri.states": 500}`."""
+        given = {name: stage.model_dump(exclude_unset=True) for name, stage in self.stages.items()}
+        tables = _with_settings(given, settings)
+        stages = {name: _built(name, type(stage), tables[name]) for name, stage in self.stages.items()}
+        return replace(self, stages=stages)
+
+    def with_stages(self, **stages: Stage) -> "Recipe":
+        """The recipe with more stages at its end. One with a name that is taken replaces that stage."""
+        return replace(self, stages={**self.stages, **stages})
 
     def sources(self) -> dict[str, dict[str, str]]:
         """For each stage, the stage behind each role that it reads, and each stage that it names."""
@@ -69,10 +90,33 @@ class Recipe:
 
 def read_recipe(name: StrPath, settings: Mapping[str, Any] | None = None) -> Recipe:
     """A bundled recipe, or a TOML file. `settings` override options: `{"tri.states": 500}`."""
-    path = find_recipe(name)
-    tables = _read_tables(path, 0)
-    corpus = tables.pop("corpus_folder", None)
-    for key, value in (settings or {}).items():
+    files = [find_recipe(name)]
+    tables = _read_tables(files)
+    corpus, path = tables.pop("corpus_folder", None), files[0]
+    try:
+        built = {
+            stage: _stage(stage, table) for stage, table in _with_settings(tables, settings or {}).items()
+        }
+        return Recipe(built, path.stem, path.parent, corpus, tuple(files))
+    except WfstAsrError as error:
+        raise InputError(str(error), path) from None
+
+
+def stage_types(name: StrPath) -> dict[str, type[Stage] | None]:
+    """The class of each stage of a recipe file, whose options need not be complete."""
+    tables = _read_tables([find_recipe(name)])
+    tables.pop("corpus_folder", None)
+    return {stage: STAGE_TYPES.get(str(table.get("type", stage))) for stage, table in tables.items()}
+
+
+def bundled_recipes() -> dict[str, Path]:
+    """The recipes that come with the package, by name."""
+    return {path.stem: path for path in sorted(resource("recipes").glob("*.toml"))}
+
+
+def _with_settings(tables: dict[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    tables = dict(tables)
+    for key, value in settings.items():
         stage, *names = key.split(".")
         if stage not in tables or not names:
             raise WfstAsrError(
@@ -81,16 +125,12 @@ def read_recipe(name: StrPath, settings: Mapping[str, Any] | None = None) -> Rec
         for option in reversed(names):
             value = {option: value}
         tables[stage] = _merged(tables[stage], value)
-    try:
-        return Recipe(
-            {stage: _stage(stage, table) for stage, table in tables.items()}, path.stem, path.parent, corpus
-        )
-    except WfstAsrError as error:
-        raise InputError(str(error), path) from None
+    return tables
 
 
 def find_recipe(name: StrPath, beside: Path = Path()) -> Path:
-    bundled = {path.stem: path for path in sorted(resource("recipes").glob("*.toml"))}
+    """The file of that name, or else the bundled recipe."""
+    bundled = bundled_recipes()
     if (beside / name).is_file():
         return (beside / name).absolute()
     if str(name) not in bundled:
@@ -98,39 +138,40 @@ def find_recipe(name: StrPath, beside: Path = Path()) -> Path:
     return bundled[str(name)]
 
 
-def parse_setting(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`, with the value as in TOML; text needs no quotes."""
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise WfstAsrError(f"--set takes STAGE.OPTION=VALUE, not {text}")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key.strip(), value
+def _read_tables(files: list[Path]) -> dict[str, Any]:
+    """The last file's tables, merged into those of the recipes that it extends, which are added to `files`.
 
-
-def _read_tables(path: Path, depth: int) -> dict[str, Any]:
-    """`extends = "recipe"` starts from that one's stages, and `"recipe:stage"` from those up to the stage."""
+    `extends = "recipe"` starts from that one's stages, and `"recipe:stage"` from those up to the stage.
+    """
+    path = files[-1]
     try:
         tables = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(str(error), path) from None
     for key, value in tables.items():
         if not isinstance(value, str if key in _SETTINGS else dict):
             raise InputError(f"{key} must be a [stage], or the text of one of {', '.join(_SETTINGS)}", path)
     if "corpus_folder" in tables:
-        tables["corpus_folder"] = path.parent / Path(tables["corpus_folder"]).expanduser()
+        tables["corpus_folder"] = path.parent / os.path.expanduser(tables["corpus_folder"])  # noqa: PTH111
     if "extends" not in tables:
         return tables
-    if depth >= _MAX_DEPTH:
+    if len(files) > _MAX_DEPTH:
         raise InputError("recipes extend each other in a circle", path)
     parent, _, last = tables.pop("extends").partition(":")
-    inherited = _read_tables(find_recipe(parent, path.parent), depth + 1)
+    try:
+        files.append(find_recipe(parent, path.parent))
+    except (WfstAsrError, OSError) as error:
+        raise InputError(f"extends: {error}", path) from None
+    inherited = _read_tables(files)
     names = [name for name in inherited if name not in _SETTINGS]
     if last and last not in names:
         raise InputError(f"{parent} has no stage {last}{_hint(last, names)}", path)
     dropped = names[names.index(last) + 1 :] if last else []
-    return _merged({name: table for name, table in inherited.items() if name not in dropped}, tables)
+    kept = {name: table for name, table in inherited.items() if name not in dropped}
+    for name in kept.keys() & tables.keys() - set(_SETTINGS):
+        if tables[name].get("type") not in (None, kept[name].get("type", name)):
+            kept[name] = {}  # The old type's options mean nothing to the new one.
+    return _merged(kept, tables)
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -145,16 +186,29 @@ def _stage(name: str, table: dict[str, Any]) -> Stage:
         raise WfstAsrError(
             f"[{name}] needs a `type`, one of {', '.join(sorted(STAGE_TYPES))}{_hint(kind, STAGE_TYPES)}"
         )
+    return _built(name, STAGE_TYPES[kind], {key: value for key, value in table.items() if key != "type"})
+
+
+def _built(name: str, kind: type[Stage], options: dict[str, Any]) -> Stage:
     try:
-        return STAGE_TYPES[kind](**{key: value for key, value in table.items() if key != "type"})
+        return kind.model_validate(options)
     except ValidationError as error:
-        problems = []
+        causes: dict[str, str] = {}  # An option of several types fails once for each; the first will do.
         for problem in error.errors():
-            option, cause = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                cause = f"there is no such option{_hint(option, STAGE_TYPES[kind].model_fields)}"
-            problems.append(f"[{name}] {option}: {cause}" if option else f"[{name}] {cause}")
-        raise WfstAsrError("\n".join(problems)) from None
+            option, cause = (
+                "".join(map(str, problem["loc"][:1])),
+                problem["msg"].removeprefix("Value error, "),
+            )
+            if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+                cause = f"there is no such option{_hint(option, kind.model_fields)}"
+            elif problem["type"] == "missing":
+                cause = "this option must be given"
+            elif problem["type"] != "value_error":
+                cause = f"{cause[0].lower()}{cause[1:]}, not {reprlib.repr(problem['input'])}"
+            causes.setdefault(f"[{name}] {option}:" if option else f"[{name}]", cause)
+        raise WfstAsrError("\n".join(f"{place} {cause}" for place, cause in causes.items())) from None
+    except WfstAsrError as error:
+        raise WfstAsrError(f"[{name}] {error}") from None
 
 
 def _hint(name: str, known: Any) -> str:

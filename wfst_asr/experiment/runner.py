@@ -1,115 +1,151 @@
-"""Running a recipe. A stage's folder is named for all that it depends on, so it runs only once."""
+"""Running a recipe, or a sweep of them. A stage whose folder is finished doesn't run again."""
 
 import json
 import logging
-import os
-import shutil
+import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+import numpy as np
+from threadpoolctl import threadpool_limits
 
-from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath, write_text
+from wfst_asr.base.parallel import cpu_seconds
 from wfst_asr.experiment.file_hashes import FileHashes
-from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, Job, read_record
+from wfst_asr.experiment.folder import Publisher, locked, remove_stage
+from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, read_record
+from wfst_asr.experiment.plan import Task, place, plan, type_name
 from wfst_asr.experiment.recipe import Recipe
-from wfst_asr.experiment.results import publish
+from wfst_asr.experiment.results import is_scored, publish
 
 log = logging.getLogger(__name__)
 
+_ABOUT_AN_ITEM = re.compile(r"(skipped )?%s: %s")
+_WARNINGS_KEPT = 100
+
 
 def run_recipe(
-    recipe: Recipe, *, corpus: StrPath | None = None, out: StrPath | None = None, until: str | None = None
+    recipe: Recipe | Sequence[Recipe],
+    *,
+    corpus: StrPath | None = None,
+    out: StrPath | None = None,
+    until: str | None = None,
+    scheduler: Any = None,
 ) -> dict[str, Any]:
-    """Run the stages that aren't done, up to `until`, in `out` (default: exp/NAME). Gives results.json's content."""
-    out = Path(out or Path("exp") / recipe.name).absolute()
-    with locked(out):
-        return publish(run_stages(recipe, corpus, out, until), out)
+    """Run the stages that aren't done, up to `until`, and give what results.json then holds.
 
+    `recipe` may be the list that `sweep` gives. `out` is exp/NAME by default. `scheduler` is the
+    address of a Dask scheduler, or a `distributed.Client`.
+    """
+    recipes = [recipe] if isinstance(recipe, Recipe) else recipe
+    out = Path(out or Path("exp") / recipes[0].name).absolute()
+    with ExitStack() as stack:
+        if scheduler is not None:
+            from wfst_asr.experiment.cluster import cluster
 
-@contextmanager
-def locked(out: Path) -> Iterator[None]:
-    """Wait for any other run in this folder. The system frees the lock of one that is killed."""
-    out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("waiting for another run in %s to finish", out)
-        lock.acquire()
-    try:
-        for leftover in [*out.glob(".*.partial*"), *out.glob("cache/**/.*.partial*")]:
-            leftover.unlink()
-        yield
-    finally:
-        lock.release()
+            stack.enter_context(cluster(scheduler, out / "cache"))
+        stack.enter_context(locked(out))
+        stack.enter_context(threadpool_limits(1))  # BLAS adds up in another order on more threads.
+        publisher = Publisher(out)
+        plans = plan(recipes, out, publisher.hashes, corpus=corpus, until=until)
+        _run_plans(recipes, plans)
+        return publish(recipes[0].name, plans, publisher)
 
 
 def run_stages(recipe: Recipe, corpus: StrPath | None, out: Path, until: str | None) -> dict[str, Path]:
-    """Gives each stage's folder."""
-    if until is not None and until not in recipe.stages:
-        raise WfstAsrError(f"there is no stage {until}; the stages are {', '.join(recipe.stages)}")
-    corpus = corpus or recipe.corpus
-    hashes, sources, folders = FileHashes(out / "cache" / "file-hashes"), recipe.sources(), dict[str, Path]()
-    for name, stage in recipe.stages.items():
-        inputs = {role: folders[source] for role, source in sources[name].items()}
-        job = Job(name, out, inputs, Path(corpus).resolve() if corpus else None, recipe.folder, out / "cache")
-        upstream = {role: folder.name for role, folder in inputs.items()}
-        key = storage.fingerprint(
-            [stage.type or type(stage).__name__, stage.identity(job), hashes.of(stage.files(job)), upstream]
-        )
-        folders[name] = folder = out / "stages" / f"{name}-{key[:16]}"
-        if (folder / RECORD).exists():
-            log.info("[%s] up to date%s", name, _summary(read_record(folder)))
-        else:
-            _run(recipe, Job(**vars(job) | {"folder": folder}))
-        if name == until:
-            break
-    return folders
+    """Only run the stages, with no lock and nothing published, and give each one's folder."""
+    plans = plan([recipe], out, FileHashes(out / "cache" / "file-hashes"), corpus=corpus, until=until)
+    _run_plans([recipe], plans)
+    return {task.job.name: task.job.folder for task in plans[0]}
 
 
-def _run(recipe: Recipe, job: Job) -> None:
-    stage = recipe.stages[job.name]
-    log.info("[%s] running", job.name)
-    shutil.rmtree(job.folder, ignore_errors=True)
+def _run_plans(recipes: Sequence[Recipe], plans: Sequence[Sequence[Task]]) -> None:
+    seen = set()
+    with _each_once() as warnings:
+        for recipe, tasks in zip(recipes, plans, strict=True):
+            for task in (task for task in tasks if task.job.folder not in seen):
+                seen.add(task.job.folder)
+                try:
+                    _bring_up_to_date(task, warnings)
+                except WfstAsrError as error:
+                    raise WfstAsrError(f"{place(recipe, task.title)} {error}") from None
+
+
+def _bring_up_to_date(task: Task, warnings: list[str]) -> None:
+    stage, job = task.stage, task.job
+    if (job.folder / RECORD).exists():
+        stage.refresh(job)
+        log.info("[%s] up to date%s", task.title, _summary(read_record(job.folder)))
+        return
+    log.info("[%s] running", task.title)
+    remove_stage(job.folder)
     job.folder.mkdir(parents=True)
-    began, cpu = time.monotonic(), sum(os.times()[:4])
-    try:
-        figures = stage.run(job)
-    except WfstAsrError as error:
-        raise WfstAsrError(f"[{job.name}] {error}") from None
+    warnings.clear()
+    began, cpu = time.monotonic(), cpu_seconds()
+    figures = stage.run(job) or {}
     record = {
         "version": FORMAT_VERSION,
         "name": job.name,
-        "type": stage.type or type(stage).__name__,
+        "type": type_name(stage),
         "makes": stage.makes,
         "options": stage.model_dump(mode="json"),
         "sources": {role: folder.name for role, folder in job.sources.items()},
-        "cpu_seconds": round(sum(os.times()[:4]) - cpu, 2),
+        "cpu_seconds": round(cpu_seconds() - cpu, 2),
         "wall_seconds": round(time.monotonic() - began, 2),
-        "figures": figures,
+        "finished": time.time(),
+        "warnings": warnings[:_WARNINGS_KEPT],
+        "figures": dict(figures),
     }
-    write_text(job.folder / RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
-    log.info(
-        "[%s] took %.1f s (%.1f CPU-s)%s",
-        job.name,
-        record["wall_seconds"],
-        record["cpu_seconds"],
-        _summary(record),
-    )
+    write_text(job.folder / RECORD, json.dumps(record, indent=1, default=_plain) + "\n")
+    times = record["wall_seconds"], record["cpu_seconds"]
+    log.info("[%s] took %.1f s (%.1f CPU-s)%s", task.title, *times, _summary(record))
+
+
+@contextmanager
+def _each_once() -> Iterator[list[str]]:
+    """Drop repeated warnings: an utterance that fails in one pass over the data fails in dozens.
+
+    Gives a list that gathers the others.
+    """
+    seen, kept = set(), []
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        about_item = isinstance(record.args, tuple) and _ABOUT_AN_ITEM.fullmatch(str(record.msg))
+        key = str(record.args[0]) if about_item else record.getMessage()  # type: ignore[index]
+        if key in seen:
+            return False
+        seen.add(key)
+        kept.append(record.getMessage())
+        return True
+
+    names = [name for name in list(logging.root.manager.loggerDict) if name.startswith("wfst_asr.")]
+    for name in names:
+        logging.getLogger(name).addFilter(is_new)
+    try:
+        yield kept
+    finally:
+        for name in names:
+            logging.getLogger(name).removeFilter(is_new)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def _summary(record: dict[str, Any]) -> str:
     figures = record["figures"]
-    sizes = [f"{figures[name]:,} {name}" for name in ("states", "gaussians") if name in figures]
+    sizes = [
+        f"{figures[name]:,} {name}" for name in ("states", "gaussians") if type(figures.get(name)) is int
+    ]
     rates = [
-        f"{name} WER {figures[name]['wer']:.2f}% ({figures[name]['errors']}/{figures[name]['words']})"
+        "{} WER {wer:.2f}% ({errors}/{words})".format(name, **figures[name])
         for name in ("dev", "test")
-        if name in figures
+        if name in figures and is_scored(record)
     ]
     return "".join(f"; {part}" for part in sizes + rates)

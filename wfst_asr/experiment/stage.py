@@ -47,16 +47,25 @@ class Stage(BaseModel):
 
     def files(self, job: "Job") -> Iterator[Path]:
         """The files that it reads from outside the experiment: by default, its options that are paths."""
-        for value in dict(self).values():
-            yield from (
-                job.find(item)
-                for item in (value if isinstance(value, list) else [value])
-                if isinstance(item, Path)
-            )
+        return (job.find(path) for _, path in self.paths())
+
+    def paths(self) -> Iterator[tuple[str, Path]]:
+        """Each path among its options, after the option's name."""
+        for option, value in self:
+            items = value.values() if isinstance(value, dict) else value
+            for item in items if isinstance(value, list | tuple | dict) else [value]:
+                if isinstance(item, Path):
+                    yield option, item
 
     def identity(self, job: "Job") -> Any:
-        """What its result depends on, besides other stages and the content of its files."""
+        """What its result depends on, besides other stages and the content of its files.
+
+        It is asked for before any stage runs, so it can't read what they make.
+        """
         return self.model_dump(mode="json", exclude={"after", "use"})
+
+    def refresh(self, job: "Job") -> None:
+        """Called in place of `run` if it is up to date, to follow files that have moved."""
 
     def run(self, job: "Job") -> Figures:
         """Write the results into `job.folder`, and give the figures to keep."""

@@ -1,7 +1,6 @@
 """What a recognition pass is: it reads audio and earlier passes' outputs, and gives its own."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any, ClassVar, Self
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base import storage
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.parallel import cpu_seconds
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.feature_set import FeatureSet
@@ -37,7 +37,7 @@ class Audio:
                 (each for each in self._sets.values() if front_end.same_statics(each.front_end)), None
             )
             if known is None:
-                began = time.process_time()
+                began = cpu_seconds()
                 folder = self._folder / storage.fingerprint(front_end.to_tree())
                 known = (
                     FeatureSet.open(folder)
@@ -45,8 +45,13 @@ class Audio:
                     else FeatureSet.extract(self._all, front_end, folder)
                 )
                 self._sets[folder] = known
-                self.cpu_seconds += time.process_time() - began
+                self.cpu_seconds += cpu_seconds() - began
         return known.subset(self.utterances)
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """By name, why some utterances lack the features that have been asked for."""
+        return {name: cause for each in self._sets.values() for name, cause in each.failed.items()}
 
     def subset(self, utterances: Iterable[Utterance]) -> "Audio":
         """Some of the utterances, with the features that they have as part of the whole."""

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple
 
@@ -92,7 +92,7 @@ class System:
         """
         with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
             audio = Audio(utterances, folder)
-            for group in _groups(audio.utterances):
+            for group in speaker_groups(audio.utterances):
                 output = self.run(audio.subset(group), transforms=transforms, lattices=lattices)
                 for utterance in group:
                     lattice = output.lattices.get(utterance.name) if lattices else None
@@ -143,7 +143,7 @@ def pass_from_tree(tree: Tree) -> Pass:
     return getattr(import_module(f"wfst_asr.recognizer.{module}"), name).from_tree(tree["pass"])
 
 
-def _groups(utterances: tuple[Utterance, ...]) -> Iterator[list[Utterance]]:
+def speaker_groups(utterances: tuple[Utterance, ...]) -> Iterator[list[Utterance]]:
     """Whole speakers, a few hundred utterances at a time, so that the lattices in memory stay few."""
     places = {utterance.name: place for place, utterance in enumerate(utterances)}
     group: list[Utterance] = []

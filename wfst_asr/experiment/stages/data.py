@@ -1,6 +1,9 @@
 """The stages that bring in the corpus, the lexicon and the features."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,14 +12,15 @@ from pydantic import Field, field_validator
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
-from wfst_asr.corpus.normalize import respell
+from wfst_asr.corpus.normalize import fold, respell
 from wfst_asr.corpus.utterance import Utterance, hold_out
 from wfst_asr.experiment.job import Job, Sets, save_lexicon
+from wfst_asr.experiment.spelling import name_prefix, spelled_lexicon, split_characters
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_config import front_end_from_config, read_config
 from wfst_asr.language.dictionary import read_dictionary
-from wfst_asr.language.g2p import G2p, letter_lexicon
+from wfst_asr.language.g2p import G2p
 from wfst_asr.language.lexicon import Lexicon
 
 
@@ -27,20 +31,43 @@ class CorpusStage(Stage):
     makes = ("corpus",)
 
     train: str | list[str] = "train"
+    """What models are trained on; "." is the whole corpus."""
     dev: str | list[str] = []
     """What settings are tuned on. By default, speakers held out of the training set."""
     test: str | list[str] = []
     """What is reported. By default, the development set."""
     hold_out: float = Field(0.1, gt=0, lt=1)
     """The share of the training set to hold out if there is no `dev`."""
+    hold_out_test: float = Field(0.0, ge=0, lt=1)
+    """The share of the training set to hold out first if there is no `test`."""
     speakers: str | None = None
     """A table or an HTK mask, where the layout doesn't give speakers."""
+    speaker_in_name: bool = False
+    """An utterance's speaker is its name up to the first `-` or `_`."""
+    transcripts: str | None = None
+    """An MLF, trn or text file, or a folder of label files, in place of the layout's transcripts."""
+    characters: bool = False
+    """Make a word of each character of scripts without spaces, such as Chinese, Japanese and Thai."""
+    exclude: list[str] = []
+    """The names of utterances to leave out."""
     equivalent: list[list[str]] = []
     """Words that are scored as one."""
     published: str = ""
     """Where to get the corpus, for the message that says that it is missing."""
 
     def identity(self, job: Job) -> Any:
+        """Files count by their content alone, so that the corpus can move."""
+        sets, numbers = self.read(job), dict[Path, int]()
+        return self.equivalent, [
+            [each.to_tree() | {"path": numbers.setdefault(each.path, len(numbers))} for each in part]
+            for part in sets[:3]
+        ]
+
+    def refresh(self, job: Job) -> None:
+        if (sets := self.read(job)) != Sets.load(job.folder):
+            sets.save(job.folder)
+
+    def former_identity(self, job: Job) -> Any:
         sets = self.read(job)
         return [self.equivalent, [[utterance.to_tree() for utterance in part] for part in sets[:3]]]
 
@@ -53,10 +80,14 @@ class CorpusStage(Stage):
         return {"utterances": {name: len(getattr(sets, name)) for name in ("train", "dev", "test")}}
 
     def read(self, job: Job) -> Sets:
-        train, dev, test = (self.subsets(job, names) for names in (self.train, self.dev, self.test))
-        if not dev:
-            train, dev = hold_out(train, self.hold_out)
-        return Sets(train, dev, test, self.equivalent)
+        if (sets := job.memory.get(self.type)) is None:
+            train, dev, test = (self.subsets(job, names) for names in (self.train, self.dev, self.test))
+            if not test and self.hold_out_test:
+                train, test = hold_out(train, self.hold_out_test)
+            if not dev:
+                train, dev = hold_out(train, self.hold_out)
+            sets = job.memory[self.type] = Sets(train, dev, test, self.equivalent)
+        return sets
 
     def subsets(self, job: Job, names: str | list[str]) -> list[Utterance]:
         where = f"; it is published at {self.published}" if self.published else ""
@@ -68,20 +99,32 @@ class CorpusStage(Stage):
         speakers = self.speakers and (
             self.speakers if "%" in self.speakers else job.find(Path(self.speakers))
         )
-        utterances = []
+        transcripts = job.find(Path(self.transcripts)) if self.transcripts else None
+        read = partial(read_corpus, speakers=speakers, transcripts=transcripts)
+        utterances, excluded = [], set(self.exclude)
         for name in [names] if isinstance(names, str) else names:
             path = job.find(Path(name))
             try:
                 found = (
-                    read_corpus(path, speakers=speakers)
-                    if path.exists()
-                    else read_corpus(folder, subset=name, speakers=speakers)
+                    read(path) if path.exists() and path.is_relative_to(folder) else read(folder, subset=name)
                 )
             except WfstAsrError as error:
-                raise WfstAsrError(f"{error}" + ("" if path.exists() else where)) from None
-            if all(utterance.words is None for utterance in found):
+                # The corpus's own subset comes before a folder of that name that happens to lie elsewhere.
+                if path.is_relative_to(folder) or not path.exists():
+                    raise WfstAsrError(f"{error}" + ("" if path.exists() else where)) from None
+                found = read(path)
+            found = [each for each in found if each.words is not None and each.name not in excluded]
+            if not found:
                 raise WfstAsrError(f"the set {name} has no transcripts")
-            utterances += [utterance for utterance in found if utterance.words is not None]
+            utterances += found
+        if self.speaker_in_name:
+            utterances = [replace(each, speaker=name_prefix(each.name)) for each in utterances]
+        if self.characters:
+            utterances = [replace(each, words=split_characters(each.words or ())) for each in utterances]
+        if repeated := [
+            name for name, count in Counter(each.name for each in utterances).items() if count > 1
+        ]:
+            raise WfstAsrError(f"more than one utterance in {', '.join(names)} is named {repeated[0]}")
         return utterances
 
 
@@ -92,6 +135,7 @@ class LexiconStage(Stage):
     makes = ("lexicon",)
 
     file: Path | list[Path] = []
+    """Dictionaries in the form of HTK, CMUdict, Sphinx or Kaldi."""
     missing: Literal["garbage", "g2p", "letters", "whole-word"] = "garbage"
     """What training words without an entry get: the garbage model, a guessed pronunciation, their letters as
     phones, or a model each."""
@@ -105,15 +149,17 @@ class LexiconStage(Stage):
             raise WfstAsrError('give a dictionary as `file`, or set `missing` to "letters" or "whole-word"')
         lexicon = read_dictionary(*paths) if paths else Lexicon()
         if self.missing != "garbage":
-            spoken = {
-                word for utterance in respell(job.sets().train, lexicon) for word in utterance.words or ()
+            spoken = Counter(word for each in respell(job.sets().train, lexicon) for word in each.words or ())
+            # "The" at the start of a sentence is no word of its own: each takes its commonest spelling.
+            commonest = {
+                fold(word): word for word, _ in reversed(spoken.most_common()) if word not in lexicon
             }
-            words = sorted(spoken - set(lexicon))
+            words = sorted(commonest.values())
             if self.missing == "g2p":
-                lexicon |= G2p.train(lexicon).pronounce(words)
+                lexicon |= G2p.train(lexicon).pronounce(words) if words else Lexicon()
             else:
                 lexicon |= (
-                    letter_lexicon(words) if self.missing == "letters" else Lexicon.of_whole_words(words)
+                    spelled_lexicon(words) if self.missing == "letters" else Lexicon.of_whole_words(words)
                 )
         save_lexicon(lexicon, job.folder)
         return {"words": len(lexicon), "phones": len(lexicon.phones)}
@@ -144,4 +190,6 @@ class FeatureStage(Stage):
         features = FeatureSet.extract(
             job.sets().train, front_end.replace(**self.front_end), job.folder, speeds=self.speeds
         )
+        if not features.utterances:
+            raise WfstAsrError(f"no training utterance has features; {next(iter(features.failed.values()))}")
         return {"frames": sum(map(features.frame_count, features.utterances)), "failed": features.failed}

@@ -1,0 +1,213 @@
+"""Parallel maps on a Dask cluster whose workers share a file system with the run.
+
+A map's function is pickled once, and each worker fetches it once. Its arrays don't cross the wire:
+they go into one file, which the workers map into memory, so a machine holds one copy of a graph.
+"""
+
+import functools
+import io
+import logging
+import mmap
+import pickle
+import sys
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from wfst_asr.base import parallel
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+
+try:
+    import cloudpickle
+    import dask
+    import distributed
+except ImportError:
+    raise WfstAsrError(
+        'a cluster needs Dask; install the extra "cluster", or: pip install "dask[distributed]"'
+    ) from None
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CONNECT_SECONDS = 10
+_TASK_SECONDS, _MOST_ITEMS = 0.5, 256
+_TASKS_AHEAD = 4
+"""For each of the cluster's threads."""
+_ALIGNMENT = 64
+
+
+@contextmanager
+def cluster(scheduler: "str | distributed.Client", folder: StrPath) -> Iterator[None]:
+    """Run the block's parallel maps on a cluster, given by its scheduler's address or by a client.
+
+    The workers must see `folder`, which takes temporary files, at the same path.
+    """
+    client = _connect(scheduler) if isinstance(scheduler, str) else scheduler
+    try:
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+        with dask.config.set(quiet), parallel.remote_workers(_Cluster(client, Path(folder).absolute())):
+            yield
+    finally:
+        if client is not scheduler:
+            client.close()
+
+
+def _connect(address: str) -> distributed.Client:
+    try:
+        if not address.strip():
+            raise ValueError("the address is empty")
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise WfstAsrError(
+            f"can't reach a Dask scheduler at {address}; `dask scheduler` prints its address ({error})"
+        ) from None
+
+
+class _Cluster:
+    def __init__(self, client: distributed.Client, folder: Path) -> None:
+        self.client, self.folder, self.cpu_seconds = client, folder, 0.0
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
+        arrays: list[pickle.PickleBuffer] = []
+        try:
+            pickled = _dumps(function, arrays.append)
+        except (pickle.PicklingError, TypeError) as error:
+            log.warning("some work stays on this machine, since it can't be sent: %s", error)
+            return None
+        return self._results(pickled, arrays, items)
+
+    def _results(
+        self, pickled: bytes, arrays: list[pickle.PickleBuffer], items: Iterable[Any]
+    ) -> Iterator[Any]:
+        path = self.folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            parcel = _Parcel(pickled, path, _write_arrays(arrays, path))
+            # Unlike scattered data, a task's result is made again if the workers that hold it die.
+            yield from self._in_order(self.client.submit(_itself, parcel, pure=False), items)
+        except distributed.KilledWorker:
+            raise WfstAsrError("one task has killed several workers; give them more memory") from None
+        except (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError):
+            raise WfstAsrError("the scheduler has gone; run again to go on from the last stage") from None
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _in_order(self, parcel: distributed.Future, items: Iterable[Any]) -> Iterator[Any]:
+        """Quick items go several to a task, but few enough for every thread to get some tasks."""
+        total, rest = len(items) if isinstance(items, Sized) else sys.maxsize, iter(items)
+        pending: deque[distributed.Future] = deque()
+        size, done, spent, ahead, counted = 1, 0, 0.0, 0, 0.0
+        try:
+            while True:
+                if not ahead or time.monotonic() > counted + 5:  # Workers come and go.
+                    ahead, counted = _TASKS_AHEAD * self._threads(), time.monotonic()
+                while len(pending) < ahead and (share := list(islice(rest, size))):
+                    work = functools.partial(_work, _dumps(share))
+                    pending.append(self.client.submit(work, parcel, key=f"wfst-asr-{uuid.uuid4().hex}"))
+                if not pending:
+                    return
+                pickled, seconds = pending.popleft().result()
+                results = pickle.loads(pickled)
+                self.cpu_seconds, spent, done = (
+                    self.cpu_seconds + seconds,
+                    spent + seconds,
+                    done + len(results),
+                )
+                size = max(1, min(int(_TASK_SECONDS * done / (spent + 1e-6)), total // ahead, _MOST_ITEMS))
+                yield from results
+        finally:
+            pending.clear()  # Dask drops the tasks that no future refers to.
+
+    def _threads(self) -> int:
+        if not (threads := self.client.nthreads()):
+            log.info("waiting for a worker to join the cluster")
+            self.client.wait_for_workers(1)
+        return sum(threads.values()) or 1
+
+
+class _Parcel:
+    """A pickled function, and the file and places of its arrays."""
+
+    def __init__(self, pickled: bytes, path: Path, spans: list[tuple[int, int]]) -> None:
+        self.pickled, self.path, self.spans = pickled, path, spans
+        self._opened: dict[int, Callable[[Any], Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self.pickled, self.path, self.spans)
+
+    def function(self) -> Callable[[Any], Any]:
+        """Each thread has its own copy, since a function that was written for forks may keep state."""
+        thread = threading.get_ident()
+        if thread not in self._opened:
+            try:
+                with self.path.open("rb") as stream:
+                    view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
+            except OSError as error:
+                raise WfstAsrError(
+                    f"a worker can't read in {self.path.parent} ({error.strerror}); "
+                    "the experiment and the corpus must be on a file system that all the machines share"
+                ) from None
+            self._opened[thread] = pickle.loads(self.pickled, buffers=[view[a:b] for a, b in self.spans])
+            threadpool_limits(1)  # As in a local run, so that sums come in the same order.
+        return self._opened[thread]
+
+
+def _itself(parcel: _Parcel) -> _Parcel:
+    return parcel
+
+
+def _work(items: bytes, parcel: _Parcel) -> tuple[bytes, float]:
+    began = time.thread_time()
+    return _dumps(parallel.work_on(parcel.function(), pickle.loads(items))), time.thread_time() - began
+
+
+def _write_arrays(arrays: list[pickle.PickleBuffer], path: Path) -> list[tuple[int, int]]:
+    spans, end = [], 0
+    with path.open("wb") as stream:
+        for array in arrays:
+            start = end + stream.write(bytes(-end % _ALIGNMENT))
+            end = start + stream.write(array.raw())
+            spans.append((start, end))
+        stream.write(b"\0")  # An empty file can't be mapped.
+    return spans
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Also takes what belongs to one process: locks, thread-local buffers and caches arrive new and empty."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if maker := _MAKERS.get(type(value)):
+            return _new, (maker,)
+        if type(value) is _CACHE_TYPE and "." in value.__qualname__:
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+_MAKERS = {type(getattr(threading, name)()): name for name in ("Lock", "RLock", "local")}
+_CACHE_TYPE = type(functools.cache(len))
+
+
+def _new(maker: str) -> Any:
+    return getattr(threading, maker)()
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _dumps(value: Any, set_aside: Callable[[pickle.PickleBuffer], None] | None = None) -> bytes:
+    stream = io.BytesIO()
+    _Pickler(stream, protocol=5, buffer_callback=set_aside).dump(value)
+    return stream.getvalue()

@@ -1,0 +1,119 @@
+"""Working out each stage's folder, which is named for all that the stage depends on."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wfst_asr.base import storage
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.experiment.file_hashes import FileHashes
+from wfst_asr.experiment.job import Job
+from wfst_asr.experiment.recipe import Recipe
+from wfst_asr.experiment.stage import Stage
+
+
+class Task(NamedTuple):
+    """A stage with its place in the experiment."""
+
+    stage: Stage
+    job: Job
+    settings: dict[str, Any]
+    """Those of a sweep that bear on it."""
+
+    @property
+    def title(self) -> str:
+        """Its name, and in a sweep its settings: `si(tri.states=300)`."""
+        settings = ",".join(f"{key}={_brief(value)}" for key, value in self.settings.items())
+        return f"{self.job.name}({settings})" if settings else self.job.name
+
+
+def plan(
+    recipes: Sequence[Recipe], out: Path, hashes: FileHashes, *, corpus: StrPath | None, until: str | None
+) -> list[list[Task]]:
+    """Each recipe's tasks in order. Missing inputs are found here, before any time is spent."""
+    known: dict[tuple[Any, ...], Job] = {}
+    plans = []
+    for recipe in recipes:
+        if until is not None and until not in recipe.stages:
+            raise WfstAsrError(f"there is no stage {until}; the stages are {', '.join(recipe.stages)}")
+        given = corpus or recipe.corpus
+        root, beside = Path(given).resolve() if given else None, Path(recipe.folder)
+        inherited = tuple(file.parent for file in recipe.files[1:])
+        tasks: dict[str, Task] = {}
+        for name, sources in recipe.sources().items():
+            stage, earlier = recipe.stages[name], {role: tasks[other] for role, other in sources.items()}
+            inputs = {role: task.job.folder for role, task in earlier.items()}
+            job = Job(name, out, inputs, root, beside, out / "cache", inherited)
+            same = name, repr(stage), root, beside, *inputs.values()  # A sweep reads its corpus only once.
+            try:
+                known[same] = known.get(same) or replace(job, folder=_folder(stage, job, hashes))
+            except WfstAsrError as error:
+                raise WfstAsrError(f"{place(recipe, name)} {error}") from None
+            settings = {
+                key: value
+                for key, value in recipe.varied.items()
+                if key.split(".")[0] == name or any(key in task.settings for task in earlier.values())
+            }
+            tasks[name] = Task(stage, known[same], settings)
+            if name == until:
+                break
+        plans.append(list(tasks.values()))
+    return plans
+
+
+def distinct(plans: Sequence[Sequence[Task]]) -> list[Task]:
+    """Each task once: stage by stage, and within a stage in the order of the sweep."""
+    tasks: dict[Path, Task] = {}
+    for position in range(max(map(len, plans))):
+        for own in plans:
+            for task in own[position : position + 1]:
+                tasks.setdefault(task.job.folder, task)
+    return list(tasks.values())
+
+
+def place(recipe: Recipe, stage: str) -> str:
+    """What an error's message starts with."""
+    return f"{recipe.files[0]}: [{stage}]" if recipe.files else f"[{stage}]"
+
+
+def type_name(stage: Stage) -> str:
+    return stage.type or type(stage).__name__
+
+
+def _folder(stage: Stage, job: Job, hashes: FileHashes) -> Path:
+    identity = stage.identity(job)
+    for option, path in stage.paths():
+        if not job.find(path).exists():
+            where = "" if path.is_absolute() else " in the corpus, beside the recipe or in the working folder"
+            raise WfstAsrError(f"{option}: there is no {path}{where}")
+    upstream = {role: folder.name for role, folder in job.sources.items()}
+    contents = hashes.of(stage.files(job))
+
+    def named(identity: Any) -> Path:
+        key = storage.fingerprint([type_name(stage), identity, contents, upstream, *_own_code(stage)])
+        return job.folder / "stages" / f"{job.name}-{key[:16]}"
+
+    if former := getattr(stage, "former_identity", None):
+        return folder if (folder := named(former(job))).exists() else named(identity)
+    return named(identity)
+
+
+def _own_code(stage: Stage) -> list[str]:
+    """The source of a user's stage classes, so that editing one runs it again."""
+    texts = []
+    for kind in type(stage).__mro__:
+        if issubclass(kind, Stage) and not kind.__module__.startswith("wfst_asr."):
+            try:
+                texts.append(inspect.getsource(kind))
+            except (OSError, TypeError):  # Typed at a prompt.
+                texts.append(kind.__qualname__)
+    return texts
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_brief, value))}]"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

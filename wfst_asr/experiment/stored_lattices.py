@@ -1,0 +1,48 @@
+"""A set's lattices in a stage's folder, an archive for each group of speakers."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from wfst_asr.lattice.archive import LatticeArchive
+from wfst_asr.lattice.lattice import Lattice
+
+
+def archive_path(folder: Path, name: str, number: int) -> Path:
+    """`dev.lats`, `dev.1.lats` and so on."""
+    return folder / (f"{name}.{number}.lats" if number else f"{name}.lats")
+
+
+class StoredLattices(Mapping[str, Lattice]):
+    """Lattices by name, with one archive in memory at a time. Reading them in their order is quickest."""
+
+    def __init__(self, paths: Mapping[str, Path]) -> None:
+        self._paths = paths
+        self._open: LatticeArchive | None = None
+
+    @classmethod
+    def of_set(cls, folder: Path, name: str) -> "StoredLattices":
+        paths = itertools.takewhile(Path.exists, (archive_path(folder, name, n) for n in itertools.count()))
+        return cls({utterance: path for path in paths for utterance in LatticeArchive(path)})
+
+    def subset(self, names: Iterable[str]) -> "StoredLattices":
+        return StoredLattices({name: self._paths[name] for name in names if name in self._paths})
+
+    def __getitem__(self, name: str) -> Lattice:
+        path, archive = self._paths[name], self._open
+        if archive is None or archive.path != path:
+            archive = self._open = LatticeArchive(path)
+        return archive[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredLattices, (self._paths,)
