@@ -4,13 +4,16 @@ They are read here, not by OpenFst, which trusts a file's counts and state numbe
 """
 
 import struct
+import tempfile
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pynini
 
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.jit import kernel
 from wfst_asr.base.storage import require, require_indices, require_offsets
 from wfst_asr.fst.arrays import _ARC, _HEADER, _MAGIC, _STATE, ArrayFst
 
@@ -73,14 +76,34 @@ def parse_binary(data: bytes, path: StrPath | None = None) -> tuple[ArrayFst, Sy
     return ArrayFst(start, final, offsets.astype(np.int32), *columns), next(iter(tables), None)
 
 
+def drain(fst: pynini.Fst) -> ArrayFst:
+    """Move a large mutable FST into arrays through a file, so that the two are never in memory at once."""
+    with tempfile.NamedTemporaryFile() as file:
+        fst.write(file.name)
+        fst.delete_states()
+        return parse_binary(file.read())[0]
+
+
 def _vector_states(cursor: _Cursor, state_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    finals, runs = list[bytes](), []
+    """Each state is a final weight, a 64-bit count and that many arcs."""
+    words = np.frombuffer(cursor.data, "<i4", (len(cursor.data) - cursor.position) // 4, cursor.position)
+    starts = _state_starts(words, state_count)
     # An FST that was written to a pipe may not know its number of states, and says -1.
-    while len(finals) < state_count or (state_count < 0 and cursor.position < len(cursor.data)):
-        finals.append(cursor.take(4))
-        runs.append(cursor.take(cursor.number(8) * _ARC.itemsize))
-    offsets = np.cumsum([0, *map(len, runs)]) // _ARC.itemsize
-    return np.frombuffer(b"".join(finals), "<f4").copy(), offsets, np.frombuffer(b"".join(runs), _ARC)
+    require(len(starts) > state_count and starts[-1] <= len(words), "it ends early")
+    in_arcs = np.ones(starts[-1], bool)
+    in_arcs[starts[:-1]] = in_arcs[starts[:-1] + 1] = in_arcs[starts[:-1] + 2] = False
+    offsets = (starts - 3 * np.arange(len(starts))) // 4
+    return words[starts[:-1]].view("<f4"), offsets, words[: starts[-1]][in_arcs].view(_ARC)
+
+
+@kernel
+def _state_starts(words: np.ndarray, state_count: int) -> np.ndarray:
+    starts, count = np.zeros(len(words) // 3 + 2, np.int64), 0
+    while count != state_count and starts[count] + 3 <= len(words):
+        arcs, high = words[starts[count] + 1], words[starts[count] + 2]
+        starts[count + 1] = starts[count] + 3 + 4 * (arcs if arcs >= 0 and high == 0 else len(words))
+        count += 1
+    return starts[: count + 1]
 
 
 def read_symbols(path: StrPath) -> Symbols:
