@@ -24,20 +24,22 @@ def update(
     *,
     parameters: Collection[Parameter] = EVERYTHING,
     min_count: float = 3.0,
+    variance_prior: float = 0.0,
     weight_floor: float = 1e-5,
     transition_floor: float = 1e-3,
 ) -> Model:
     """The model that makes the statistics most likely.
 
     A parameter with fewer than `min_count` frames keeps its value. Weights, and transitions that
-    exist, stay above their floors, so that nothing is ruled out for good.
+    exist, stay above their floors, so that nothing is ruled out for good. `variance_prior` adds that
+    many frames of its mixture's average variance to each Gaussian, so that rare ones don't grow too sharp.
     """
     streams = []
     for stream, sums in zip(model.streams, statistics.streams, strict=True):
         if "means" in parameters:
             stream = replace(stream, means=_means(stream, sums, min_count))
         if "variances" in parameters:
-            stream = replace(stream, variances=_variances(stream, sums, min_count))
+            stream = replace(stream, variances=_variances(stream, sums, min_count, variance_prior))
         if "weights" in parameters:
             stream = replace(stream, weights=_weights(stream, sums, min_count, weight_floor))
         streams.append(stream)
@@ -64,13 +66,17 @@ def _means(stream: Stream, sums: StreamStatistics, min_count: float) -> np.ndarr
     return np.divide(totals, weights, out=stream.means.astype(np.float64), where=seen)
 
 
-def _variances(stream: Stream, sums: StreamStatistics, min_count: float) -> np.ndarray:
+def _variances(stream: Stream, sums: StreamStatistics, min_count: float, prior: float) -> np.ndarray:
     """sum((x - m)^2) / count, about the stream's present means."""
-    means, count = stream.means[stream.mean_of].astype(np.float64), len(stream.variances)
-    scatter = pool(
-        sums.squares - means * (2 * sums.sums - sums.counts[:, None] * means), stream.variance_of, count
-    )
-    counts = pool(sums.counts, stream.variance_of, count)[:, None]
+    means, counts = stream.means[stream.mean_of].astype(np.float64), sums.counts[:, None]
+    scatter = sums.squares - means * (2 * sums.sums - counts * means)
+    if prior:
+        state = np.zeros(stream.gaussian_count, int)
+        state[stream.gaussians] = stream.component_states()
+        totals = [pool(part, state, stream.state_count)[state] for part in (scatter, counts)]
+        average = totals[0] / np.maximum(totals[1], 1e-30)
+        scatter = (scatter + prior * average) * counts / (counts + prior)
+    scatter, counts = (pool(part, stream.variance_of, len(stream.variances)) for part in (scatter, counts))
     floor = np.maximum(stream.variance_floor, LEAST_VARIANCE)
     return np.where(
         counts > min_count, np.maximum(scatter / np.maximum(counts, 1e-30), floor), stream.variances

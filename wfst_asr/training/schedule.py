@@ -29,6 +29,8 @@ class Schedule:
     beam: float = DEFAULT_BEAM
     min_count: float = 20.0
     """The fewest frames that splitting leaves a Gaussian."""
+    variance_prior: float = 0.0
+    """How many frames of its mixture's average variance each Gaussian gets."""
 
 
 class Trained(NamedTuple):
@@ -64,7 +66,7 @@ def train(
             statistics = speech.baum_welch(model, beam=schedule.beam)
         curve.append(statistics.log_likelihood / statistics.frames)
         log.debug("iteration %d: %.3f a frame, %d Gaussians", iteration + 1, curve[-1], model.gaussian_count)
-        model = update(model, statistics)
+        model = update(model, statistics, variance_prior=schedule.variance_prior)
         if iteration < schedule.iterations - 1:
             size = first_size + (schedule.gaussians - first_size) * min(iteration + 1, growing) // growing
             model = split_mixtures(model, statistics, size, min_count=schedule.min_count)

@@ -39,6 +39,8 @@ class MlStage(Stage):
     beam: float = Field(DEFAULT_BEAM, gt=0)
     min_count: float = Field(20.0, gt=0)
     """The fewest frames for a Gaussian."""
+    variance_prior: float = Field(0.0, ge=0)
+    """How many frames of its mixture's average variance each Gaussian gets; more generalises better."""
     hours: float | None = Field(None, gt=0)
     """Train on only this much of the data, spread over all the speakers."""
 
@@ -58,7 +60,13 @@ class MlStage(Stage):
         interlude: Interlude | None = None,
     ) -> Trained:
         schedule = Schedule(
-            self.iterations, self.gaussians, self.method, self.realign, self.beam, self.min_count
+            self.iterations,
+            self.gaussians,
+            self.method,
+            self.realign,
+            self.beam,
+            self.min_count,
+            self.variance_prior,
         )
         return train(speech, model, schedule, alignments=alignments, interlude=interlude)
 
