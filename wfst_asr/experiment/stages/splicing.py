@@ -1,6 +1,7 @@
 """The stage that makes a corpus of connected words from recordings of single ones."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -42,6 +43,19 @@ class SplicedStage(CorpusStage):
             self.seed,
         ]
 
+    def refresh(self, job: Job) -> None:
+        """The strings lie in the stage's folder, and move with the experiment."""
+        sets = Sets.load(job.folder)
+        train, dev, test = (
+            [
+                replace(each, path=job.folder.joinpath(name, *each.path.parts[-2:]))
+                for each in getattr(sets, name)
+            ]
+            for name in ("train", "dev", "test")
+        )
+        if (moved := sets._replace(train=train, dev=dev, test=test)) != sets:
+            moved.save(job.folder)
+
     def run(self, job: Job) -> Figures:
         sets, strings, recordings = self.read(job), {}, {}
         for name in ("train", "dev", "test"):
@@ -63,6 +77,8 @@ class SplicedStage(CorpusStage):
     def read(self, job: Job) -> Sets:
         """The recordings of each set."""
         train, dev, test = (self.subsets(job, names) for names in (self.train, self.dev, self.test))
+        if not test and self.hold_out_test:
+            train, test = _hold_out_takes(train, self.hold_out_test)
         if not dev:
             train, dev = _hold_out_takes(train, self.hold_out)
         if (speaker := self.hold_out_speaker) is not None:
