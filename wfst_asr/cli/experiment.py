@@ -44,7 +44,7 @@ def run(
     """Run a recipe: train, decode and score. Finished stages aren't run again."""
     with _stopping_at_once():
         from wfst_asr.experiment.runner import run_recipe
-        from wfst_asr.experiment.sweep import read_sweep
+        from wfst_asr.experiment.sweeps import read_sweep
 
         with workers(jobs):
             recipes = read_sweep(recipe, settings or [])
