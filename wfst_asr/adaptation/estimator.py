@@ -1,5 +1,8 @@
 """From a speaker's statistics to a transform, with priors and back-off where data is short."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from wfst_asr.acoustic.model import Model
@@ -12,8 +15,8 @@ from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.rows import RowStatistics, row_statistics
 from wfst_asr.statistics.scatter import extended, weighted_scatter
 
-SpeakerStatistics = tuple[RowStatistics, ...]
-"""For each stream."""
+SpeakerStatistics = tuple[Any, ...]
+"""Something that adds, for each stream: `RowStatistics`, unless a subclass gathers its own."""
 
 
 class Estimator:
@@ -25,10 +28,13 @@ class Estimator:
 
     def __init__(self, model: Model, options: TransformOptions) -> None:
         self.model, self.options, self._tree = model, options, options.tree
-        self._tree.classes.of(model)
+        self._members = self._tree.classes.of(model)
         self._coverage = self._tree.coverage()
         self._blocks = options.block_sizes([stream.dimension for stream in model.streams])
-        self._priors = [expected_statistics(options.kind, stream) for stream in model.streams]
+
+    @cached_property
+    def _priors(self) -> list[RowStatistics]:
+        return [expected_statistics(self.options.kind, stream) for stream in self.model.streams]
 
     def parent(self, present: Transform | None) -> Transform | None:
         """The transform that the new one will follow."""
@@ -75,9 +81,10 @@ class Estimator:
                 prior = smoothed[above] * (options.class_prior_count / float(smoothed[above].count))
                 smoothed[node] = sums.pooled(self._coverage[node]) + prior
         matrices: list[np.ndarray] = []
+        inhabited = np.isin(np.arange(len(sums.count)), self._members[stream])
         assignment = np.full(len(sums.count), -1)
         for node in reversed(smoothed):
-            waiting = self._coverage[node] & (assignment < 0)
+            waiting = self._coverage[node] & inhabited & (assignment < 0)
             if not waiting.any() or counts[node] < max(options.least_count, 1):
                 continue
             shapes = [self._blocks[stream]] if counts[node] >= options.full_count else []

@@ -7,6 +7,7 @@ import numpy as np
 
 from wfst_asr.acoustic.classes import BaseClasses, RegressionTree
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.storage import Tree
 
 SpeakerKind = Literal["cmllr", "mllrmean", "mllrvar", "mllrcov"]
 
@@ -72,3 +73,15 @@ class TransformOptions:
             raise WfstAsrError(f"blocks of sizes {list(self.blocks)} don't fit streams of sizes {dimensions}")
         parts = np.split(self.blocks, np.searchsorted(ends, stream_ends[:-1]) + 1)
         return tuple(tuple(part.tolist()) for part in parts)
+
+    def to_tree(self) -> Tree:
+        return vars(self) | {"classes": self.classes and self.tree.to_tree()}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "TransformOptions":
+        blocks = tree["blocks"] if isinstance(tree["blocks"], str) else tuple(tree["blocks"])
+        parts: Tree = {
+            "blocks": blocks,
+            "classes": tree["classes"] and RegressionTree.from_tree(tree["classes"]),
+        }
+        return cls(**tree | parts)

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from wfst_asr.acoustic.classes import BaseClasses
+from wfst_asr.acoustic.classes import BaseClasses, RegressionTree
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
@@ -48,8 +48,22 @@ def global_semi_tied(
     return replace(model, streams=tuple(streams), projection=np.concatenate(rows))
 
 
+def class_semi_tied(
+    speech: Speech, model: Model, evidence: Evidence, classes: BaseClasses | RegressionTree
+) -> Model:
+    """One step of semi-tying with a rotation for each class, which becomes its Gaussians' space.
+
+    A class with little speech backs off as a speaker's does. Alternate this with re-estimation.
+    """
+    return _rotations(speech, model, evidence, classes, 1.0)[0].apply(model)
+
+
 def _rotations(
-    speech: Speech, model: Model, evidence: Evidence, classes: BaseClasses | None, silence_weight: float
+    speech: Speech,
+    model: Model,
+    evidence: Evidence,
+    classes: BaseClasses | RegressionTree | None,
+    silence_weight: float,
 ) -> tuple[Transform, np.ndarray]:
     """A full covariance transform for all speakers together, and the covariance of the features."""
     if speech.transforms:

@@ -5,11 +5,23 @@ import os
 import sys
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.cli import corpus, experiment, features, g2p, grammar, lattice, lm, model, recognize, train
+from wfst_asr.cli import (
+    adapt,
+    corpus,
+    experiment,
+    features,
+    g2p,
+    grammar,
+    lattice,
+    lm,
+    model,
+    recognize,
+    train,
+)
 from wfst_asr.cli.common import new_app
 
 app = new_app("Speech recognition with weighted finite-state transducers.")
-for module in (experiment, recognize, corpus, features, train):
+for module in (experiment, recognize, corpus, features, adapt, train):
     app.add_typer(module.app)
 for name, module in {"lm": lm, "g2p": g2p, "grammar": grammar, "model": model, "lattice": lattice}.items():
     app.add_typer(module.app, name=name)

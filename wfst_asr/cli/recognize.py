@@ -94,6 +94,12 @@ def decode(
     pron_scale: PronScale = None,
     speakers: Speakers = None,
     transforms: Transforms = None,
+    adapt: Annotated[
+        bool, typer.Option("--adapt", help="Decode, adapt to each speaker, and decode again.")
+    ] = False,
+    incremental: Annotated[
+        bool, typer.Option("--incremental", help="Adapt from each of a speaker's utterances to the next.")
+    ] = False,
     jobs: Jobs = None,
 ) -> None:
     """Recognize speech. Settings that aren't given are the recognizer's own."""
@@ -102,7 +108,12 @@ def decode(
     from wfst_asr.recognizer.system import System
 
     with workers(jobs):
-        system = System.load(recognizer).with_settings(
+        system = System.load(recognizer)
+        if adapt or incremental:
+            from wfst_asr.recognizer.adaptive import with_adaptation
+
+            system = with_adaptation(system, second_pass=adapt, incremental=incremental)
+        system = system.with_settings(
             beam=beam,
             word_end=word_end_beam,
             back_off=back_off_beam,

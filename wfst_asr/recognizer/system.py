@@ -2,27 +2,35 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import NamedTuple
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base import storage
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.corpus.utterance import Utterance, by_speaker
+from wfst_asr.language.grammar import Grammar
 from wfst_asr.recognizer.decoding import Decode
+from wfst_asr.recognizer.meaning import Interpreter
 from wfst_asr.recognizer.passes import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import Recognizer, Result
+from wfst_asr.recognizer.recordings import Piece, can_cut, cut_all, join
 
 FORMAT_VERSION = 1
 
 PASS_TYPES = {
     "decode": ("decoding", "Decode"),
+    "adapt": ("adaptive", "Adapt"),
+    "incremental": ("incremental", "IncrementalDecode"),
+    "group-decode": ("groups", "GroupDecode"),
     "rescore": ("lattice_passes", "Rescore"),
     "consensus": ("lattice_passes", "Consensus"),
     "acoustic-rescore": ("restricted", "AcousticRescore"),
+    "mark": ("given_lattices", "Mark"),
 }
 """Each stored kind's module and class. They are imported when needed, to keep a plain decode quick to start."""
 
@@ -57,7 +65,20 @@ class System:
     @property
     def first_model(self) -> Model:
         """The model of the first pass, which `transforms` adapt."""
-        return next(step.work.recognizer.model for step in self.steps if isinstance(step.work, Decode))
+        return next(iter(self.recognizers.values())).model
+
+    @property
+    def recognizers(self) -> dict[str, Recognizer]:
+        """Those of the steps that search a whole graph, by name."""
+        return {step.name: step.work.recognizer for step in self.steps if isinstance(step.work, Decode)}
+
+    def rejecting(self, threshold: float | None) -> "System":
+        """The system in which the last search of a whole graph rejects what fits badly; None for never."""
+        if not self.recognizers:
+            raise WfstAsrError("rejection needs a search of the whole grammar, and not only of lattices")
+        name, recognizer = self.recognizers.popitem()
+        work = Decode(replace(recognizer, reject=threshold))
+        return System(tuple(step._replace(work=work) if step.name == name else step for step in self.steps))
 
     def with_settings(
         self,
@@ -89,7 +110,26 @@ class System:
         """A result for each utterance, in the order given within each group of speakers.
 
         `transforms` adapt the steps that read no other. An utterance that fails has a `problem`.
+        A long recording is decoded in pieces, unless a grammar or a given lattice spans the whole of it.
         """
+        given, recognizers = list(utterances), self.recognizers.values()
+        if recognizers and all(can_cut(recognizer.language) for recognizer in recognizers):
+            wholes = cut_all(given, self.first_model.front_end)
+        else:
+            wholes = {utterance.name: [Piece(utterance, 0)] for utterance in given}
+        whole_of = {piece.utterance.name: name for name, pieces in wholes.items() for piece in pieces}
+        pieces = [piece.utterance for utterance in given for piece in wholes[utterance.name]]
+        done: dict[str, list[Result]] = {}
+        for result in self._decode(pieces, transforms, lattices):
+            name = whole_of[result.transcript.name]
+            done.setdefault(name, []).append(result)
+            if len(done[name]) == len(wholes[name]):
+                results, offsets = done.pop(name), [piece.offset for piece in wholes[name]]
+                yield join(name, offsets, results) if len(results) > 1 else result
+
+    def _decode(
+        self, utterances: list[Utterance], transforms: Mapping[str, Transform] | None, lattices: bool
+    ) -> Iterator[Result]:
         with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
             audio = Audio(utterances, folder)
             for group in speaker_groups(audio.utterances):
@@ -108,7 +148,25 @@ class System:
             inputs = [outputs[name] for name in step.inputs] or [Output({}, transforms=transforms or {})]
             keep = lattices if step is self.steps[-1] else step.name in wanted
             outputs[step.name] = step.work.run(audio, inputs, lattices=keep)
-        return outputs[self.steps[-1].name]
+        return self._interpreted(outputs)
+
+    def _interpreted(self, outputs: dict[str, Output]) -> Output:
+        """The last output, with what the last search of a whole graph knows and lattices don't hold."""
+        names, last = list(outputs), outputs[self.steps[-1].name]
+        name, recognizer = self.recognizers.popitem() if self.recognizers else (names[-1], None)
+        if recognizer is None or name == names[-1]:
+            return last
+        grammar = recognizer.language if isinstance(recognizer.language, Grammar) else None
+        interpreter = Interpreter(grammar, recognizer.lexicon)
+        later = [outputs[each] for each in names[: names.index(name) : -1]]
+        transcripts = {
+            key: interpreter.interpret(
+                outputs[name].transcripts[key],
+                ((each.transcripts[key], each.lattices.get(key)) for each in later if key in each.transcripts),
+            )
+            for key in last.transcripts
+        }
+        return replace(last, transcripts=transcripts)
 
     def save(self, path: StrPath) -> None:
         """A system that only decodes is stored as its recognizer."""

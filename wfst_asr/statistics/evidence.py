@@ -19,15 +19,10 @@ def batch_occupancies(batch: Batch, evidence: Evidence, *, silence_weight: float
     for utterance in batch.utterances:
         if (part := evidence.get(utterance.name)) is not None:
             parts[utterance.name] = part.occupancies(batch.model) if isinstance(part, Alignment) else part
-    occupancies = batch.join(parts)
-    if silence_weight == 1:
+    return with_silence_weight(batch.join(parts), batch.model, silence_weight)
+
+
+def with_silence_weight(occupancies: Occupancies, model: Model, weight: float) -> Occupancies:
+    if weight == 1:
         return occupancies
-    return occupancies.weighted(np.where(silent_states(batch.model), np.float32(silence_weight), 1))
-
-
-def silent_states(model: Model) -> np.ndarray:
-    """(S,) whether a state belongs to a pause or to the garbage model."""
-    context, silence = model.context, model.context.silence
-    names = [name for name in (silence.phone, silence.short_pause, silence.garbage) if name]
-    hmms = np.unique(context.table[:, :, [context.phones.index(name) for name in names]])
-    return np.isin(np.arange(model.state_count), model.hmm_states[hmms[hmms >= 0]])
+    return occupancies.weighted(np.where(model.silence_states(), np.float32(weight), 1))

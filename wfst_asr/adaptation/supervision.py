@@ -1,0 +1,128 @@
+"""Where adaptation's evidence comes from: words, model-level labels or lattices."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.graph.compiler import Compiler
+from wfst_asr.language.acceptor import WordAcceptor
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.paths import posterior_scale, prune
+from wfst_asr.search.lattice_marking import Marker
+from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.search.occupancies import Occupancies
+from wfst_asr.search.trellis import Trellis
+from wfst_asr.statistics.speech import DEFAULT_BEAM, Batch, Speech
+
+log = logging.getLogger(__name__)
+
+_Search = Callable[[Utterance, Scores], Occupancies]
+
+
+class Supervision:
+    """Gives each utterance's occupancies under a model, summed over all paths through its words.
+
+    `failed` has the cause for each utterance that gave none. It is logged once, and not tried again.
+    """
+
+    def __init__(self, *, beam: float = DEFAULT_BEAM) -> None:
+        self.beam = beam
+        self.failed: dict[str, str] = {}
+
+    def __call__(self, speech: Speech, model: Model) -> dict[str, Occupancies]:
+        search = self._search(speech, model)
+
+        def work(batch: Batch) -> dict[str, Any]:
+            results: dict[str, Any] = {}
+            for utterance, scores in batch.each():
+                try:
+                    if utterance.name not in self.failed:
+                        results[utterance.name] = search(utterance, scores)
+                except WfstAsrError as error:
+                    results[utterance.name] = str(error)
+            return results
+
+        evidence = {}
+        for results in speech.map(model, work, progress="aligning"):
+            for name, result in results.items():
+                if isinstance(result, str):
+                    self.failed[name] = result
+                    log.warning("%s is left out of adaptation: %s", name, result)
+                else:
+                    evidence[name] = result
+        return evidence
+
+    def _search(self, speech: Speech, model: Model) -> _Search:
+        compiler = speech.compiler(model)
+
+        def search(utterance: Utterance, scores: Scores) -> Occupancies:
+            if (words := speech.words(utterance)) is None:
+                raise WfstAsrError("it has no transcript")
+            graph = compiler.state_graph(WordAcceptor.of_sentence(words))
+            return Trellis(graph, model, scores, beam=self.beam).forward_backward()[0]
+
+        return search
+
+
+class LabelSupervision(Supervision):
+    """Takes each utterance's words as the names of HMMs, as HERest does."""
+
+    def _search(self, speech: Speech, model: Model) -> _Search:
+        compiler = Compiler(model, speech.lexicon, ())
+
+        def search(utterance: Utterance, scores: Scores) -> Occupancies:
+            names: Sequence[str] | None = speech.words(utterance)
+            if not names:
+                raise WfstAsrError("it has no labels")
+            return Trellis(compiler.label_graph(names), model, scores, beam=self.beam).forward_backward()[0]
+
+        return search
+
+
+class LatticeSupervision(Supervision):
+    """Weights every path of each utterance's lattice by its posterior under the model.
+
+    A path's probability goes with exp(scale x its total score), where `scale` is `sharpness` / LM scale.
+    Paths less likely than the best by exp(`beam`) at a sharpness of 1 are dropped first. Lattices are
+    marked with HMMs by the first model that sees them, so later ones must have its tying.
+    """
+
+    BEAM, SHARPNESS = 6.0, 1.0
+
+    def __init__(
+        self,
+        lattices: Mapping[str, Lattice] | Callable[[Utterance, Scores], Lattice],
+        *,
+        beam: float = BEAM,
+        sharpness: float = SHARPNESS,
+    ) -> None:
+        super().__init__(beam=beam)
+        self.lattices, self.sharpness = lattices, sharpness
+        self._marked: dict[str, Lattice] = {}
+
+    def marked(self, lattice: Lattice, marker: Marker, scores: Scores) -> Lattice:
+        return marker.mark(prune(lattice, self.beam / posterior_scale(lattice)), scores)
+
+    def occupancies(self, marked: Lattice, hmms: Hmms, scores: Scores) -> Occupancies:
+        trellis = LatticeTrellis(marked, hmms, scores)
+        posteriors, _ = trellis.posteriors(trellis.link_scores(self.sharpness * posterior_scale(marked)))
+        return trellis.occupancies(posteriors)[0]
+
+    def _search(self, speech: Speech, model: Model) -> _Search:
+        marker, hmms, source = Marker(model, speech.lexicon), Hmms(model), self.lattices
+
+        def search(utterance: Utterance, scores: Scores) -> Occupancies:
+            if utterance.name not in self._marked:
+                lattice = (
+                    source.get(utterance.name) if isinstance(source, Mapping) else source(utterance, scores)
+                )
+                if lattice is None:
+                    raise WfstAsrError("it has no lattice")
+                self._marked[utterance.name] = self.marked(lattice, marker, scores)
+            return self.occupancies(self._marked[utterance.name], hmms, scores)
+
+        return search
