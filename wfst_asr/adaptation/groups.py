@@ -10,8 +10,7 @@ from wfst_asr.adaptation.clusters import estimate_clusters
 from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.regression_tree import regression_tree
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.search.alignment import Alignment
-from wfst_asr.statistics.evidence import Evidence, batch_occupancies
+from wfst_asr.statistics.evidence import Evidence, batch_occupancies, gather
 from wfst_asr.statistics.posteriors import component_posteriors
 from wfst_asr.statistics.speech import Batch, Speech
 
@@ -21,7 +20,7 @@ _CLASSES = 16
 def group_models(
     speech: Speech,
     model: Model,
-    alignments: Mapping[str, Alignment],
+    evidence: Evidence,
     groups: Mapping[str, str],
     *,
     tau: float = 20.0,
@@ -29,8 +28,8 @@ def group_models(
     """For each group that `groups` puts speakers in, the model adapted to its speech by MAP."""
     models = {}
     for group in sorted(set(groups.values())):
-        if own := [u for u in speech.utterances if groups.get(u.speaker) == group and u.name in alignments]:
-            models[group] = map_update(model, speech.subset(own).statistics(model, alignments), tau=tau)
+        if own := [u for u in speech.utterances if groups.get(u.speaker) == group and u.name in evidence]:
+            models[group] = map_update(model, gather(speech.subset(own), model, evidence), tau=tau)
     if not models:
         raise WfstAsrError("no speaker with aligned speech is in a group")
     return models

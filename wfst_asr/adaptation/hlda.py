@@ -1,6 +1,6 @@
 """Heteroscedastic LDA (Kumar and Andreou, 1998): semi-tying in which some dimensions tell nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +11,15 @@ from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.semi_tied import global_semi_tied
 from wfst_asr.adaptation.single_pass import global_moments
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.search.alignment import Alignment
 from wfst_asr.statistics.accumulator import StreamStatistics
+from wfst_asr.statistics.evidence import Evidence, gather
 from wfst_asr.statistics.speech import Speech
 
 
 def hlda(
     speech: Speech,
     model: Model,
-    alignments: Mapping[str, Alignment],
+    evidence: Evidence,
     dimensions: Sequence[int],
     *,
     iterations: int = 4,
@@ -35,13 +35,13 @@ def hlda(
         raise WfstAsrError(f"HLDA can't make streams of sizes {list(dimensions)} from {sizes}")
     if iterations < 1:
         raise WfstAsrError("HLDA takes at least one iteration")
-    model, useful = global_semi_tied(speech, model, alignments), list[np.ndarray]()
+    model, useful = global_semi_tied(speech, model, evidence), list[np.ndarray]()
     for _ in range(iterations):
-        statistics = speech.statistics(model, alignments)
+        statistics = gather(speech, model, evidence)
         model = map_update(model, statistics, tau=1.0, parameters=("means", "variances"))
         useful = useful or list(map(_most_telling, model.streams, statistics.streams, dimensions))
         model = replace(model, streams=tuple(map(_tie_the_rest, model.streams, statistics.streams, useful)))
-        model = global_semi_tied(speech, model, alignments)
+        model = global_semi_tied(speech, model, evidence)
     assert model.projection is not None
     rows = np.concatenate([stream.columns[kept] for stream, kept in zip(model.streams, useful, strict=True)])
     streams = tuple(map(_narrowed, model.streams, useful, np.cumsum([0, *dimensions])))

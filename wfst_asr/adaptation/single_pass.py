@@ -1,6 +1,6 @@
 """Single-pass retraining: one model's posteriors, and the sums of other features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,8 @@ from wfst_asr.adaptation.map import map_update
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.features.front_end import FrontEnd
-from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
-from wfst_asr.statistics.evidence import Evidence, batch_occupancies
+from wfst_asr.statistics.accumulator import StreamStatistics
+from wfst_asr.statistics.evidence import Evidence, gather
 from wfst_asr.statistics.speech import Batch, Speech
 
 _SLACK = 3
@@ -21,7 +21,7 @@ _SLACK = 3
 
 def unadapted_model(speech: Speech, model: Model, evidence: Evidence) -> Model:
     """A speaker-adaptive model's twin for speech without a transform, as in a first pass."""
-    statistics = _statistics(speech, model, evidence, model, lambda batch: batch.scores.features)
+    statistics = gather(speech, model, evidence, target=(model, lambda batch: batch.scores.features))
     return map_update(model, statistics, tau=1.0, parameters=("means", "variances"))
 
 
@@ -56,7 +56,7 @@ def retrain(
         return np.concatenate(parts)
 
     both = speech.subset(each for each in speech.utterances if each.name not in features.failed)
-    statistics = _statistics(both, model, evidence, blank, load)
+    statistics = gather(both, model, evidence, target=(blank, load))
     streams = []
     for stream, sums in zip(blank.streams, statistics.streams, strict=True):
         mean, variance = global_moments(sums)
@@ -74,21 +74,6 @@ def global_moments(sums: StreamStatistics) -> tuple[np.ndarray, np.ndarray]:
     """The (D,) mean and variance of all of a stream's frames."""
     mean = sums.sums.sum(axis=0) / sums.counts.sum()
     return mean, np.maximum(sums.squares.sum(axis=0) / sums.counts.sum() - mean**2, 1e-8)
-
-
-def _statistics(
-    speech: Speech, model: Model, evidence: Evidence, target: Model, load: Callable[[Batch], np.ndarray]
-) -> Statistics:
-    def work(batch: Batch) -> Statistics:
-        occupancies = batch_occupancies(batch, evidence)
-        return accumulate(batch.model, batch.scores, occupancies, target=(target.streams, load(batch)))
-
-    total = None
-    for part in speech.map(model, work, progress="retraining"):
-        total = total + part if total else part
-    if total is None or total.frames == 0:
-        raise WfstAsrError("no aligned utterance has features to retrain on")
-    return total
 
 
 def _blank(model: Model, front_end: FrontEnd, columns: Sequence[Sequence[int]] | None) -> Model:

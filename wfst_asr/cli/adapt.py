@@ -141,12 +141,12 @@ def _steps(
 
 def _supervision(lattices: Path | None, lm_scale: float | None, labels: bool) -> "Supervision":
     from wfst_asr.adaptation.supervision import LabelSupervision, LatticeSupervision, Supervision
-    from wfst_asr.training.lattices import LatticeFiles
+    from  import LatticeFiles
 
     if lattices:
         return LatticeSupervision(
             LatticeFiles.of(
-                [lattices], lambda lattice: lattice.with_scales(lattice.scales.changed(lm=lm_scale))
+                [lattices], lambda lattice: lattice.rescale(lm=lm_scale)
             )
         )
     return LabelSupervision() if labels else Supervision()

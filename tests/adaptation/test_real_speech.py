@@ -1,0 +1,107 @@
+"""On AN4, with HTK's model, supervision and transforms."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.acoustic.htk_reference import load
+from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.transform_folders import read_transforms
+from wfst_asr.adaptation.htk_config import hadapt_steps
+from wfst_asr.adaptation.vtln import Warps, estimate_warps
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.graph.compiler import Compiler
+from wfst_asr.language.dictionary import read_dictionary
+from wfst_asr.search.trellis import Trellis
+from wfst_asr.statistics.speech import Speech
+
+
+@pytest.fixture(scope="module")
+def model(shared):
+    return load(shared, "ml", "MMF.bin", configs=shared / "htk/config/hcopy.mfcc_0_d_a_z.cfg")
+
+
+@pytest.fixture(scope="module")
+def labels(shared):
+    return next((shared / "htk/labels").glob("test.unsup.tri.mlf*"))
+
+
+@pytest.fixture(scope="module")
+def speech(shared, model, labels, tmp_path_factory):
+    """One speaker, with the names of HMMs for words."""
+    utterances = read_corpus(shared / "corpora/an4", subset="test", transcripts=labels)
+    own = [utterance for utterance in utterances if utterance.speaker == "fcaw"]
+    features = FeatureSet.extract(own, model.front_end, tmp_path_factory.mktemp("features"))
+    return Speech(features, read_dictionary(shared / "htk/dict/hvite.dict"))
+
+
+@pytest.fixture
+def adapt(cli, shared, model, speech, tmp_path):
+    """Runs the command on that speaker, into `out`."""
+    model.save(tmp_path / "model")
+    (tmp_path / "list.scp").write_text("".join(f"{utterance.path}\n" for utterance in speech.utterances))
+    fixed = ["--model", tmp_path / "model", "--dict", shared / "htk/dict/hvite.dict", "--speakers", "*-%%%%*"]
+    return lambda *options: cli("adapt", tmp_path / "list.scp", *fixed, "-o", tmp_path / "out", *options)
+
+
+def likelihood(speech, model, folder=None):
+    """Per frame, over all paths through the labels."""
+    compiler, total = Compiler(model, speech.lexicon, ()), 0
+    scorer = Scorer(read_transforms([folder], model)["fcaw"].apply(model) if folder else model)
+    for utterance in speech.utterances:
+        scores = scorer.scores(speech.features.load(utterance))
+        total += Trellis(compiler.label_graph(utterance.words), model, scores, beam=500).forward_backward()[1]
+    return total / speech.frame_count
+
+
+@pytest.mark.parametrize("name", ["mllrmean", "mllrvar", "mllrcov", "cmllr", "cmllrg", "cascade"])
+def test_our_transforms_reach_the_likelihood_of_htks(adapt, shared, model, speech, labels, tmp_path, name):
+    xforms, parent = shared / "htk/xforms", {"mllrcov": "mllrmean", "cascade": "cmllrg"}.get(name)
+    options = ["-C", shared / f"htk/config/adapt.{name}.cfg", "--classes", xforms / "classes", "--htk"]
+    options += ["--transforms", xforms / parent] if parent else []
+    assert adapt("--labels", "--transcripts", labels, *options).status == 0
+    ours, theirs = likelihood(speech, model, tmp_path / "out"), likelihood(speech, model, xforms / name)
+    print(name, ours, theirs, likelihood(speech, model))
+    assert ours > theirs - 0.005
+
+
+def test_words_and_lattices_supervise(adapt, shared, model, speech, tmp_path):
+    plain = likelihood(speech, model)
+    assert (
+        adapt("--transcripts", shared / "htk/labels/test.words.mlf", "--kind", "mllr", "--classes", 4).status
+        == 0
+    )
+    assert likelihood(speech, model, tmp_path / "out") > plain + 1
+    adapt("--lattices", shared / "htk/lattices/pruned", "--silence-weight", 1, "--lm-scale", 14)
+    assert likelihood(speech, model, tmp_path / "out") > plain + 1
+
+
+def test_the_command_names_what_is_wrong(adapt, shared, labels):
+    assert "no transcripts" in adapt().err
+    assert "don't fit" in adapt("--labels", "--transcripts", labels, "--blocks", "13,13").err
+    assert "rtree.tree" in adapt("-C", shared / "htk/config/adapt.cmllr.cfg").err
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"TRANSKIND": "SEMIT"}, {"BLOCKSIZE": "IntVec 2 13"}, {"BLOCKSIZE": 3}, {"BLOCKSIZE": "IntVec 1 x"},
+     {"ADAPTKIND": "TREE"}, {"SPLITTHRESH": "many"}, {"SPLITTHRESH": -1}, {"USEBIAS": 2}],
+)  # fmt: skip
+def test_bad_settings_are_refused(model, settings):
+    with pytest.raises(WfstAsrError):
+        hadapt_steps(settings, model, [])
+
+
+def test_vtln_undoes_a_change_of_pitch_and_formants(shared, model, speech, tmp_path):
+    """Speech played faster or slower stands for a shorter or longer vocal tract."""
+    own = [u for u in read_corpus(shared / "corpora/an4", subset="test") if u.speaker == "fcaw"]
+    speeds = replace(speech, features=FeatureSet.extract(own, model.front_end, tmp_path, speeds=[0.92, 1.0]))
+    factors = estimate_warps(speeds, model, speeds.align(model), Warps.fit(own, model))
+    assert 0.04 < abs(np.log(factors["sp0.92-fcaw"] / factors["fcaw"])) < 0.12
+    warped = replace(
+        speech, features=FeatureSet.extract(speech.utterances, model.front_end, tmp_path, warps=factors)
+    )
+    assert likelihood(warped, model) > likelihood(speech, model) - 0.1
