@@ -141,7 +141,6 @@ def _steps(
 
 def _supervision(lattices: Path | None, lm_scale: float | None, labels: bool) -> "Supervision":
     from wfst_asr.adaptation.supervision import LabelSupervision, LatticeSupervision, Supervision
-    from  import LatticeFiles
 
     if lattices:
         return LatticeSupervision(
