@@ -1,15 +1,17 @@
 """Where adaptation's evidence comes from: words, model-level labels or lattices."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
+from wfst_asr.lattice import formats
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import posterior_scale, prune
 from wfst_asr.search.lattice_marking import Marker
@@ -86,6 +88,7 @@ class LabelSupervision(Supervision):
 class LatticeSupervision(Supervision):
     """Weights every path of each utterance's lattice by its posterior under the model.
 
+    `lattices` gives the lattice for an utterance's name, as a dictionary's `get` does.
     A path's probability goes with exp(scale x its total score), where `scale` is `sharpness` / LM scale.
     Paths less likely than the best by exp(`beam`) at a sharpness of 1 are dropped first. Lattices are
     marked with HMMs by the first model that sees them, so later ones must have its tying.
@@ -95,7 +98,7 @@ class LatticeSupervision(Supervision):
 
     def __init__(
         self,
-        lattices: Mapping[str, Lattice] | Callable[[Utterance, Scores], Lattice],
+        lattices: Callable[[str], Lattice | None],
         *,
         beam: float = BEAM,
         sharpness: float = SHARPNESS,
@@ -103,6 +106,22 @@ class LatticeSupervision(Supervision):
         super().__init__(beam=beam)
         self.lattices, self.sharpness = lattices, sharpness
         self._marked: dict[str, Lattice] = {}
+
+    @classmethod
+    def from_files(cls, path: StrPath, *, lm_scale: float | None = None) -> "LatticeSupervision":
+        """Each utterance takes the lattice with its name from a folder, list or archive."""
+        sources: dict[str, list[formats.Source[Lattice]]] = {}
+        for source in formats.find([path]):
+            sources.setdefault(source.name, []).append(source)
+        if len(sources) == 1:
+            source.load()  # A path that can't be opened gives its own error.
+
+        def load(name: str) -> Lattice | None:
+            if len(found := sources.get(name, [])) > 1:
+                raise WfstAsrError(f"{len(found)} lattices have its name")
+            return found[0].load().rescale(lm=lm_scale) if found else None
+
+        return cls(load)
 
     def marked(self, lattice: Lattice, marker: Marker, scores: Scores) -> Lattice:
         return marker.mark(prune(lattice, self.beam / posterior_scale(lattice)), scores)
@@ -113,14 +132,11 @@ class LatticeSupervision(Supervision):
         return trellis.occupancies(posteriors)[0]
 
     def _search(self, speech: Speech, model: Model) -> _Search:
-        marker, hmms, source = Marker(model, speech.lexicon), Hmms(model), self.lattices
+        marker, hmms = Marker(model, speech.lexicon), Hmms(model)
 
         def search(utterance: Utterance, scores: Scores) -> Occupancies:
             if utterance.name not in self._marked:
-                lattice = (
-                    source.get(utterance.name) if isinstance(source, Mapping) else source(utterance, scores)
-                )
-                if lattice is None:
+                if (lattice := self.lattices(utterance.name)) is None:
                     raise WfstAsrError("it has no lattice")
                 self._marked[utterance.name] = self.marked(lattice, marker, scores)
             return self.occupancies(self._marked[utterance.name], hmms, scores)

@@ -4,7 +4,7 @@ One set of CMLLR statistics then gives the likelihood of every warp, without com
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective
-from wfst_asr.adaptation.speakers import speaker_statistics
+from wfst_asr.adaptation.speakers import estimate_transforms, speaker_statistics
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.storage import Tree, require
@@ -77,10 +77,13 @@ class Warps:
 
 
 class WarpEstimator(Estimator):
-    """Picks a speaker's most likely warp. The transform is CMLLR: the warp's matrix, and a bias."""
+    """Picks a speaker's most likely warp. The transform is CMLLR: the warp's matrix, and a bias.
 
-    def __init__(self, model: Model, warps: Warps) -> None:
-        super().__init__(model, TransformOptions(prior_count=20))
+    The Gaussians' posteriors favour the warp that they were computed with, so it takes a few iterations.
+    """
+
+    def __init__(self, model: Model, warps: Warps, *, iterations: int = 4) -> None:
+        super().__init__(model, TransformOptions(prior_count=20, iterations=iterations))
         self.warps = warps
         if [array.shape[1] for array in warps.matrices] != [stream.dimension for stream in model.streams]:
             raise WfstAsrError("the warps were made for a model of another dimension")
@@ -106,6 +109,8 @@ class WarpEstimator(Estimator):
 def estimate_warps(speech: Speech, model: Model, evidence: Evidence, warps: Warps) -> dict[str, float]:
     """Each speaker's warp factor, for `FeatureSet.extract`. One with too little speech is left out."""
     estimator = WarpEstimator(model, warps)
+    speech = replace(speech, transforms={})
+    speech = replace(speech, transforms=estimate_transforms(speech, model, evidence, estimator))
     found = ((s, estimator.best(sums)) for s, sums in speaker_statistics(speech, estimator, evidence, {}))
     return {speaker: best[0] for speaker, best in found if best}
 

@@ -143,9 +143,5 @@ def _supervision(lattices: Path | None, lm_scale: float | None, labels: bool) ->
     from wfst_asr.adaptation.supervision import LabelSupervision, LatticeSupervision, Supervision
 
     if lattices:
-        return LatticeSupervision(
-            LatticeFiles.of(
-                [lattices], lambda lattice: lattice.rescale(lm=lm_scale)
-            )
-        )
+        return LatticeSupervision.from_files(lattices, lm_scale=lm_scale)
     return LabelSupervision() if labels else Supervision()

@@ -51,7 +51,7 @@ class Adapt(Pass):
         source, features = inputs[0], audio.features(self.model.front_end)
         speech = Speech(features, self.lexicon, source.transforms if self.keep else {}, source.words())
         supervision = (
-            LatticeSupervision(source.lattices, beam=self.lattice_beam, sharpness=self.sharpness)
+            LatticeSupervision(source.lattices.get, beam=self.lattice_beam, sharpness=self.sharpness)
             if self.from_lattices
             else Supervision()
         )

@@ -50,7 +50,7 @@ class AdaptingRecognizer:
         first = recognizer.with_model(unadapted) if unadapted and not transform else recognizer
         self._scorer = Scorer(transform.apply(model)) if transform else first.scorer
         self._marker, self._hmms = Marker(model, recognizer.lexicon), Hmms(model)
-        self._supervision = LatticeSupervision({})
+        self._supervision = LatticeSupervision(lambda name: None)
         self._statistics: SpeakerStatistics = ()
 
     def decode_features(self, features: np.ndarray, *, name: str = "") -> Result:

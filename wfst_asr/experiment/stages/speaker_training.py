@@ -111,7 +111,9 @@ class VtlnStage(_TrainedMethodStage):
             self.keep(job, Warps.fit(speech.sample(_WARP_FRAMES).utterances, model, self.warps))
         warps = load_method(job.folder)
         assert isinstance(warps, Warps)
-        return estimate_transforms(speech, model, alignments, WarpEstimator(model, warps))
+        return estimate_transforms(
+            speech, model, alignments, WarpEstimator(model, warps, iterations=1 if speech.transforms else 2)
+        )
 
 
 class CatStage(_TrainedMethodStage):
