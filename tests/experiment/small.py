@@ -35,6 +35,19 @@ type = "decode"
 tune = false
 beam = 120
 lattice_beam = 40
+[mmi]
+type = "discriminative"
+criterion = "mmi"
+iterations = 1
+select = false
+hours = 0.03
+beam = 100
+lattice_beam = 40
+[second]
+type = "acoustic-rescore"
+[final]
+type = "consensus"
+tune = false
 """
 
 

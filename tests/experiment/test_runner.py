@@ -1,0 +1,137 @@
+"""What runs again and what doesn't, with stages of a user's own."""
+
+import json
+import logging
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.experiment.folder import clean, read_results
+from wfst_asr.experiment.job import read_record
+from wfst_asr.experiment.recipe import Recipe
+from wfst_asr.experiment.runner import run_recipe
+from wfst_asr.experiment.stage import Stage
+from wfst_asr.experiment.sweeps import sweep
+
+RAN = []
+
+
+class Read(Stage):
+    makes = ("text",)
+    file: Path
+
+    def run(self, job):
+        RAN.append(job.name)
+        (job.folder / "text").write_text(job.find(self.file).read_text())
+
+
+class Count(Stage):
+    needs = ("text",)
+    makes = ("count",)
+    letter: str = "a"
+
+    def run(self, job):
+        RAN.append(job.name)
+        if not self.letter:
+            raise WfstAsrError("no letter")
+        for cause in ("too short", "still too short"):
+            logging.getLogger("wfst_asr.statistics.speech").warning("%s: %s", "utterance-1", cause)
+        return {"count": np.int64((job.sources["text"] / "text").read_text().count(self.letter))}
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    (tmp_path / "input.txt").write_text("banana")
+    stages = {"read": Read(file="input.txt"), "a": Count(), "n": Count(letter="n")}
+    return Recipe(stages, folder=tmp_path)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Gives the stages that ran."""
+
+    def run(recipe, **options):
+        RAN.clear()
+        run_recipe(recipe, out=tmp_path / "exp", **options)
+        return list(RAN)
+
+    return run
+
+
+def test_a_stage_runs_again_only_if_its_files_options_or_sources_change(recipe, run, tmp_path):
+    assert run(recipe, until="a") == ["read", "a"]
+    assert run(recipe) == ["n"]
+    (tmp_path / "input.txt").write_text("banana")
+    assert run(recipe) == []
+    assert run(recipe.with_settings({"a.letter": "b"})) == ["a"]
+    assert run(recipe) == []
+    (tmp_path / "input.txt").write_text("bandan")
+    assert run(recipe) == ["read", "a", "n"]
+    folders = [tmp_path / "exp" / stage["folder"] for stage in read_results(tmp_path / "exp")["stages"]]
+    assert [read_record(folder)["figures"] for folder in folders] == [{}, {"count": 2}, {"count": 2}]
+
+
+def test_a_stage_runs_again_if_its_own_code_changes(recipe, run):
+    class Count(Stage):
+        needs = ("text",)
+        letter: str = "a"
+
+        def run(self, job):
+            RAN.append("edited")
+
+    run(recipe)
+    assert run(recipe.with_stages(a=Count())) == ["edited"]
+
+
+def test_a_failed_stage_is_named_and_runs_again(recipe, run):
+    for expected in (["read", "a", "n"], ["n"]):
+        with pytest.raises(WfstAsrError, match=r"\[n\] no letter"):
+            run(recipe.with_settings({"n.letter": ""}))
+        assert expected == RAN
+
+
+def test_a_missing_file_is_found_before_anything_runs(recipe, run):
+    with pytest.raises(WfstAsrError, match=r"\[late\] file: there is no absent.txt"):
+        run(recipe.with_stages(late=Read(file="absent.txt")))
+    assert RAN == []
+
+
+def test_a_failing_utterance_is_named_once(recipe, run, caplog):
+    run(recipe)
+    assert [message for message in caplog.messages if "utterance-1" in message] == ["utterance-1: too short"]
+
+
+def test_a_sweep_runs_common_stages_once(recipe, run, tmp_path):
+    assert run(sweep(recipe, {"a.letter": ["a", "b"], "n.letter": ["x", "y"]})) == [
+        "read",
+        "a",
+        "n",
+        "n",
+        "a",
+    ]
+    names = [stage["name"] for stage in read_results(tmp_path / "exp")["stages"]]
+    assert names == ["read", "a(a.letter=a)", "a(a.letter=b)", "n(n.letter=x)", "n(n.letter=y)"]
+
+
+def test_stale_stages_go_only_on_request(recipe, run, tmp_path, cli):
+    out = tmp_path / "exp"
+    run(recipe)
+    run(changed := recipe.with_settings({"a.letter": "b"}))
+    (out / "stages" / "my-notes").mkdir()
+    assert len(clean(out, dry_run=True)) == 1 and len(list(out.glob("stages/*"))) == 5
+    assert cli("clean", out).status == 0
+    assert len(list(out.glob("stages/*"))) == 4 and (out / "stages" / "my-notes").exists()
+    assert (run(changed), run(recipe)) == ([], ["a"])
+    refusal = cli("clean", tmp_path)
+    assert refusal.status == 1 and "no experiment's folder" in refusal.err
+
+
+def test_damaged_bookkeeping_is_remade_or_named(recipe, run, tmp_path):
+    run(recipe)
+    (tmp_path / "exp" / "cache" / "file-hashes").write_text("damaged")
+    assert run(recipe) == []
+    next((tmp_path / "exp").glob("stages/n-*/stage.json")).write_text(json.dumps({"version": 1}))
+    with pytest.raises(WfstAsrError, match="delete the stage's folder"):
+        run(recipe)
