@@ -44,6 +44,7 @@ class Context:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "table", np.ascontiguousarray(self.table, np.int32))
+        require(all(isinstance(phone, str) for phone in self.phones), "a phone's name is not text")
         count = len(self.phones)
         positions, lefts, phones, rights = self.table.shape
         fits = positions in (1, 4) and phones == count and {lefts, rights} <= {1, count + 1}

@@ -160,6 +160,7 @@ class Model:
                 square and np.isfinite(matrix).all() and matrix.min() >= 0, "a transition matrix is invalid"
             )
             require(not matrix[:, 0].any(), "a transition leads back to an HMM's entry")
+        require(all(isinstance(name, str) for name in self.hmm_names), "an HMM's name is not text")
         count = len(self.hmm_names)
         require(self.hmm_states.ndim == 2 and len(self.hmm_states) == count, "HMM states are missing")
         require(self.hmm_transitions.shape == (count,), "HMM transitions are missing")

@@ -108,6 +108,8 @@ class Scorer:
         size = self.model.dimension if projected else self.model.front_end.dimension
         if features.ndim != 2 or features.shape[1] != size:
             raise WfstAsrError(f"the model takes frames of {size} values, not an array of {features.shape}")
+        if not np.isfinite(features).all():
+            raise WfstAsrError("the features must be finite numbers")
         features = features if projected else self.model.project(features)
         return _new_scores(self.mixtures, np.ascontiguousarray(features, np.float32))
 

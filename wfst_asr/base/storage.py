@@ -58,7 +58,7 @@ def load(path: StrPath, kind: str, version: int, build: Callable[[Tree], T]) -> 
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         require(header["checksum"] == _checksum(header["tree"], arrays), "its checksum is wrong")
         return build(_restore(header["tree"], arrays))
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"the {kind} is damaged: {error}", path) from None
 
 

@@ -70,12 +70,13 @@ class FeatureSet:
         *,
         speeds: Sequence[float] = (1.0,),
         warps: Mapping[str, float] | None = None,
+        log_failures: bool = True,
     ) -> "FeatureSet":
         """Compute or read the static features of each utterance, in parallel, and store them in `folder`.
 
         A speed other than 1 gives a copy of each utterance, played that much faster, whose name and
         speaker start with `sp0.9-` or the like. `warps` gives speakers their VTLN factors; a copy's
-        speaker has the original's unless it has its own. An utterance that fails is logged and left out.
+        speaker has the original's unless it has its own. An utterance that fails is left out.
         """
         if not speeds or not all(0.5 <= speed <= 2 for speed in speeds):
             raise WfstAsrError("give at least one speed, each from 0.5 to 2")
@@ -107,7 +108,8 @@ class FeatureSet:
                     if isinstance(result, str) or len(result[place][0]) == 0:
                         short = f"{member.path}: the audio is shorter than one frame"
                         failed[member.name] = result if isinstance(result, str) else short
-                        log.warning("%s: %s", member.name, failed[member.name])
+                        if log_failures:
+                            log.warning("%s: %s", member.name, failed[member.name])
                         continue
                     frames = np.ascontiguousarray(result[place][0], _NUMBER)
                     stream.write(frames.data)

@@ -99,6 +99,11 @@ class Graph:
         require(graph.arcs.ndim == 1 and graph.arcs["label"][-1] & 1, "the graph's last node has no end")
         require_indices(graph.arcs["label"], 2 * len(graph.labels), "the graph's labels")
         require_indices(graph.arcs["target"], len(graph.arcs), "the graph's targets")
+        # Else the search could go round a loop without ever taking a frame.
+        free = np.flatnonzero(~graph.labels.emits[graph.arcs["label"] >> 1])
+        forward = (graph.arcs["target"][free] > free) | (graph.arcs["weight"][free] == np.inf)
+        require(forward.all(), "an arc that takes no frame leads backward")
+        require(graph.arcs["weight"].min() > -np.inf, "a weight is not a number")
         return graph
 
 

@@ -71,6 +71,8 @@ class Marks:
         marks = cls(**tree | {"words": tuple(tree["words"])})
         require({marks.word.shape, marks.variant.shape, marks.score.shape} == {(len(marks),)}, "marks differ")
         require_indices(marks.word, len(marks.words), "the marks' words")
+        texts = {*map(type, marks.words), *map(type, marks.outputs.values()), type(marks.pause)}
+        require(texts == {str} and np.isfinite(marks.score).all(), "the marks' words or scores are invalid")
         return marks
 
 

@@ -2,9 +2,11 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
@@ -13,6 +15,8 @@ from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.recognizer.loose_alignment import LooseAligner, Recording
+from wfst_asr.recognizer.recordings import Piece, cut_all
 from wfst_asr.statistics.speech import DEFAULT_BEAM, Batch, Speech, best_alignment, search_batch
 
 
@@ -23,27 +27,61 @@ def align(
     *,
     transforms: Mapping[str, Transform] | None = None,
     beam: float | None = None,
+    force: bool = False,
 ) -> Iterator[Transcript]:
-    """Each utterance's words, with phones and states as their parts, a speaker at a time.
+    """Each utterance's words, with phones and states as their parts: a speaker at a time, and long ones last.
 
-    One that can't be aligned has no segments, and a `problem`.
+    Words that weren't spoken, and speech that has no words, become silent segments (see `loose_alignment`)
+    and the `problem`. With `force`, or a model without a pause, each transcript is taken to be right, and is
+    aligned in one piece. An utterance that can't be aligned has no segments, and a `problem`.
     """
     if beam is not None and not beam > 0:
         raise WfstAsrError("the beam must be above 0")
+    given, beam, transforms = respell(utterances, lexicon), beam or DEFAULT_BEAM, transforms or {}
+    words = sorted({word for utterance in given for word in utterance.words or ()})
+    compiler = Compiler.for_transcripts(model, lexicon, words)
+    loose = None if force or model.context.silence.phone is None else LooseAligner(compiler, beam)
+    wholes = cut_all(given, model.front_end) if loose else {each.name: [Piece(each, 0)] for each in given}
     with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
-        features = FeatureSet.extract(respell(list(utterances), lexicon), model.front_end, folder)
-        speech = Speech(features, lexicon, transforms or {})
-        work = partial(_transcripts, speech, speech.compiler(model), beam or DEFAULT_BEAM)
+        pieces = [piece.utterance for utterance in given for piece in wholes[utterance.name]]
+        features = FeatureSet.extract(pieces, model.front_end, folder)
+        short = features.subset(each for each in given if len(wholes[each.name]) == 1)
+        speech = Speech(short, lexicon, transforms)
+        work = partial(_transcripts, speech, compiler, beam, loose)
         for transcripts in speech.map(model, work, progress="aligning", processes=True):
             yield from transcripts
-        yield from (Transcript(name, problem=cause) for name, cause in features.failed.items())
+        for utterance in given:
+            names = [piece.utterance.name for piece in wholes[utterance.name]]
+            if loose and len(names) > 1:
+                transform = transforms.get(utterance.speaker)
+                scorer = Scorer(transform.apply(model) if transform else model)
+                yield _loosely(loose, utterance, features, names, scorer)
+        yield from (Transcript(name, problem=cause) for name, cause in short.failed.items())
 
 
-def _transcripts(speech: Speech, compiler: Compiler, beam: float, batch: Batch) -> list[Transcript]:
+def _transcripts(
+    speech: Speech, compiler: Compiler, beam: float, loose: LooseAligner | None, batch: Batch
+) -> list[Transcript]:
     alignments, failures = search_batch(speech, compiler, beam, best_alignment, batch)
-    return [
-        Transcript(
-            name, alignments[name].segments(batch.model) if name in alignments else (), failures.get(name)
-        )
-        for name in (utterance.name for utterance in batch.utterances)
-    ]
+    results, scorer = [], None
+    for utterance, scores in batch.each():
+        alignment = alignments.get(utterance.name)
+        result = Transcript(utterance.name, problem=failures.get(utterance.name))
+        if loose and (alignment is None or loose.listener.suspects(alignment, scores)):
+            scorer = scorer or Scorer(batch.model)
+            result = _loosely(loose, utterance, speech.features, [utterance.name], scorer)
+        if alignment is not None and not result.problem:
+            result = replace(result, segments=alignment.segments(batch.model))
+        results.append(result)
+    return results
+
+
+def _loosely(
+    aligner: LooseAligner, utterance: Utterance, features: FeatureSet, names: list[str], scorer: Scorer
+) -> Transcript:
+    if utterance.words is None:
+        return Transcript(utterance.name, problem="it has no transcript")
+    try:
+        return aligner.align(utterance.name, Recording(features, names, scorer), utterance.words)
+    except WfstAsrError as error:
+        return Transcript(utterance.name, problem=str(error))

@@ -42,7 +42,7 @@ class Audio:
                 known = (
                     FeatureSet.open(folder)
                     if FeatureSet.exists(folder)
-                    else FeatureSet.extract(self._all, front_end, folder)
+                    else FeatureSet.extract(self._all, front_end, folder, log_failures=False)
                 )
                 self._sets[folder] = known
                 self.cpu_seconds += cpu_seconds() - began

@@ -40,10 +40,11 @@ class Beams:
     """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
 
     def __post_init__(self) -> None:
-        if not (
-            min(self.beam, self.word_end, self.back_off, self.max_active, self.lattice) > 0 <= self.look_ahead
-        ):
-            raise WfstAsrError("beams and the number of active HMMs must be above 0")
+        limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice
+        if not (all(limit > 0 for limit in limits) and 0 <= self.look_ahead < np.inf):
+            raise WfstAsrError(
+                "beams and the number of active HMMs must be above 0, and look-ahead 0 or more"
+            )
 
 
 NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
@@ -166,7 +167,7 @@ class Search:
 
     def _run(self, costs: np.ndarray, beams: np.void) -> None:
         first = self.frame_count
-        if first + len(costs) >= len(self.tokens.offsets):
+        while first + len(costs) >= len(self.tokens.offsets):
             self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
         while not kernels.search(self.decoder.network, self.tokens, beams, costs, first):
             self._make_room(0)

@@ -336,7 +336,8 @@ def _close_frame(tokens: Tokens, beams: np.void) -> None:
     for bin in range(BINS + 1):
         histogram[bin] = 0
     for index in range(progress.active):
-        histogram[int(min((tokens.active[index].outlook - progress.best) * (BINS / widest), BINS))] += 1
+        behind = (tokens.active[index].outlook - progress.best) * (BINS / widest)
+        histogram[int(behind) if 0 <= behind < BINS else BINS] += 1  # Even NaN must stay inside the array.
     total = 0
     for bin in range(BINS):
         total += histogram[bin]
