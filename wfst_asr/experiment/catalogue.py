@@ -6,6 +6,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from wfst_asr.base.errors import WfstAsrError
@@ -42,18 +43,23 @@ def summary(kind: type[Stage]) -> str:
     return " ".join((inspect.getdoc(kind) or "").split("\n\n")[0].split())
 
 
-def options(kind: type[Stage]) -> list[Option]:
-    """A type's own options. Those of `Stage` itself are the ones that every stage has."""
-    common = () if kind is Stage else Stage.model_fields
-    return [
-        Option(name, _takes(field), _default(field), _description(kind, name))
-        for name, field in kind.model_fields.items()
-        if name not in common
-    ]
+def options(kind: type[BaseModel]) -> list[Option]:
+    """A type's own options, each followed by those within it. `Stage`'s are the ones that every stage has."""
+    common = Stage.model_fields if issubclass(kind, Stage) and kind is not Stage else {}
+    found = []
+    for name, field in kind.model_fields.items():
+        if name not in common:
+            found.append(Option(name, _takes(field), _default(field), _description(kind, name)))
+            for part in (field.annotation, *get_args(field.annotation)):
+                if inspect.isclass(part) and issubclass(part, BaseModel):
+                    found += [inner._replace(name=f"{name}.{inner.name}") for inner in options(part)]
+    return found
 
 
 def toml_value(value: Any) -> str:
     """A number, truth value, text, path, list or table, as TOML has it."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_defaults=True)
     if isinstance(value, dict):
         pairs = ", ".join(f"{key} = {toml_value(item)}" for key, item in value.items())
         return f"{{ {pairs} }}" if pairs else "{}"
@@ -62,9 +68,13 @@ def toml_value(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str).replace("\x7f", "\\u007f")
 
 
-def _description(kind: type[Stage], name: str) -> str:
+def _description(kind: type[BaseModel], name: str) -> str:
     """A subclass that only changes an option's default keeps its description."""
-    fields = (base.model_fields.get(name) for base in kind.__mro__ if issubclass(base, Stage))
+    fields = (
+        base.model_fields.get(name)
+        for base in kind.__mro__
+        if issubclass(base, BaseModel) and base is not BaseModel
+    )
     return " ".join(next((field.description for field in fields if field and field.description), "").split())
 
 
