@@ -4,18 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
+from scipy.linalg import block_diag
 
 from tests.acoustic.htk_reference import load
 from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform_folders import read_transforms
+from wfst_asr.adaptation.estimator import expected_statistics
 from wfst_asr.adaptation.htk_config import hadapt_steps
-from wfst_asr.adaptation.vtln import Warps, estimate_warps
+from wfst_asr.adaptation.vtln import WarpEstimator, Warps, estimate_warps
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.dictionary import read_dictionary
 from wfst_asr.search.trellis import Trellis
+from wfst_asr.statistics.rows import RowStatistics
 from wfst_asr.statistics.speech import Speech
 
 
@@ -64,7 +68,6 @@ def test_our_transforms_reach_the_likelihood_of_htks(adapt, shared, model, speec
     options += ["--transforms", xforms / parent] if parent else []
     assert adapt("--labels", "--transcripts", labels, *options).status == 0
     ours, theirs = likelihood(speech, model, tmp_path / "out"), likelihood(speech, model, xforms / name)
-    print(name, ours, theirs, likelihood(speech, model))
     assert ours > theirs - 0.005
 
 
@@ -95,13 +98,31 @@ def test_bad_settings_are_refused(model, settings):
         hadapt_steps(settings, model, [])
 
 
-def test_vtln_undoes_a_change_of_pitch_and_formants(shared, model, speech, tmp_path):
-    """Speech played faster or slower stands for a shorter or longer vocal tract."""
+def test_vtln_undoes_a_shift_of_the_formants(shared, model, speech, tmp_path):
+    """Speech played slower stands for a longer vocal tract."""
     own = [u for u in read_corpus(shared / "corpora/an4", subset="test") if u.speaker == "fcaw"]
-    speeds = replace(speech, features=FeatureSet.extract(own, model.front_end, tmp_path, speeds=[0.92, 1.0]))
-    factors = estimate_warps(speeds, model, speeds.align(model), Warps.fit(own, model))
-    assert 0.04 < abs(np.log(factors["sp0.92-fcaw"] / factors["fcaw"])) < 0.12
+    for utterance in list(own):
+        path = tmp_path / f"slow-{utterance.name}.wav"
+        soundfile.write(path, soundfile.read(utterance.path)[0], round(0.92 * 16000))
+        own.append(replace(utterance, name=path.stem, path=path, speaker="slow"))
+    speeds = replace(speech, features=FeatureSet.extract(own, model.front_end, tmp_path / "both"))
+    factors = estimate_warps(speeds, model, speeds.align(model))
+    assert 0.04 < abs(np.log(factors["slow"] / factors["fcaw"])) < 0.12
     warped = replace(
         speech, features=FeatureSet.extract(speech.utterances, model.front_end, tmp_path, warps=factors)
     )
-    assert likelihood(warped, model) > likelihood(speech, model) - 0.1
+    assert likelihood(warped, model) > likelihood(speech, model) + 0.5
+
+
+def test_a_linear_warp_is_recovered(model, speech):
+    warps = Warps.fit(speech.utterances, model, [0.9, 1.0, 1.1])
+    assert np.allclose(warps.matrices[0][1], np.eye(39), atol=1e-3)
+    assert np.allclose(np.linalg.slogdet(warps.matrices[0])[1], 0, atol=1e-3)
+    estimator = WarpEstimator(model, warps)
+    for factor, square in zip(warps.factors, warps.matrices[0], strict=True):
+        plain = expected_statistics("cmllr", model.streams[0]) * 1e4
+        undo = np.linalg.inv(block_diag(square, 1))
+        statistics = RowStatistics(
+            plain.count[None], (undo @ plain.quadratic @ undo.T)[None], (plain.linear @ undo.T)[None]
+        )
+        assert estimator.best((statistics,))[0] == factor

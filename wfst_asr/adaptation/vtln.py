@@ -1,30 +1,35 @@
-"""Vocal tract length normalisation, with each warp of the frequency axis as a linear map of the features.
+"""Vocal tract length normalisation: each speaker's warp of the frequency axis.
 
-One set of CMLLR statistics then gives the likelihood of every warp, without computing features again.
+`estimate_warps` analyses the audio at every warp. `Warps` approximates each by a linear map of the
+features, so that a warp is a CMLLR transform, and one set of statistics gives the likelihood of all.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective
-from wfst_asr.adaptation.speakers import estimate_transforms, speaker_statistics
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.corpus.feature_set import read_statics
-from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.statistics.evidence import Evidence
+from wfst_asr.corpus.utterance import Utterance, by_speaker
+from wfst_asr.features.moments import Moments
+from wfst_asr.search.occupancies import Occupancies
+from wfst_asr.statistics.evidence import Evidence, occupancies_of, with_silence_weight
+from wfst_asr.statistics.posteriors import component_posteriors
 from wfst_asr.statistics.rows import RowStatistics
 from wfst_asr.statistics.scatter import extended
 from wfst_asr.statistics.speech import Speech
 
 FACTORS = tuple(round(0.84 + 0.02 * step, 2) for step in range(17))
+_SPEAKER_FRAMES = 6000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +54,16 @@ class Warps:
         """
         if any(len(stream.spaces) for stream in model.streams):
             raise WfstAsrError("VTLN comes before semi-tying by class")
-        if not utterances or not factors or not all(0.5 <= factor <= 2 for factor in factors):
-            raise WfstAsrError("VTLN needs some audio, and warps from 0.5 to 2")
+        if not utterances:
+            raise WfstAsrError("VTLN needs some audio")
+        _check(factors)
 
-        def products(utterance: Utterance) -> np.ndarray:
-            variants = read_statics(utterance, model.front_end, [(1.0, warp) for warp in (1.0, *factors)])
-            frames = [extended(model.project(model.front_end.finish(*each))) for each in variants]
+        def products(own: list[Utterance]) -> np.ndarray:
+            frames = [extended(features) for features in _warped(own, model, (1.0, *factors))]
             return np.array([each.T.astype(np.float64) @ frames[0] for each in frames])
 
-        sums = np.sum(list(parallel_map(products, utterances, progress="warping")), axis=0)
+        speakers = list(by_speaker(utterances).values())
+        sums = np.sum(list(parallel_map(products, speakers, progress="warping")), axis=0)
         covariances = sums[:, :-1, :-1] - sums[:, :-1, -1:] * sums[:, -1:, :-1] / sums[0, -1, -1]
         matrices = []
         for stream in model.streams:
@@ -106,13 +112,60 @@ class WarpEstimator(Estimator):
         return Transform.shared("cmllr", *best[1], parent=parent) if best else None
 
 
-def estimate_warps(speech: Speech, model: Model, evidence: Evidence, warps: Warps) -> dict[str, float]:
-    """Each speaker's warp factor, for `FeatureSet.extract`. One with too little speech is left out."""
-    estimator = WarpEstimator(model, warps)
-    speech = replace(speech, transforms={})
-    speech = replace(speech, transforms=estimate_transforms(speech, model, evidence, estimator))
-    found = ((s, estimator.best(sums)) for s, sums in speaker_statistics(speech, estimator, evidence, {}))
-    return {speaker: best[0] for speaker, best in found if best}
+def estimate_warps(
+    speech: Speech, model: Model, evidence: Evidence, factors: Sequence[float] = FACTORS
+) -> dict[str, float]:
+    """Each speaker's factor for `FeatureSet.extract`, from the audio itself, analysed at each warp.
+
+    A warp's value is the log likelihood per frame of speech, plus half the log determinant of the
+    features' covariance, which stands for the Jacobian. About a minute of each speaker is used, and one
+    without aligned speech is left out. Transforms are not applied.
+    """
+    _check(factors)
+    scorer = Scorer(model)
+
+    def best(utterances: list[Utterance]) -> float | None:
+        own = [utterance for utterance in utterances if utterance.name in evidence]
+        counts = [speech.features.frame_count(utterance) for utterance in own]
+        own = own[: np.searchsorted(np.cumsum(counts), _SPEAKER_FRAMES) + 1]
+        if not own:
+            return None
+        parts = [occupancies_of(evidence[utterance.name], model) for utterance in own]
+        joined = Occupancies.join(parts, np.cumsum([0, *counts])[: len(own)].tolist())
+        spoken, values = with_silence_weight(joined, model, 0), []
+        if spoken.weights.sum() < 2 * model.dimension:
+            return None
+        for features in _warped(own, model, factors):
+            if len(features) != sum(counts):
+                return None  # A copy at another speed, which takes its original's factor.
+            likelihood = component_posteriors(scorer.scores(features, projected=True), spoken)[1]
+            spread = np.cov(features[spoken.frames].T, aweights=spoken.weights) + 1e-8 * np.eye(
+                model.dimension
+            )
+            values.append(likelihood / spoken.weights.sum() + np.linalg.slogdet(spread)[1] / 2)
+        return factors[np.argmax(values)]
+
+    speakers = by_speaker(speech.utterances)
+    found = parallel_map(best, list(speakers.values()), progress="warping")
+    return {speaker: factor for speaker, factor in zip(speakers, found, strict=True) if factor}
+
+
+def _warped(utterances: list[Utterance], model: Model, factors: Sequence[float]) -> Iterator[np.ndarray]:
+    """For each factor, one speaker's projected features end to end."""
+    front_end, variants = model.front_end, [(1.0, factor) for factor in factors]
+    for parts in zip(*(read_statics(each, front_end, variants) for each in utterances), strict=True):
+        pooled = Moments.pool([moments for _, moments in parts])
+        finished = []
+        for statics, own in parts:
+            centre = pooled if front_end.mean_norm == "speaker" else own
+            spread = pooled if front_end.variance_norm == "speaker" else own
+            finished.append(front_end.finish(statics, centre._replace(variance=spread.variance)))
+        yield model.project(np.concatenate(finished))
+
+
+def _check(factors: Sequence[float]) -> None:
+    if not factors or not all(0.5 <= factor <= 2 for factor in factors):
+        raise WfstAsrError("give at least one warp, each from 0.5 to 2")
 
 
 def _with_bias(square: np.ndarray, sums: RowStatistics) -> np.ndarray:

@@ -20,8 +20,12 @@ def batch_occupancies(batch: Batch, evidence: Evidence, *, silence_weight: float
     parts = {}
     for utterance in batch.utterances:
         if (part := evidence.get(utterance.name)) is not None:
-            parts[utterance.name] = part.occupancies(batch.model) if isinstance(part, Alignment) else part
+            parts[utterance.name] = occupancies_of(part, batch.model)
     return with_silence_weight(batch.join(parts), batch.model, silence_weight)
+
+
+def occupancies_of(evidence: Alignment | Occupancies, model: Model) -> Occupancies:
+    return evidence.occupancies(model) if isinstance(evidence, Alignment) else evidence
 
 
 def with_silence_weight(occupancies: Occupancies, model: Model, weight: float) -> Occupancies:

@@ -54,7 +54,7 @@ class AdaptationStep(BaseModel):
 
     def method(self, job: Job, model: Model) -> Method:
         if self.trained:
-            return load_method(job.sources[self.trained])
+            return load_method(job.sources[f"[{self.trained}]"])
         tree = regression_tree(model, self.classes) if self.classes > 1 else None
         return TransformOptions(**self.model_dump(exclude={"classes", "trained"}), classes=tree)
 

@@ -101,10 +101,10 @@ class RetrainStage(MlStage):
         return (self.source,)
 
     def run(self, job: Job) -> Figures:
-        system = job.system()
-        if not FeatureSet.exists(job.sources[self.source]):
+        system, source = job.system(), job.sources[f"[{self.source}]"]
+        if not FeatureSet.exists(source):
             raise WfstAsrError(f"{self.source} is not a features stage")
-        old = self.speech(job.reading(features=job.sources[self.source]), system)
+        old = self.speech(job.reading(features=source), system)
         new = job.speech(system.lexicon)
         # A model that splices frames for its projection goes on doing so.
         finish = {name: getattr(system.model.front_end, name) for name in ("deltas", "splice")}
