@@ -44,7 +44,7 @@ def align(
     wholes = cut_all(given, model.front_end) if loose else {each.name: [Piece(each, 0)] for each in given}
     with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
         pieces = [piece.utterance for utterance in given for piece in wholes[utterance.name]]
-        features = FeatureSet.extract(pieces, model.front_end, folder)
+        features = FeatureSet.extract(pieces, model.front_end, folder, log_failures=False)
         short = features.subset(each for each in given if len(wholes[each.name]) == 1)
         speech = Speech(short, lexicon, transforms)
         work = partial(_transcripts, speech, compiler, beam, loose)
