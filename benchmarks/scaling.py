@@ -99,9 +99,8 @@ def main() -> None:
         for name in names[: names.index(last) + 1]
         if {"features", "system", "output"} & {*recipe.stages[name].makes}
     ]
-    print(
-        f"| Stage | CPU-s, 1x | {options.times}x | Ratio | Elapsed s, 1x | {options.times}x | Ratio | Peak MB, 1x | {options.times}x | Ratio |"
-    )
+    columns = (f"{name}, 1x | {options.times}x | Ratio" for name in ("CPU-s", "Elapsed s", "Peak MB"))
+    print(f"| Stage | {' | '.join(columns)} |")
     print("|---" * 10 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         measure(last, 1, Path(scratch, "warm-up"))  # This compiles any kernels that aren't cached.

@@ -43,7 +43,8 @@ def _options(kind: Any) -> str:
 
 def _commands() -> Iterator[str]:
     commands = dict(_leaves(typer.main.get_command(app), ()))
-    yield f"# Commands\n\nThe exit status is 0 if all went well, 1 if some input failed, and 2 for bad usage.\n{NOTE}"
+    yield f"# Commands\n\n{NOTE}"
+    yield "The exit status is 0 if all went well, 1 if some input failed, and 2 for bad usage."
     rows = [(f"[{name}](#{name.replace(' ', '-')})", _paragraphs(each)[0]) for name, each in commands.items()]
     yield _table(("Command", "Job"), rows)
     for name, command in commands.items():

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import soundfile
@@ -88,8 +89,42 @@ def test_stages_and_sizes_grow_with_the_speech(recordings, tmp_path, monkeypatch
         recipes.append(read_recipe(tmp_path / "own.toml").stages)
     sizes = [max(getattr(stage, "gaussians", 0) for stage in stages.values()) for stages in recipes]
     assert sizes == sorted(set(sizes)) and sizes[0] < 300 and sizes[-1] == 100_000
-    assert all(set(less) < set(more) for less, more in zip(recipes, recipes[1:], strict=False))
+    assert all(set(less) < set(more) for less, more in pairwise(recipes))
     assert {"sat", "adapt", "mpe", "rescored", "final"} <= set(recipes[-1])
+
+
+def test_the_stages_for_a_large_corpus_run(small_corpus, init_and_run, monkeypatch):
+    monkeypatch.setattr(starter, "HOURS_NEEDED", dict.fromkeys(starter.HOURS_NEEDED, 0))
+    monkeypatch.setattr(starter, "_WORDS_FOR_ORDER", {4: 0})
+    systems = init_and_run(small_corpus, "--dict", DEMO / "lexicon.txt")[1]["systems"]
+    assert systems[-1]["passes"][:3] == ["first-pass", "adapt", "adapted"]
+    assert systems[-1]["passes"][3:] == ["discriminative", "rescored", "final"] and systems[-1]["wer"] < 60
+
+
+def test_htk_feature_files_with_a_list_and_an_mlf(small_corpus, tmp_path, cli, init_and_run):
+    corpus = tmp_path / "htk"
+    assert cli("features", small_corpus / "train", "-o", corpus / "mfc").status == 0
+    (corpus / "all.scp").write_text(
+        "".join(f"mfc/{path.name}\n" for path in sorted(corpus.glob("mfc/train*")))
+    )
+    labels = (
+        ['"*/' + path.stem + '.lab"', *path.read_text().split(), "."]
+        for path in small_corpus.glob("train/*/*.txt")
+    )
+    (corpus / "words.mlf").write_text("\n".join(["#!MLF!#", *map("\n".join, labels)]))
+    stages, results = init_and_run(corpus / "all.scp", "--dict", DEMO / "lexicon.txt")
+    assert not stages["features"].front_end["from_audio"] and results["systems"][-1]["wer"] < 60
+
+
+def test_text_without_spaces_is_recognized_by_characters(tmp_path, init_and_run):
+    characters = {}
+
+    def chinese(words):
+        return "".join(characters.setdefault(word, chr(0x4E00 + len(characters))) for word in words) + "。"
+
+    write_recordings(tmp_path / "one", "train", 1, 19, text=chinese)
+    stages, results = init_and_run(tmp_path / "one")
+    assert stages["corpus"].characters and results["systems"][-1]["correct"] > 0
 
 
 def test_an_edited_recipe_is_not_replaced_unasked(recordings, tmp_path, cli):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_LETTER, _LINE = 7.0, 15.0
+_WIDTH, _LETTER, _LINE, _MOST_LETTERS = 1060, 8, 16, 56
 
 
 @dataclass(frozen=True)
@@ -77,18 +77,17 @@ def curve(values: Sequence[float]) -> Chart | None:
 
 
 def scatter(rows: Sequence[tuple[str, float, float]]) -> Chart | None:
-    """Labelled points (label, x, y), with x on a log scale. A label moves down until it covers no other."""
+    """Points (label, x, y), with x on a log scale. The labels stand in a column, near their points' height."""
     if not rows:
         return None
-    x, y = Axis.log((row[1] for row in rows), 56, 800), Axis.linear((row[2] for row in rows), 290, 14)
+    margin = _LETTER * min(max(len(row[0]) for row in rows), _MOST_LETTERS) + 40
+    bottom = max(290, _LINE * len(rows) + 14)
+    x = Axis.log((row[1] for row in rows), 56, _WIDTH - margin)
+    y = Axis.linear((row[2] for row in rows), bottom, 14)
     points: list[Point] = []
-    for label, across, up in sorted(rows, key=lambda row: -row[2]):
-        left, height = x(across), y(up)
-        for other in sorted(points, key=lambda point: point.label_y):
-            beside = (
-                left > other.x + _LETTER * len(other.label) + 12 or other.x > left + _LETTER * len(label) + 12
-            )
-            if not beside and abs(other.label_y - height) < _LINE:
-                height = other.label_y + _LINE
-        points.append(Point(left, y(up), f"{label}: {up:.2f}% at {across:.3g}", label, height))
-    return Chart(1000, max(334, round(max(point.label_y for point in points)) + 12), x, y, points)
+    for place, (label, across, up) in enumerate(sorted(rows, key=lambda row: (-row[2], row[1])), 1):
+        below_the_last = points[-1].label_y + _LINE if points else 0
+        height = min(max(y(up), below_the_last), bottom - _LINE * (len(rows) - place))
+        short = label if len(label) <= _MOST_LETTERS else f"…{label[1 - _MOST_LETTERS :]}"
+        points.append(Point(x(across), y(up), f"{label}: {up:.2f}% at {across:.3g}", short, height))
+    return Chart(_WIDTH, bottom + 44, x, y, points)

@@ -103,7 +103,7 @@ def read_results(out: StrPath) -> dict[str, Any]:
         folders = [
             stage["folder"].removeprefix("stages/") for stage in results["stages"] + results["systems"]
         ]
-        if folders and all(map(_STAGE.fullmatch, folders)):
+        if results.keys() >= {"recipe", "final"} and folders and all(map(_STAGE.fullmatch, folders)):
             return results
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass

@@ -158,7 +158,7 @@ class Job:
     """Where a stage may keep what it reads for `identity`, so as not to read it again for `run`."""
 
     def find(self, path: Path) -> Path:
-        """A path of the recipe: looked for in the corpus, then beside the recipe, then in the working folder."""
+        """A recipe's path: looked for in the corpus, then beside the recipe, then in the working folder."""
         places = [
             folder / path.expanduser()
             for folder in (self.corpus_folder, self.recipe_folder, *self.inherited_folders, Path())

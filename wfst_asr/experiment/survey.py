@@ -80,7 +80,7 @@ def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None
         raise InputError("training needs at least two utterances with audio and words", corpus)
     if long := [each.name for each, sound in sounds.items() if sound.seconds > _LONG_SECONDS]:
         log.warning(
-            "%d recordings, such as %s, last over %d s; training is better on sentences, so cut them up if you can",
+            "%d recordings, such as %s, last over %d s; cut them into sentences if you can",
             *(len(long), long[0], _LONG_SECONDS),
         )
 

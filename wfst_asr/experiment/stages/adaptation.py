@@ -31,18 +31,29 @@ class AdaptationStep(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     kind: SpeakerKind = "cmllr"
+    """What the transform changes."""
     blocks: Literal["full", "diagonal"] | tuple[int, ...] = "full"
+    """The matrix's shape, or the sizes of its diagonal blocks."""
     bias: bool = True
+    """Estimate an offset too."""
     classes: int = Field(1, ge=1, le=MAX_LEAVES)
     """The leaves of the regression tree."""
     silence_weight: float = Field(TransformOptions.silence_weight, ge=0)
+    """How much a frame of silence counts."""
     prior_count: float = Field(TransformOptions.prior_count, ge=0)
+    """Frames' worth of pull toward no change."""
     class_prior_count: float = Field(TransformOptions.class_prior_count, ge=0)
+    """Frames' worth of pull on a node of the tree toward the node above it."""
     class_count: float = Field(TransformOptions.class_count, ge=0)
+    """A node with fewer frames uses the transform of the node above it."""
     full_count: float = Field(TransformOptions.full_count, ge=0)
+    """A speaker with fewer frames gets a diagonal matrix."""
     least_count: float = Field(TransformOptions.least_count, ge=0)
+    """A speaker with fewer frames gets no transform."""
     iterations: int = Field(1, ge=1)
+    """Passes over the speech."""
     cascade: bool = False
+    """Keep a present transform of the same kind as the parent."""
     trained: str | None = None
     """Instead of all those: the `vtln` or `cat` stage whose warps or clusters to use."""
 
@@ -68,6 +79,7 @@ class AdaptStage(PassStage):
     steps: list[AdaptationStep] = Field([AdaptationStep(iterations=2), AdaptationStep()], min_length=1)
     """Each takes new posteriors. One of the last one's kind refines it, and another kind adds a child."""
     supervision: Literal["lattices", "words"] = "lattices"
+    """Learn from the lattices of the pass before, or from its best words."""
     lattice_beam: float = Field(LatticeSupervision.BEAM, ge=0)
     """In natural logs of a path's posterior."""
     sharpness: float = Field(LatticeSupervision.SHARPNESS, gt=0)
@@ -107,6 +119,7 @@ class IncrementalStage(DecodeStage):
     type = "incremental"
 
     step: AdaptationStep = AdaptationStep()
+    """The transform to estimate."""
 
     @model_validator(mode="after")
     def _passes_once(self) -> Self:
@@ -136,6 +149,7 @@ class GroupStage(DecodeStage):
     table: Path | None = None
     """Lines of `speaker group`. By default, the speakers are split in two where they differ most."""
     tau: float = Field(20.0, ge=0)
+    """Frames' worth of pull toward the common model."""
 
     def roles(self) -> tuple[str, ...]:
         return (*super().roles(), "features")

@@ -25,14 +25,21 @@ class DecodeStage(TunedStage):
     lattices: bool = True
     """Keep lattices, which tuning and most later passes need."""
     lm_scale: float = Field(DEFAULT_SCALES.lm, ge=0)
+    """The weight of LM scores."""
     word_penalty: float = 0.0
+    """Added for each word; lower gives fewer words."""
     pron_scale: float | None = Field(None, ge=0)
     """By default, the LM scale."""
     beam: float = Field(Beams.beam, gt=0)
+    """How far behind the best a token may be. Wider is slower and more exact."""
     lattice_beam: float = Field(Beams.lattice, gt=0)
+    """How far behind the best path a lattice's paths may be."""
     max_active: int = Field(Beams.max_active, ge=1)
+    """The most HMMs to keep at a frame."""
     word_end_beam: float | None = Field(None, gt=0)
+    """A tighter beam at the ends of words."""
     back_off_beam: float | None = Field(None, gt=0)
+    """A tighter beam on the LM's back-off arcs."""
 
     @model_validator(mode="after")
     def _can_tune(self) -> Self:

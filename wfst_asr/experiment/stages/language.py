@@ -25,9 +25,13 @@ class LmStage(Stage):
     file: Path | None = None
     """An ARPA or binary LM. It takes the place of `text`."""
     text: Path | list[Path] = []
+    """Files with a sentence on each line."""
     order: int = Field(3, ge=1)
+    """The length of the longest n-grams."""
     smoothing: Literal["kneser-ney", "witten-bell", "katz"] = "kneser-ney"
+    """How unseen n-grams get their share."""
     cutoffs: list[int] = []
+    """Drop n-grams seen this often or less: a number for each order."""
     size: int | None = Field(None, ge=1)
     """Prune to this many n-grams."""
 
@@ -55,8 +59,11 @@ class GrammarStage(Stage):
     makes = ("lm",)
 
     file: Path | None = None
+    """A grammar in any format that `compile` reads."""
     jsgf: str | None = None
+    """The grammar itself."""
     rule: str | None = None
+    """The rule to start from."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -28,7 +28,9 @@ class _RescoringStage(TunedStage):
     lm_scale: float | None = Field(None, ge=0)
     """By default, like the other scales, that of the lattices."""
     word_penalty: float | None = None
+    """Added for each word; lower gives fewer words."""
     pron_scale: float | None = Field(None, ge=0)
+    """The weight of pronunciation scores."""
 
     def scales(self, job: Job) -> Scales:
         return _lattice_scales(self.inputs(job)[0]).changed(
@@ -64,8 +66,11 @@ class AcousticRescoreStage(_RescoringStage):
     prune: float | None = Field(None, gt=0)
     """A beam to prune the lattices with first."""
     beam: float = Field(BEAMS.beam, gt=0)
+    """How far behind the best a token may be. Wider is slower and more exact."""
     lattice_beam: float = Field(BEAMS.lattice, gt=0)
+    """How far behind the best path a lattice's paths may be."""
     max_active: int = Field(BEAMS.max_active, ge=1)
+    """The most HMMs to keep at a frame."""
 
     def roles(self) -> tuple[str, ...]:
         return self.needs if self.lattices else (*self.needs, "output")
@@ -147,7 +152,9 @@ class CombineStage(ConsensusStage):
     needs = ("corpus",)
 
     systems: list[str] = Field(min_length=2)
+    """The stages whose lattices to combine."""
     weights: list[float] | None = None
+    """One for each system; equal by default."""
     method: Literal["mbr", "cnc"] = "mbr"
     """MBR on the lattices' weighted union, or confusion network combination."""
 

@@ -61,11 +61,13 @@ class HldaStage(MlStage):
     dimension: int | list[int] = 39
     """After the projection; a list gives each stream's."""
     deltas: int = Field(3, ge=0, le=3)
+    """The orders of differentials before the projection."""
     splice: int = Field(0, ge=0, le=20)
     """With `deltas`, the vectors before the projection."""
     columns: list[list[int]] | None = None
     """For a model of several streams, each one's columns of those vectors."""
     rotations: int = Field(4, ge=1)
+    """How many times to re-estimate the projection."""
 
     def run(self, job: Job) -> Figures:
         system = job.system()

@@ -39,6 +39,7 @@ class SatStage(TriphoneStage):
     adapt_at: list[int] = [2, 4, 6, 12]
     """The iterations, counted from 0, before which the transforms are estimated again."""
     silence_weight: float = Field(TransformOptions.silence_weight, ge=0)
+    """How much a frame of silence counts."""
     prior_count: float = Field(TransformOptions.prior_count, ge=0)
     """Frames' worth of pull toward no change."""
     blocks: list[int] | None = None
@@ -103,6 +104,7 @@ class VtlnStage(_TrainedMethodStage):
     type = "vtln"
 
     warps: list[float] = list(FACTORS)
+    """The factors to try for each speaker."""
 
     def transforms(
         self, job: Job, speech: Speech, model: Model, alignments: Alignments
@@ -111,9 +113,7 @@ class VtlnStage(_TrainedMethodStage):
             self.keep(job, Warps.fit(speech.sample(_WARP_FRAMES).utterances, model, self.warps))
         warps = load_method(job.folder)
         assert isinstance(warps, Warps)
-        return estimate_transforms(
-            speech, model, alignments, WarpEstimator(model, warps, iterations=1 if speech.transforms else 2)
-        )
+        return estimate_transforms(speech, model, alignments, WarpEstimator(model, warps))
 
 
 class CatStage(_TrainedMethodStage):

@@ -23,13 +23,15 @@ class SplicedStage(CorpusStage):
     type = "spliced"
 
     shortest: int = Field(1, ge=1)
+    """The fewest recordings in a string."""
     longest: int = Field(7, ge=1)
-    """The fewest and most recordings in a string."""
+    """The most recordings in a string."""
     train_repeats: int = Field(1, ge=1, le=100)
     """How many strings each training recording is in."""
     repeats: int = Field(10, ge=1, le=100)
     """The same for the development and test sets."""
     seed: int = 0
+    """Picks the strings."""
     hold_out_speaker: str | None = None
     """Test on this speaker alone, and train and tune on the others."""
 

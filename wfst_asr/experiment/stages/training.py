@@ -31,12 +31,15 @@ class MlStage(Stage):
     makes = ("system",)
 
     iterations: int = Field(10, ge=1)
+    """How many times to re-estimate the model."""
     gaussians: int = Field(0, ge=0)
     """How many Gaussians to reach, where the data allow."""
     method: Literal["viterbi", "baum-welch"] = "viterbi"
+    """Count along the best path, or over all paths."""
     realign: int = Field(5, ge=1)
     """How many iterations share a Viterbi alignment."""
     beam: float = Field(DEFAULT_BEAM, gt=0)
+    """The beam of alignment."""
     min_count: float = Field(20.0, gt=0)
     """The fewest frames for a Gaussian."""
     variance_prior: float = Field(0.0, ge=0)
@@ -93,13 +96,17 @@ class MonophoneStage(MlStage):
     flat_iterations: int = Field(5, ge=1)
     """Baum-Welch passes over the shortest utterances, to begin with."""
     flat_hours: float = Field(0.25, gt=0)
+    """How much speech those passes use."""
     states: int = Field(3, ge=1, le=100)
+    """Emitting states for each phone."""
     states_of: dict[str, int] = {}
     """The phones that have another number of states."""
     skips: bool = False
+    """Let a path skip a state."""
     silence: str = "sil"
     """The name of the pause model; "" for none."""
     silence_states: int = Field(3, ge=1, le=100)
+    """Emitting states of the pause model."""
     silence_loops: bool = False
     """Let the pause jump between its first and last states."""
     short_pause: str = ""
@@ -140,6 +147,7 @@ class TriphoneStage(MlStage):
     states: int = Field(ge=1)
     """The most tied states."""
     context: Literal["cross-word", "word-internal"] = "cross-word"
+    """Whether contexts reach across words."""
     questions: Path | None = None
     """A file of HTK's QS lines. By default, questions are clustered from the data."""
     word_position: bool = True
@@ -147,6 +155,7 @@ class TriphoneStage(MlStage):
     state_count: float = Field(100.0, gt=0)
     """The fewest frames for a tied state."""
     variance_floor: float = Field(0.01, gt=0, le=1)
+    """As a share of the global variance."""
     lda: int | None = Field(None, ge=1)
     """Project spliced frames to this many dimensions."""
     splice: int = Field(4, ge=0, le=20)
