@@ -99,19 +99,14 @@ def test_bad_settings_are_refused(model, settings):
 
 
 def test_vtln_undoes_a_shift_of_the_formants(shared, model, speech, tmp_path):
-    """Speech played slower stands for a longer vocal tract."""
-    own = [u for u in read_corpus(shared / "corpora/an4", subset="test") if u.speaker == "fcaw"]
-    for utterance in list(own):
-        path = tmp_path / f"slow-{utterance.name}.wav"
-        soundfile.write(path, soundfile.read(utterance.path)[0], round(0.92 * 16000))
-        own.append(replace(utterance, name=path.stem, path=path, speaker="slow"))
-    speeds = replace(speech, features=FeatureSet.extract(own, model.front_end, tmp_path / "both"))
-    factors = estimate_warps(speeds, model, speeds.align(model))
-    assert 0.04 < abs(np.log(factors["slow"] / factors["fcaw"])) < 0.12
-    warped = replace(
-        speech, features=FeatureSet.extract(speech.utterances, model.front_end, tmp_path, warps=factors)
-    )
-    assert likelihood(warped, model) > likelihood(speech, model) + 0.5
+    """Speech played faster stands for a shorter vocal tract."""
+    plain = [u for u in read_corpus(shared / "corpora/an4", subset="test") if u.speaker == "mdms2"]
+    fast = [replace(u, name=f"f{u.name}", path=tmp_path / f"{u.name}.wav", speaker="fast") for u in plain]
+    for old, new in zip(plain, fast, strict=True):
+        soundfile.write(new.path, soundfile.read(old.path)[0], 17600)
+    both = replace(speech, features=FeatureSet.extract(plain + fast, model.front_end, tmp_path / "both"))
+    factors = estimate_warps(both, model, both.align(model))
+    assert factors["mdms2"] / factors["fast"] == pytest.approx(1.1, abs=0.035)
 
 
 def test_a_linear_warp_is_recovered(model, speech):

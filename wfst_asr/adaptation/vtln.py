@@ -5,14 +5,17 @@ features, so that a warp is a CMLLR transform, and one set of statistics gives t
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from wfst_asr.acoustic.classes import BaseClasses
 from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.scoring import Scorer, Scores
+from wfst_asr.acoustic.stream import Stream
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
+from wfst_asr.adaptation.map import pooled
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective
 from wfst_asr.base.errors import WfstAsrError
@@ -24,7 +27,7 @@ from wfst_asr.features.moments import Moments
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.evidence import Evidence, occupancies_of, with_silence_weight
 from wfst_asr.statistics.posteriors import component_posteriors
-from wfst_asr.statistics.rows import RowStatistics
+from wfst_asr.statistics.rows import RowStatistics, row_statistics
 from wfst_asr.statistics.scatter import extended
 from wfst_asr.statistics.speech import Speech
 
@@ -52,8 +55,6 @@ class Warps:
         Each matrix is the closest to its warp of those that keep the features' covariance. So none
         has a Jacobian, and none wins by shrinking the features.
         """
-        if any(len(stream.spaces) for stream in model.streams):
-            raise WfstAsrError("VTLN comes before semi-tying by class")
         if not utterances:
             raise WfstAsrError("VTLN needs some audio")
         _check(factors)
@@ -83,16 +84,22 @@ class Warps:
 
 
 class WarpEstimator(Estimator):
-    """Picks a speaker's most likely warp. The transform is CMLLR: the warp's matrix, and a bias.
+    """Picks a speaker's most likely warp. The transform is CMLLR: the warp's matrix, and a bias."""
 
-    The Gaussians' posteriors favour the warp that they were computed with, so it takes a few iterations.
-    """
-
-    def __init__(self, model: Model, warps: Warps, *, iterations: int = 4) -> None:
-        super().__init__(model, TransformOptions(prior_count=20, iterations=iterations))
-        self.warps = warps
+    def __init__(self, model: Model, warps: Warps) -> None:
+        super().__init__(model, TransformOptions(prior_count=20))
+        self.warps, self._judge = warps, Scorer(_without_mixtures(model))
         if [array.shape[1] for array in warps.matrices] != [stream.dimension for stream in model.streams]:
             raise WfstAsrError("the warps were made for a model of another dimension")
+
+    def statistics(
+        self, scores: Scores, occupancies: Occupancies, parent: Transform | None
+    ) -> SpeakerStatistics:
+        judge = self._judge.model
+        own = self._judge.scores(scores.features, projected=True)
+        return row_statistics(
+            "cmllr", parent.apply(judge) if parent else judge, BaseClasses(), own, occupancies
+        )
 
     def best(self, statistics: SpeakerStatistics) -> tuple[float, list[np.ndarray]] | None:
         """The factor and each stream's [A b], unless there is too little speech."""
@@ -122,7 +129,7 @@ def estimate_warps(
     without aligned speech is left out. Transforms are not applied.
     """
     _check(factors)
-    scorer = Scorer(model)
+    scorer = Scorer(_without_mixtures(model))
 
     def best(utterances: list[Utterance]) -> float | None:
         own = [utterance for utterance in utterances if utterance.name in evidence]
@@ -150,15 +157,31 @@ def estimate_warps(
     return {speaker: factor for speaker, factor in zip(speakers, found, strict=True) if factor}
 
 
+def _without_mixtures(model: Model) -> Model:
+    """Each state as one Gaussian: a mixture fits both long and short vocal tracts without a warp."""
+    if any(len(stream.spaces) for stream in model.streams):
+        raise WfstAsrError("VTLN comes before semi-tying by class")
+    streams, count = [], model.state_count
+    for stream in model.streams:
+        states, means = stream.component_states(), stream.means[stream.mean_of[stream.gaussians]]
+        shares = (stream.weights / np.maximum(np.bincount(states, stream.weights), 1e-30)[states])[:, None]
+        centres = pooled(shares * means, states, count)
+        spreads = stream.variances[stream.variance_of[stream.gaussians]] + (means - centres[states]) ** 2
+        variances = np.maximum(pooled(shares * spreads, states, count), 1e-8)
+        parts = centres, variances, np.arange(count + 1), np.ones(count), stream.variance_floor
+        streams.append(Stream.untied(stream.columns, *parts))
+    return replace(model, streams=tuple(streams), macros={})
+
+
 def _warped(utterances: list[Utterance], model: Model, factors: Sequence[float]) -> Iterator[np.ndarray]:
     """For each factor, one speaker's projected features end to end."""
     front_end, variants = model.front_end, [(1.0, factor) for factor in factors]
     for parts in zip(*(read_statics(each, front_end, variants) for each in utterances), strict=True):
-        pooled = Moments.pool([moments for _, moments in parts])
+        speaker = Moments.pool([moments for _, moments in parts])
         finished = []
         for statics, own in parts:
-            centre = pooled if front_end.mean_norm == "speaker" else own
-            spread = pooled if front_end.variance_norm == "speaker" else own
+            centre = speaker if front_end.mean_norm == "speaker" else own
+            spread = speaker if front_end.variance_norm == "speaker" else own
             finished.append(front_end.finish(statics, centre._replace(variance=spread.variance)))
         yield model.project(np.concatenate(finished))
 
