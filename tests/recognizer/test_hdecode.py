@@ -50,6 +50,12 @@ def test_the_same_speech_in_other_files_gives_the_same_words(cli, shared, system
     assert [line.split(":")[0].strip() for line in err.splitlines() if ".wav" in line] == ["empty", "ten-ms"]
 
 
+def test_transforms_that_fit_no_speaker_are_not_ignored(cli, shared, systems, audio):
+    recognizer, options = compiled(cli, shared, systems, "ml"), ["--transforms", shared / "htk/xforms/cmllr"]
+    status, out, err = cli("decode", recognizer, audio[0], *options)
+    assert (status, out) == (1, "") and "see --speakers" in err
+
+
 def test_import_takes_the_rate_of_the_training_audio(cli, shared, systems):
     given = Model.load(imported(cli, shared, "mono", systems, "--sample-rate", "8000")).front_end
     unknown = Model.load(imported(cli, shared, "mono", systems)).front_end

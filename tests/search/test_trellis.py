@@ -97,5 +97,5 @@ def test_pruned_posteriors_still_sum_to_one_at_each_frame(seed):
 
 def test_a_transcript_too_long_for_its_audio_says_so():
     model, _, _, graph, frames = system(0, 20, 10)
-    with pytest.raises(NoPathError, match="needs at least .* the audio has 10"):
+    with pytest.raises(NoPathError, match=r"needs at least .* the audio has 10"):
         Trellis(graph, model, Scores.given(frames)).viterbi()

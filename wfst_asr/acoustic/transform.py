@@ -1,5 +1,7 @@
 """Linear transforms as data. Applying one to a model gives another model, which every tool can use."""
 
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
@@ -12,6 +14,8 @@ from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require, require_indices
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 32
@@ -151,3 +155,16 @@ def distinct_pairs(rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np
     span = int(rows.max()) + 2
     keys, pair_of = np.unique((groups.astype(np.int64) + 1) * span + rows + 1, return_inverse=True)
     return keys % span - 1, keys // span - 1, pair_of
+
+
+def check_speakers(transforms: Mapping[str, Transform] | None, speakers: Iterable[str]) -> None:
+    """If there are transforms, log the speakers who have none. It is an error if nobody has one."""
+    names = sorted(set(speakers))
+    if not transforms or not (lacking := [name for name in names if name not in transforms]):
+        return
+    if lacking == names:
+        raise WfstAsrError(
+            f"the transforms are for speakers such as {next(iter(transforms))}, but the speech is by "
+            f"speakers such as {names[0]}; see --speakers"
+        )
+    log.warning("these speakers have no transform: %s", ", ".join(lacking))

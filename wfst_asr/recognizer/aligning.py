@@ -7,7 +7,7 @@ from functools import partial
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scorer
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.transform import Transform, check_speakers
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.normalize import respell
@@ -38,6 +38,7 @@ def align(
     if beam is not None and not beam > 0:
         raise WfstAsrError("the beam must be above 0")
     given, beam, transforms = respell(utterances, lexicon), beam or DEFAULT_BEAM, transforms or {}
+    check_speakers(transforms, (utterance.speaker for utterance in given))
     words = sorted({word for utterance in given for word in utterance.words or ()})
     compiler = Compiler.for_transcripts(model, lexicon, words)
     loose = None if force or model.context.silence.phone is None else LooseAligner(compiler, beam)
