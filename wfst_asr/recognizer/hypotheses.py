@@ -10,7 +10,7 @@ from wfst_asr.language.acceptor import SENTENCE_END
 from wfst_asr.language.grammar import Grammar
 from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.lattice.paths import best_links
+from wfst_asr.lattice.paths import best_links, shortfalls
 from wfst_asr.lattice.vocabulary import NULL
 from wfst_asr.recognizer.language import Language
 from wfst_asr.search.decoder import Search
@@ -80,13 +80,21 @@ def to_transcript(
     )
 
 
-def to_lattice(search: Search, language: Language | None, frame_ticks: int, name: str) -> Lattice | None:
-    """Every word sequence within the lattice beam, once, with its best alignment; None if no word ended."""
+def to_lattice(
+    search: Search, language: Language | None, frame_ticks: int, name: str, *, density: float | None = None
+) -> Lattice | None:
+    """Every word sequence within the lattice beam, once, with its best alignment; None if no word ended.
+
+    `density` tightens the beam until there are at most so many links a second to determinize.
+    """
     links = search.links()
     if not len(links.label):
         return None
     raw = _raw_lattice(search, links, frame_ticks, name=name)
-    lattice = raw.determinize(search.lattice_beam if search.lattice_beam < np.inf else None)
+    beam = search.lattice_beam
+    if density and (pruned := raw.prune(density=density)) is not raw:
+        raw, beam = pruned, min(beam, float(shortfalls(pruned).max()))
+    lattice = raw.determinize(beam if beam < np.inf else None)
     return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
 
 
