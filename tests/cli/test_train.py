@@ -10,6 +10,7 @@ from tests.acoustic import htk_reference
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.acoustic.transform_folders import write_transforms
+from wfst_asr.corpus.results import read_transcripts
 from wfst_asr.lattice import read, read_all
 
 
@@ -95,10 +96,24 @@ def test_speakers_transforms_are_used(train, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", ["", "--criterion ml --tau 3", "--criterion mpe --boost 1", "--criterion mmi -u x"]
+    "options", ["", "--criterion ml --tau 3", "--criterion map --boost 1", "--criterion mmi -u x"]
 )
 def test_options_without_effect_are_refused(train, options):
     train(*options.split(), status=2)
+
+
+def test_mark_gives_times_to_merged_lattices(cli, shared, folder, tmp_path):
+    """HLRescore's merge leaves cycles, and times that run backwards."""
+    cli(
+        *("lattice", "mark", shared / "htk/lattices/det", "--model", folder / "model", "-o", tmp_path),
+        *("--dict", shared / "htk/dict/hdecode.dict", "--input", shared / "htk/features/mfcc_0_d_a_z"),
+    )
+    theirs = {
+        one.name: one.words
+        for one in read_transcripts(next(shared.glob("htk/results/decode/ml.detlattice*")))
+    }
+    ours = {one.name: one.best().words for one in read_all(tmp_path) if one.marks}
+    assert len(ours) == 5 and ours.items() <= theirs.items()
 
 
 def test_mark(cli, shared, folder, tmp_path):

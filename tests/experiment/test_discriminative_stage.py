@@ -28,6 +28,8 @@ tune = false
 [mpe]
 type = "discriminative"
 iterations = 3
+lattice_beam = 60
+density = 100
 [mpe-map]
 type = "discriminative"
 after = "ml"

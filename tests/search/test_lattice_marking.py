@@ -77,9 +77,7 @@ def test_an_aligned_sentence_is_marked_as_the_aligner_has_it(kind, short_pause):
     for seed in range(5):
         model = random_model(seed, kind=kind, short_pause=short_pause)
         scores = Scores.given(random_scores(seed, 150))
-        graph = Compiler(model, LEXICON).state_graph(
-            WordAcceptor.of_sentence(["B", "A", "C", "A", "A", "B", "C"])
-        )
+        graph = Compiler(model, LEXICON).state_graph(WordAcceptor.of_sentence(tuple("BACAABC")))
         alignment = Alignment.of(graph, Trellis(graph, model, scores, beam=1e4).viterbi(), 150)
         words = alignment.segments(model)
         expected = [(phone.model, phone.end) for word in words for phone in word.parts]
@@ -91,7 +89,7 @@ def test_an_aligned_sentence_is_marked_as_the_aligner_has_it(kind, short_pause):
             target=np.arange(len(kept)) + 1,
             word=np.arange(len(kept)) + 1,
         )
-        own = reference_lattice(alignment, model, like=merged)
+        own = reference_lattice(alignment, model)
         for lattice, trailing in ((own, False), (merged, None)):
             best = mark(lattice, model, LEXICON, scores, trailing_pauses=trailing).best()
             assert [(phone.model, phone.end) for word in best.segments for phone in word.parts] == expected

@@ -24,11 +24,12 @@ CRITERIA = [
     Criterion("mpe", "frame"),
     Criterion("mwe"),
     Criterion("mwe", "exact"),
+    Criterion("mpe", boost=0.25),
 ]
 
 
 def slopes(model, numerator, denominator, scale, rng):
-    """For each kind of parameter: a model moved by a given step in a random direction, and the slope there."""
+    """For each kind of parameter: the model moved by a step in a random direction, and the slope."""
     for number, stream in enumerate(model.streams):
         above, below = numerator.streams[number], denominator.streams[number]
         net = {name: scale * (value - getattr(below, name)) for name, value in vars(above).items()}

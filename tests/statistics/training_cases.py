@@ -84,7 +84,7 @@ def _value(lattice, model, features, criterion):
     paths = [[unit for link in route.links for unit in units[link]] for route in every]
     accuracies = np.array([_accuracy(path, truth, allowed, criterion) for path in paths])
     logs = np.array([route.score for route in every]) * (criterion.scale or 1 / lattice.scales.lm)
-    logs -= criterion.boost * accuracies * (criterion.kind == "bmmi")
+    logs -= (criterion.boost or 0) * accuracies
     posteriors = np.exp(logs - np.logaddexp.reduce(logs))
     if criterion.kind in ("mpe", "mwe"):
         return posteriors @ accuracies

@@ -30,10 +30,13 @@ def mark(
     suffix: Suffix = ".lat",
     jobs: Jobs = None,
 ) -> None:
-    """Add model alignments, and their acoustic scores, within the times of the nodes."""
+    """Add model alignments, and their acoustic scores, within the times of the nodes.
+
+    A lattice without usable times gets them by decoding within it.
+    """
     from wfst_asr.acoustic.model import Model
     from wfst_asr.corpus.inputs import read_inputs
-    from wfst_asr.training.lattices import speech_marker
+    from wfst_asr.recognizer.training_lattices import speech_marker
 
     acoustic, utterances = Model.load(model), read_inputs(inputs, speakers=speakers)
     with batch_of(lattices, jobs, dictionary) as batch, TemporaryDirectory(prefix="wfst-asr-") as scratch:

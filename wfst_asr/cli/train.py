@@ -52,7 +52,9 @@ def train(
     scale: Annotated[
         Amount, typer.Option(help="The factor on the lattices' total scores.  [default: 1 / LM scale]")
     ] = None,
-    boost: Annotated[Amount, typer.Option(min=0, help="Boosted MMI's factor on errors.")] = None,
+    boost: Annotated[
+        Amount, typer.Option(min=0, help="The margin per error.  [default: 0.5 for bmmi, else 0]")
+    ] = None,
     prior: Annotated[Path | None, typer.Option(help="A prior model, for MMI-MAP and MPE-MAP.")] = None,
     lattices: Annotated[
         Path | None,
@@ -98,6 +100,7 @@ def train(
     utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
     with workers(jobs), TemporaryDirectory(prefix="wfst-asr-") as scratch:
         speech = load_speech(utterances, start, dictionary, transforms, Path(scratch, "features"))
+        steps: Iterator[tuple[Model, float, int]]
         if discriminative:
             store = _lattices(speech, start, Path(scratch, "lattices"), beam=beam, **sources)
             run = train_discriminatively(
@@ -181,8 +184,6 @@ def _settings(
         smoothing = usual_smoothing(criterion)
     else:
         raise typer.BadParameter("give --criterion, or an HMMIRest config")
-    if criterion.kind != "bmmi":
-        _refuse(f"with --criterion {criterion.kind}", boost=options["boost"])
     return criterion, replace(smoothing, parameters=parameters, **_given(tau=tau))
 
 
@@ -203,11 +204,9 @@ def _lattices(
     from dataclasses import replace
 
     from wfst_asr.base.units import Scales
-    from wfst_asr.experiment.stages.discriminative import BEAMS, LM_SCALE, recognize_lattices
     from wfst_asr.language.arpa import read_lm
-    from wfst_asr.lattice.lattice import Lattice
+    from wfst_asr.recognizer.training_lattices import BEAMS, SCALES, read_lattices, recognize_lattices
     from wfst_asr.statistics.lattice_store import LatticeStore
-    from wfst_asr.training.lattices import LatticeFiles, make_lattices, weak_lm
 
     if lattices and LatticeStore.is_in(lattices):
         scales = {
@@ -218,23 +217,15 @@ def _lattices(
         }
         _refuse("on saved lattices", numerators=numerators, beam=beam, lattice_beam=lattice_beam, **scales)
         return LatticeStore.open(lattices)
-    folder, weak = save_lattices or folder, read_lm(lm) if lm else None if numerators else weak_lm(speech)
-    if not lattices:
-        _refuse("without --lattices", numerators=numerators)
-        beams = replace(BEAMS, **_given(beam=beam, lattice=lattice_beam))
-        weights = Scales(lm_scale or LM_SCALE, word_penalty or 0.0, lm_scale or LM_SCALE)
-        return recognize_lattices(speech, model, folder, lm=weak, scales=weights, beams=beams)
-    _refuse("on given lattices", beam=beam)
-
-    def change(lattice: Lattice) -> Lattice:
-        lattice = lattice.rescale(lm=lm_scale, word_penalty=word_penalty).with_outputs(speech.lexicon)
-        lattice = lattice.prune(lattice_beam) if lattice_beam else lattice
-        return lattice.rescore(weak) if weak else lattice
-
-    references = LatticeFiles.of([numerators], change) if numerators else None
-    return make_lattices(
-        speech, model, folder, LatticeFiles.of([lattices], change), numerators=references, lm=weak
-    )
+    folder, weak = save_lattices or folder, read_lm(lm) if lm else None
+    if lattices:
+        _refuse("on given lattices", beam=beam)
+        changes = {"beam": lattice_beam, "lm_scale": lm_scale, "word_penalty": word_penalty}
+        return read_lattices(speech, model, folder, lattices, numerators=numerators, lm=weak, **changes)
+    _refuse("without --lattices", numerators=numerators)
+    beams = replace(BEAMS, **_given(beam=beam, lattice=lattice_beam))
+    weights = Scales(lm_scale or SCALES.lm, word_penalty or 0.0, lm_scale or SCALES.lm)
+    return recognize_lattices(speech, model, folder, lm=weak, scales=weights, beams=beams)
 
 
 def _baum_welch(

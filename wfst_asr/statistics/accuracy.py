@@ -11,9 +11,6 @@ from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
 from wfst_asr.statistics.competitors import reference_links, side_by_side
 
-MAX_EXACT_STATES = 20_000
-"""Competitors are pruned until their exact errors take no more nodes than this."""
-
 
 class Accuracies(NamedTuple):
     """A path's accuracy is the sum of its links'. The reference's is `length`."""
@@ -70,7 +67,8 @@ def frame_accuracies(trellis: LatticeTrellis) -> Accuracies:
 def with_exact_errors(lattice: Lattice, hmms: Hmms, level: Level) -> Lattice:
     """The same paths, split so that `exact_accuracies` can read each one's edit distance off its links.
 
-    The reference is the numerator's best path. A lattice that already has its errors is left as it is.
+    The reference is the numerator's best path. A lattice that already has its errors is left as it is,
+    and one that would split too far loses its least likely links.
     """
     field, reference, marks = f"{level} errors", reference_links(lattice), lattice.marks
     if field in lattice.link_fields:
@@ -85,11 +83,11 @@ def with_exact_errors(lattice: Lattice, hmms: Hmms, level: Level) -> Lattice:
     truth = plain.transcript(_reference_path(lattice))
     parts: list[Lattice | None] = [None, None]
     for side, links in enumerate([reference] if reference.all() else [reference, ~reference]):
-        part, errors, length = plain.select(links).align(
-            truth, level=level, determinize=False, max_states=MAX_EXACT_STATES
-        )
+        part, errors, length = plain.select(links).align(truth, level=level, determinize=False)
         fields = {field: errors - length * (part.source == 0)}
-        parts[side] = part.replace(marks=part.marks._replace(names=marks.names), link_fields=fields)
+        parts[side] = part.replace(
+            marks=part.marks and part.marks._replace(names=marks.names), link_fields=fields
+        )
     return side_by_side(*parts)  # type: ignore[arg-type]
 
 

@@ -4,7 +4,7 @@ With k the scale, p(s) = exp(k x total score) and A(s) the accuracy of a path s:
 
 - MMI: log of sum p(s) over the numerator's paths, less the same over all paths
 - boosted MMI: the same with p(s) exp(-boost A(s))
-- MPE and MWE: sum p(s) A(s) / sum p(s), with A in phones or in words
+- MPE and MWE: sum p(s) A(s) / sum p(s), with A in phones or in words, and p(s) boosted on request
 
 The derivative by a state's log likelihood at a frame is k (numerator - denominator occupancy).
 """
@@ -36,8 +36,8 @@ class Criterion:
     """How accuracy is counted: by overlap in time, by edit distance, or as frames with the right phone."""
     scale: float | None = None
     """The factor on total scores; by default 1 / the lattice's LM scale. Less makes more paths compete."""
-    boost: float = 0.5
-    """For boosted MMI: by how much each error raises a path's scaled score."""
+    boost: float | None = None
+    """By how much each error raises a path's scaled score. By default 0.5 in boosted MMI, and else 0."""
     insertion: float = -1.0
     """The approximate accuracy of an inserted phone or word."""
 
@@ -49,10 +49,17 @@ class Criterion:
             "frame",
         ):
             raise WfstAsrError(f"{self.kind} can't use {self.error} errors")
-        if not (0 < (1 if self.scale is None else self.scale) <= 1e3 and 0 <= self.boost <= 1e3):
+        if self.kind == "mmi" and self.boost:
+            raise WfstAsrError("plain MMI has no boost; use bmmi")
+        if not (0 < (1 if self.scale is None else self.scale) <= 1e3 and 0 <= self.margin <= 1e3):
             raise WfstAsrError("the scale must be above 0, the boost 0 or more, and both at most 1000")
         if not -1e3 <= self.insertion <= 0:
             raise WfstAsrError("the accuracy of an insertion must lie between -1000 and 0")
+
+    @property
+    def margin(self) -> float:
+        """The boost in effect."""
+        return 0.5 * (self.kind == "bmmi") if self.boost is None else self.boost
 
     @property
     def level(self) -> Level:
@@ -91,8 +98,7 @@ def evidence(
     scores, frames = trellis.link_scores(criterion.scale), int(trellis.spans.last.max())
     if criterion.kind != "mmi":
         accuracies = link_accuracies(trellis, criterion)
-    if criterion.kind == "bmmi":
-        scores -= criterion.boost * accuracies.links
+        scores -= criterion.margin * accuracies.links
     reference, above = trellis.posteriors(np.where(reference_links(trellis.lattice), scores, -np.inf))
     everything, below = trellis.posteriors(scores)
     figures = Figures(above - below, frames, above, below, frames)

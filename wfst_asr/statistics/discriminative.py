@@ -122,7 +122,7 @@ def discriminative_statistics(
         _on_batch, Hmms(model), lattices, criterion, competing, collect or Canonical(model, speech)
     )
     totals: dict[str, Any] = {}
-    figures, failed = Figures(), {}
+    figures, failed = Figures(), dict[str, str]()
     for sums, more, failures in speech.map(model, work, progress=criterion.kind.upper()):
         totals |= {name: totals[name] + part if name in totals else part for name, part in sums.items()}
         figures = figures.plus(more)

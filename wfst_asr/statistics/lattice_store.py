@@ -44,7 +44,7 @@ class LatticeStore:
         """Store `maker`'s lattice of each utterance. One that fails is logged and left out."""
         folder = Path(folder).resolve()
         (folder / _INDEX).unlink(missing_ok=True)
-        archives, failed = {}, {}
+        archives, failed = dict[str, int](), dict[str, str]()
         work = partial(_write_batch, maker, folder)
         for made, failures in speech.map(model, work, progress="lattices", processes=True):
             archives |= made

@@ -40,6 +40,8 @@ class Smoothing:
     """The ML estimate; the MMI estimate, itself smoothed toward the ML one; or the model as it is."""
     mmi_tau: float = 100.0
     """The I-smoothing of that MMI estimate."""
+    variance_prior: float = 0.0
+    """As in the ML update: the frames that pull the ML estimate's variances toward their mixture's."""
     prior_tau: float = 25.0
     """With a prior model, a MAP estimate with these taus takes the place of the ML one."""
     prior_tau_weights: float = 10.0
@@ -87,7 +89,7 @@ def discriminative_update(
         adapted = update(model, likelihood + moments(prior, *taus), min_count=_TINY)
         centre = [(1 - smoothing.prior_share, adapted), (smoothing.prior_share, prior)]
     else:
-        centre = [(1.0, update(model, likelihood, min_count=_TINY))]
+        centre = [(1.0, update(model, likelihood, min_count=_TINY, variance_prior=smoothing.variance_prior))]
 
     def smoothed(statistics: Statistics, tau: float) -> Statistics:
         statistics += moments(centre[0][1], tau * centre[0][0], *weights)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -17,11 +16,9 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.evaluation import load_output
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
-from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.recognizer.recognizer import Recognizer
-from wfst_asr.search.decoder import Beams
+from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recognize_lattices
 from wfst_asr.search.lattice_marking import Marker
 from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
 from wfst_asr.statistics.criteria import Criterion, ErrorKind, Kind
@@ -29,41 +26,12 @@ from wfst_asr.statistics.lattice_store import LatticeStore, attempt_each
 from wfst_asr.statistics.speech import Batch, Speech
 from wfst_asr.training.discriminative import train_discriminatively, usual_smoothing
 from wfst_asr.training.ebw import Centre, Smoothing
-from wfst_asr.training.lattices import make_lattices, weak_lm
+from wfst_asr.training.lattices import weak_lm
 from wfst_asr.training.maximum_likelihood import Parameter
 
 log = logging.getLogger(__name__)
 
-BEAMS = Beams(beam=140.0, max_active=2000, lattice=75.0)
-DENSITY = 400.0
-LM_SCALE = 15.0
 _FRAMES_PER_HOUR = 360_000
-
-
-def recognize_lattices(
-    speech: Speech,
-    model: Model,
-    folder: Path,
-    *,
-    lm: NgramModel | None = None,
-    scales: Scales = Scales(LM_SCALE, 0.0, LM_SCALE),  # noqa: B008
-    beams: Beams = BEAMS,
-    density: float = DENSITY,
-) -> LatticeStore:
-    """Training lattices from recognition with a weak LM, by default the transcripts' unigram.
-
-    `density` bounds the links a second, so that a few unclear utterances don't take all the time.
-    """
-    lm = lm or weak_lm(speech)
-    recognizer = Recognizer.compile(model, speech.lexicon, lm, scales=scales, beams=beams)
-
-    def recognize(utterance: Utterance, scores: Scores) -> Lattice:
-        transcript, lattice = recognizer.decode_scores(scores, name=utterance.name, lattice=True)
-        if lattice is None or transcript.problem:
-            raise WfstAsrError("no path of the search reached the end; widen the beam")
-        return lattice.prune(density=density)
-
-    return make_lattices(speech, model, folder, recognize, lm=lm)
 
 
 class DiscriminativeStage(Stage):
@@ -74,27 +42,44 @@ class DiscriminativeStage(Stage):
     makes = ("system",)
 
     criterion: Kind = Criterion.kind
+    """What training raises."""
     error: ErrorKind = Criterion.error
     """How accuracy is counted: "approximate", "exact" or "frame"."""
     scale: float | None = None
     """The factor on the lattices' total scores; by default 1 / `lm_scale`."""
-    boost: float = Criterion.boost
+    boost: float | None = None
+    """For boosted MMI: by how much each error raises a path's scaled score."""
     iterations: int = Field(4, ge=1)
+    """How many times to update the model."""
     select: bool = True
     """Keep the iteration that does best on the development lattices of the latest pass, not the last one."""
 
     e: float | None = None
     """The options from here to `parameters` are those of `Smoothing`. Defaults suit the criterion."""
     tau: float | None = None
+    """I-smoothing: the frames that each Gaussian gains from the centre."""
     tau_weights: float | None = None
+    """The same for mixture weights."""
     tau_transitions: float | None = None
+    """The same for transitions."""
     centre: Centre | None = None
+    """The estimate that I-smoothing pulls toward."""
     mmi_tau: float | None = None
+    """The I-smoothing of an MMI centre."""
+    variance_prior: float | None = None
+    """The frames that pull the ML estimate's variances toward their mixture's."""
     prior_tau: float | None = None
+    """With `prior`, the frames that pull the ML estimate toward that model."""
     prior_tau_weights: float | None = None
+    """The same for mixture weights."""
     prior_tau_transitions: float | None = None
+    """The same for transitions."""
     prior_share: float | None = None
+    """The share of the prior model's own Gaussians in the centre."""
     parameters: tuple[Parameter, ...] | None = None
+    """What to update."""
+    speakers: list[str] | None = Field(None, min_length=1)
+    """Train on only these, as for a gender-dependent model."""
     prior: str | None = None
     """The stage whose model is the prior, for MMI-MAP or MPE-MAP."""
 
@@ -102,11 +87,16 @@ class DiscriminativeStage(Stage):
     """An earlier stage of this type and the same tying, whose lattices to use in place of new ones."""
     lm_order: int = Field(1, ge=1, le=3)
     """Of the weak LM, which is trained on the transcripts."""
-    lm_scale: float = Field(LM_SCALE, gt=0)
+    lm_scale: float = Field(SCALES.lm, gt=0)
+    """The weight of LM scores."""
     word_penalty: float = 0.0
+    """Added for each word; lower gives fewer words."""
     beam: float = Field(BEAMS.beam, gt=0)
+    """How far behind the best a token may be. Wider is slower and more exact."""
     lattice_beam: float = Field(BEAMS.lattice, gt=0)
+    """How far behind the best path a lattice's paths may be."""
     max_active: int = Field(BEAMS.max_active, ge=1)
+    """The most HMMs to keep at a frame."""
     density: float = Field(DENSITY, gt=0)
     """The most links a second."""
     hours: float | None = Field(None, gt=0)
@@ -135,6 +125,10 @@ class DiscriminativeStage(Stage):
     def run(self, job: Job) -> Figures:
         system = job.system()
         speech = job.speech(system.lexicon, system.transforms)
+        if self.speakers is not None:
+            if unknown := set(self.speakers) - {one.speaker for one in speech.utterances}:
+                raise WfstAsrError(f"the training set has no speaker {min(unknown)}")
+            speech = speech.subset(one for one in speech.utterances if one.speaker in self.speakers)
         speech = speech.sample(round(self.hours * _FRAMES_PER_HOUR)) if self.hours else speech
         development = _Development(job, system) if self.select else None
         lattices = self.training_lattices(job, speech, system.model)
