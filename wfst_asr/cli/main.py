@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into messages."""
 
+import gc
 import logging
 import os
 import sys
@@ -17,11 +18,12 @@ from wfst_asr.cli import (
     model,
     recognize,
     train,
+    transcribe,
 )
 from wfst_asr.cli.common import new_app
 
 app = new_app("Speech recognition with weighted finite-state transducers.")
-for module in (experiment, recognize, corpus, features, adapt, train):
+for module in (transcribe, experiment, recognize, corpus, features, adapt, train):
     app.add_typer(module.app)
 for name, module in {"lm": lm, "g2p": g2p, "grammar": grammar, "model": model, "lattice": lattice}.items():
     app.add_typer(module.app, name=name)
@@ -31,6 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: 0 if all went well, 1 if some input failed, 2 for bad usage."""
     # Work is spread by `parallel_map`; BLAS threads would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # Otherwise collections take a fifth of the time of loading numba.
     log = logging.getLogger("wfst_asr")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

@@ -1,5 +1,6 @@
 """`wfst-asr compile`, `decode` and `align`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,6 +31,25 @@ LatticeBeam = Annotated[float | None, typer.Option(help="How far behind the best
 LookAhead = Annotated[
     float | None, typer.Option(min=0, help="The weight of acoustic look-ahead in pruning; 0 for none.")
 ]
+Lattices = Annotated[
+    Path | None, typer.Option(help="A folder for SLF lattices, or an archive (.lats, .llf, .ark).")
+]
+Reject = Annotated[bool, typer.Option("--reject", help="Give no words for speech outside the grammar.")]
+RejectThreshold = Annotated[
+    float | None, typer.Option(help="Reject at this misfit instead of the usual one; lower rejects more.")
+]
+G2pModel = Annotated[
+    Path | None, typer.Option("--g2p", help="A G2P model for the words that the dictionaries lack.")
+]
+
+
+def threshold_of(reject: bool, threshold: float | None, *, lenient: bool = False) -> float | None:
+    """What `--reject` and `--reject-threshold` ask for."""
+    from wfst_asr.recognizer.rejection import DEFAULT_THRESHOLD, LENIENT_THRESHOLD
+
+    return (
+        (LENIENT_THRESHOLD if lenient else DEFAULT_THRESHOLD) if reject and threshold is None else threshold
+    )
 
 
 @app.command("compile")
@@ -42,6 +62,13 @@ def compile_recognizer(
     rule: Rule = None,
     slots: Slots = None,
     symbols: Symbols = None,
+    add_dict: Annotated[
+        list[Path] | None, typer.Option(help="A dictionary whose words are also added to the LM.")
+    ] = None,
+    add_words: Annotated[list[Path] | None, typer.Option(help="A list of words to add to the LM.")] = None,
+    g2p: G2pModel = None,
+    reject: Reject = False,
+    reject_threshold: RejectThreshold = None,
     lm_scale: LmScale = None,
     word_penalty: WordPenalty = None,
     pron_scale: PronScale = None,
@@ -54,13 +81,25 @@ def compile_recognizer(
 ) -> None:
     """Compile a model, a dictionary and an LM or grammar into a recognizer."""
     from wfst_asr.acoustic.model import Model
+    from wfst_asr.language.coverage import check_coverage
     from wfst_asr.language.dictionary import read_dictionary
-    from wfst_asr.recognizer.language import read_language
+    from wfst_asr.language.text import read_vocabulary
+    from wfst_asr.recognizer.language import read_language, words_of
     from wfst_asr.recognizer.recognizer import Recognizer
+    from wfst_asr.recognizer.vocabulary import completed
 
     with workers(jobs):
-        language = read_language(lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols)
-        recognizer = Recognizer.compile(Model.load(model), read_dictionary(*dictionaries), language)
+        acoustic, added = Model.load(model), read_dictionary(*add_dict or ())
+        new = [*added, *(word for path in add_words or () for word in read_vocabulary(path))]
+        language = read_language(
+            lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols, words=new
+        )
+        lexicon = read_dictionary(*dictionaries, *add_dict or ())
+        if g2p:
+            lexicon = completed(words_of(language), lexicon, g2p, acoustic)
+        check_coverage(new, lexicon, acoustic.context.phones).require_complete()
+        recognizer = Recognizer.compile(acoustic, lexicon, language)
+        recognizer = replace(recognizer, reject=threshold_of(reject, reject_threshold))
         recognizer = recognizer.with_settings(
             lm_scale=lm_scale,
             word_penalty=word_penalty,
@@ -80,9 +119,14 @@ def decode(
         list[Path], typer.Argument(help="Audio or HTK feature files, folders, lists or corpora.")
     ],
     out: Results = None,
-    lattices: Annotated[
-        Path | None, typer.Option(help="A folder for SLF lattices, or an archive (.lats, .llf, .ark).")
+    lattices: Lattices = None,
+    marks: Annotated[bool, typer.Option("--marks", help="Put model alignments on the lattices.")] = False,
+    within: Annotated[
+        list[Path] | None,
+        typer.Option(help="Search only these lattices (a folder, archive or list), with their LM scores."),
     ] = None,
+    reject: Reject = False,
+    reject_threshold: RejectThreshold = None,
     beam: Beam = None,
     word_end_beam: WordEndBeam = None,
     back_off_beam: BackOffBeam = None,
@@ -107,12 +151,22 @@ def decode(
     from wfst_asr.corpus.inputs import read_inputs
     from wfst_asr.recognizer.system import System
 
+    if marks and not lattices:
+        raise typer.BadParameter("it needs --lattices", param_hint="--marks")
     with workers(jobs):
         system = System.load(recognizer)
+        by_speaker = read_transforms(transforms, system.first_model) if transforms else None
         if adapt or incremental:
             from wfst_asr.recognizer.adaptive import with_adaptation
 
             system = with_adaptation(system, second_pass=adapt, incremental=incremental)
+        if within or marks:
+            from wfst_asr.recognizer import given_lattices
+
+            system = given_lattices.within(system, within) if within else system
+            system = given_lattices.marked(system) if marks else system
+        if (threshold := threshold_of(reject, reject_threshold)) is not None:
+            system = system.rejecting(threshold)
         system = system.with_settings(
             beam=beam,
             word_end=word_end_beam,
@@ -124,7 +178,6 @@ def decode(
             word_penalty=word_penalty,
             pron_scale=pron_scale,
         )
-        by_speaker = read_transforms(transforms, system.first_model) if transforms else None
         results = system.decode(
             read_inputs(inputs, speakers=speakers), transforms=by_speaker, lattices=bool(lattices)
         )
@@ -134,13 +187,22 @@ def decode(
 @app.command()
 def align(
     corpus: Annotated[Path, typer.Argument(help="Audio with transcripts.")],
-    model: Annotated[Path, typer.Option(help="A trained or imported model.")],
-    dictionaries: Dictionaries,
+    model: Annotated[
+        Path | None, typer.Option(help="A trained or imported model.  [default: English]")
+    ] = None,
+    dictionaries: Annotated[
+        list[Path] | None,
+        typer.Option("--dict", help="A pronouncing dictionary; repeat for more.  [default: English]"),
+    ] = None,
+    g2p: G2pModel = None,
     out: Results = None,
     level: Annotated[
         Literal["word", "phone", "state"], typer.Option(help="The smallest unit to show.")
     ] = "word",
     beam: Beam = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take the transcripts to be right, and seek no mismatches.")
+    ] = False,
     subset: Subset = None,
     transcripts: Transcripts = None,
     speakers: Speakers = None,
@@ -153,15 +215,25 @@ def align(
     from wfst_asr.corpus.inputs import read_corpus
     from wfst_asr.language.dictionary import read_dictionary
     from wfst_asr.recognizer import aligning
+    from wfst_asr.recognizer.bundle import Bundle
     from wfst_asr.recognizer.recognizer import Result
+    from wfst_asr.recognizer.vocabulary import bundle_lexicon, completed
 
     with workers(jobs):
-        acoustic = Model.load(model)
+        acoustic = Model.load(model) if model else Bundle.english().model
+        utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
+        words = [word for utterance in utterances for word in utterance.words or ()]
+        lexicon = read_dictionary(*dictionaries or ())
+        if g2p:
+            lexicon = lexicon | completed(words, lexicon, g2p, acoustic)
+        if not (model and dictionaries):
+            lexicon = bundle_lexicon(words, Bundle.english(), lexicon, acoustic)
         aligned = aligning.align(
-            read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers),
+            utterances,
             acoustic,
-            read_dictionary(*dictionaries),
+            lexicon,
             transforms=read_transforms(transforms, acoustic) if transforms else None,
             beam=beam,
+            force=force,
         )
         write_outcome(map(Result, aligned), out, level=level)

@@ -1,7 +1,7 @@
 """The language side of a recognizer: an n-gram model or a grammar."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.base.errors import WfstAsrError
@@ -25,23 +25,35 @@ def read_language(
     rule: str | None = None,
     slots: Mapping[str, StrPath] | None = None,
     symbols: StrPath | None = None,
+    words: Collection[str] = (),
 ) -> Language:
-    """Read an n-gram model or a grammar, and fill its slots from these files."""
+    """Read an n-gram model or a grammar, and fill its slots from these files. `words` are added to an LM."""
     from wfst_asr.language import arpa, grammar_files
     from wfst_asr.language.slots import fill_slots
 
     if grammar is not None and lm is None:
+        if words:
+            raise WfstAsrError("words can be added to an LM only; write them into the grammar or a slot")
         return grammar_files.read_grammar(grammar, rule=rule, symbols=symbols, slots=slots or {})
     if lm is None or grammar is not None:
         raise WfstAsrError("give either an LM or a grammar")
     if rule or symbols:
         raise WfstAsrError("a rule and a symbol table are for grammars, not for an LM")
     ngram = arpa.read_lm(lm)
+    if words:
+        from wfst_asr.language.mixing import add_words
+
+        ngram = add_words(ngram, words)
     if not slots:
         return ngram
     return fill_slots(
         ngram.to_acceptor(), {name: grammar_files.read_grammar(path) for name, path in slots.items()}
     )
+
+
+def words_of(language: Language) -> Sequence[str]:
+    """The words that need pronunciations, and perhaps some marks."""
+    return language.acceptor.used_words() if isinstance(language, Grammar) else language.words
 
 
 def usable(language: Language, lexicon: Lexicon, model: Model) -> Lexicon:

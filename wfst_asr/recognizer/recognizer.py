@@ -33,7 +33,9 @@ from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.hypotheses import exact_path, to_lattice, to_transcript, undercut
 from wfst_asr.recognizer.language import Language, language_from_tree, language_to_tree, usable
+from wfst_asr.recognizer.rejection import misfit, rejected
 from wfst_asr.search.decoder import Beams, Decoder, Search
+from wfst_asr.search.free_loop import FreeLoop
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +60,12 @@ class Recognizer:
     lexicon: Lexicon
     scales: Scales = DEFAULT_SCALES
     beams: Beams = Beams()  # noqa: RUF009
+    reject: float | None = None
+    """Reject an utterance whose `rejection.misfit` is above this."""
 
     def __post_init__(self) -> None:
+        if self.reject is not None and not self.reject > 0:
+            raise WfstAsrError("the rejection threshold must be above 0")
         if not (
             self.scales.lm >= 0
             and self.scales.acoustic == 1
@@ -143,10 +149,16 @@ class Recognizer:
             # This is rare, so a second search costs less than keeping a lattice in every first one.
             beams = replace(beams, lattice=min(gain, beams.lattice))
             search = self.decoder.search(scores, beams, lattice=True)
-        return self.result(search, name=name, lattice=lattice)
+        gains = None if self.reject is None else FreeLoop(self.decoder.loop).gains(scores)
+        return self.result(search, name=name, lattice=lattice, gains=gains)
 
-    def result(self, search: Search, *, name: str = "", lattice: bool = False) -> Result:
-        """The words of a finished search and, if it kept one, its determinized lattice."""
+    def result(
+        self, search: Search, *, name: str = "", lattice: bool = False, gains: np.ndarray | None = None
+    ) -> Result:
+        """The words of a finished search and, if it kept one, its determinized lattice.
+
+        Rejection needs the `gains` of a `FreeLoop` on the same frames.
+        """
         path = None
         if isinstance(self.language, NgramModel) and search.keeps_lattice and undercut(search, self.language):
             path = exact_path(search, self.language)
@@ -155,6 +167,9 @@ class Recognizer:
             transcript = replace(
                 transcript, problem="no path reached the end of the graph; this is the best partial one"
             )
+        if gains is not None and self.reject is not None:
+            fits = misfit(transcript, gains, self.model.front_end.frame_ticks) <= self.reject
+            transcript = transcript if fits and search.complete else rejected(transcript)
         return Result(
             transcript,
             to_lattice(search, self.language, self.model.front_end.frame_ticks, name) if lattice else None,
@@ -196,6 +211,7 @@ class Recognizer:
             "lexicon": self.lexicon.to_tree(),
             "scales": asdict(self.scales),
             "beams": asdict(self.beams),
+            "reject": self.reject,
         }
 
     @classmethod
@@ -209,6 +225,7 @@ class Recognizer:
             Lexicon.from_tree(tree["lexicon"]),
             Scales(**tree["scales"]),
             Beams(**tree["beams"]),
+            tree.get("reject"),
         )
 
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.transform import Transform, check_speakers
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -77,8 +77,14 @@ class System:
         if not self.recognizers:
             raise WfstAsrError("rejection needs a search of the whole grammar, and not only of lattices")
         name, recognizer = self.recognizers.popitem()
-        work = Decode(replace(recognizer, reject=threshold))
-        return System(tuple(step._replace(work=work) if step.name == name else step for step in self.steps))
+        return System(
+            tuple(
+                step._replace(work=replace(step.work, recognizer=replace(recognizer, reject=threshold)))
+                if step.name == name and isinstance(step.work, Decode)
+                else step
+                for step in self.steps
+            )
+        )
 
     def with_settings(
         self,
@@ -113,6 +119,7 @@ class System:
         A long recording is decoded in pieces, unless a grammar or a given lattice spans the whole of it.
         """
         given, recognizers = list(utterances), self.recognizers.values()
+        check_speakers(transforms, (utterance.speaker for utterance in given))
         if recognizers and all(can_cut(recognizer.language) for recognizer in recognizers):
             wholes = cut_all(given, self.first_model.front_end)
         else:
@@ -162,7 +169,11 @@ class System:
         transcripts = {
             key: interpreter.interpret(
                 outputs[name].transcripts[key],
-                ((each.transcripts[key], each.lattices.get(key)) for each in later if key in each.transcripts),
+                (
+                    (each.transcripts[key], each.lattices.get(key))
+                    for each in later
+                    if key in each.transcripts
+                ),
             )
             for key in last.transcripts
         }

@@ -30,7 +30,7 @@ class WordStates:
         self._phones: dict[tuple[int, int, int], np.ndarray] = {}
 
     def blocks(self, lattice: Lattice | None, graph: Graph, scores: Scores) -> Iterator[np.ndarray]:
-        """(frames, states) log likelihoods, a block at a time, in which states that aren't needed are hopeless.
+        """(frames, states) log likelihoods, a block at a time, with the unneeded states ruled out.
 
         Without a lattice, or if its times don't fit the speech, all the graph's states are needed throughout.
         """

@@ -108,7 +108,7 @@ class ConsensusStage(PassStage):
         return Consensus(self.sharpness, self.word_bonus)
 
     def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
-        """Each option in turn takes the least of a parabola through its error counts, whose own least is mostly luck."""
+        """Each option in turn takes the least of a parabola through its error counts, which are noisy."""
         if not self.tune:
             return work
         assert isinstance(work, Consensus)

@@ -1,0 +1,80 @@
+"""The user's folder of compiled recognizers. Whatever is in it can be made again."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.recognizer.recognizer import Recognizer
+
+log = logging.getLogger(__name__)
+
+MAX_ENTRIES = 8
+"""Beyond this, those that were used longest ago are deleted."""
+
+_PREFIX = "recognizer-"
+
+
+def cache_folder() -> Path:
+    """`wfst-asr` in XDG_CACHE_HOME, or else in the system's usual place."""
+    given = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    usual = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")  # noqa: PTH111
+    return (given if given.is_absolute() else Path(usual)) / "wfst-asr"
+
+
+def cached(key: str, make: Callable[[], Recognizer], folder: StrPath | None = None) -> Recognizer:
+    """The recognizer stored under a hash of all that it depends on, or else `make()`, stored if possible.
+
+    Of several processes that want the same one, only the first makes it.
+    """
+    path = Path(folder or cache_folder()) / f"{_PREFIX}{key}"
+    if found := _open(path):
+        return found
+    with ExitStack() as stack:
+        try:
+            _lock(path, stack)
+        except OSError as error:
+            log.warning("compiling the graph, which can't be kept in %s: %s", path.parent, error.strerror)
+            return make()
+        if found := _open(path, warn=True):
+            return found
+        log.info("compiling the graph; this is done once, and kept in %s", path.parent)
+        recognizer = make()
+        try:
+            recognizer.save(path)
+            entries = sorted(path.parent.glob(f"{_PREFIX}*"), key=lambda entry: -entry.stat().st_mtime)
+            for entry in entries[MAX_ENTRIES:]:
+                entry.unlink()
+        except (OSError, WfstAsrError) as error:
+            log.warning("the graph could not be kept: %s", error)
+        return recognizer
+
+
+def _open(path: Path, *, warn: bool = False) -> Recognizer | None:
+    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file fails in a folder that can't be read.
+        return None
+    try:
+        recognizer = Recognizer.load(path)
+    except (WfstAsrError, OSError) as error:
+        if warn:
+            log.warning("%s", error)
+        return None
+    if os.access(path, os.W_OK):
+        path.touch()
+    return recognizer
+
+
+def _lock(path: Path, stack: ExitStack) -> None:
+    from filelock import FileLock, Timeout
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        stack.enter_context(lock.acquire(timeout=0))
+    except Timeout:
+        log.info("waiting for another process that is compiling the graph")
+        stack.enter_context(lock.acquire())

@@ -1,0 +1,53 @@
+"""How well speech fits a model when any phone may follow any other: the mark to hold words against."""
+
+import numpy as np
+
+from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.base.jit import hot
+from wfst_asr.base.simd import WIDTH
+from wfst_asr.search.lookahead import StateLoop
+
+_BEAM = 40.0
+
+
+class FreeLoop:
+    """A Viterbi search over a loop of all the model's states, without words, LM or transition scores."""
+
+    def __init__(self, loop: StateLoop) -> None:
+        self._loop, self._entering = loop, np.zeros(len(loop.offsets) - 1, np.float32)
+
+    def feed(self, log_likelihoods: np.ndarray) -> np.ndarray:
+        """(frames,) what each of these (frames, states) frames adds to the score of the best path so far."""
+        gains = np.empty(len(log_likelihoods), np.float32)
+        frames = np.ascontiguousarray(log_likelihoods, np.float32)
+        _advance(self._loop, frames, self._entering, np.empty(self._loop.state_count, np.float32), gains)
+        return gains
+
+    def gains(self, scores: Scores) -> np.ndarray:
+        """`feed` of a whole utterance."""
+        blocks = (scores.matrix(first, first + WIDTH) for first in range(0, scores.frame_count, WIDTH))
+        return np.concatenate([np.zeros(0, np.float32), *map(self.feed, blocks)])
+
+
+@hot
+def _advance(
+    loop: StateLoop, frames: np.ndarray, entering: np.ndarray, inside: np.ndarray, gains: np.ndarray
+) -> None:
+    """`entering` is each node's score, less the best, before a frame."""
+    states, nodes = loop.state_count, len(entering)
+    for frame in range(len(frames)):
+        best = np.float32(-np.inf)
+        for state in range(states):
+            inside[state] = entering[state] + frames[frame, state]
+            best = max(best, inside[state])
+        gains[frame] = best
+        for node in range(nodes):
+            entering[node] = inside[node] - best if node < states else -np.inf
+        for turn in range(nodes):
+            node = (
+                turn if turn < states else nodes - 1 - (turn - states)
+            )  # The last junction leads to the others.
+            score = inside[node] - best if node < states else entering[node]
+            if score > -_BEAM:
+                for edge in range(loop.offsets[node], loop.offsets[node + 1]):
+                    entering[loop.following[edge]] = max(entering[loop.following[edge]], score)
