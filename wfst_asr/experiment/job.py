@@ -166,6 +166,9 @@ class Job:
         ]
         return next((place for place in places if place.exists()), places[0]).absolute()
 
+    def find_all(self, paths: Path | list[Path]) -> list[Path]:
+        return [self.find(path) for path in (paths if isinstance(paths, list) else [paths])]
+
     def sets(self) -> Sets:
         return Sets.load(self.sources["corpus"])
 

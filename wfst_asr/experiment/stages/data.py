@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from wfst_asr.base.errors import WfstAsrError
@@ -22,6 +23,7 @@ from wfst_asr.features.htk_config import front_end_from_config, read_config
 from wfst_asr.language.dictionary import read_dictionary
 from wfst_asr.language.g2p import G2p
 from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.text import read_sentences
 
 
 class CorpusStage(Stage):
@@ -139,17 +141,25 @@ class LexiconStage(Stage):
     missing: Literal["garbage", "g2p", "letters", "whole-word"] = "garbage"
     """What training words without an entry get: the garbage model, a guessed pronunciation, their letters as
     phones, or a model each."""
+    text: Path | list[Path] = []
+    """LM text whose words get entries in the same way, so that an LM can use them."""
 
     def roles(self) -> tuple[str, ...]:
         return () if self.missing == "garbage" else ("corpus",)
 
     def run(self, job: Job) -> Figures:
-        paths = list(self.files(job))
+        paths, texts = (job.find_all(option) for option in (self.file, self.text))
+        if texts and self.missing == "garbage":
+            raise WfstAsrError('`text` needs a way to make entries: set `missing` to "g2p" or "letters"')
         if not paths and self.missing in ("garbage", "g2p"):
             raise WfstAsrError('give a dictionary as `file`, or set `missing` to "letters" or "whole-word"')
         lexicon = read_dictionary(*paths) if paths else Lexicon()
         if self.missing != "garbage":
             spoken = Counter(word for each in respell(job.sets().train, lexicon) for word in each.words or ())
+            if texts:
+                written = read_sentences(texts, known=lexicon)
+                counts = np.bincount(written.ids[written.ids >= 0], minlength=len(written.words))
+                spoken.update(dict(zip(written.words, counts.tolist(), strict=True)))
             # "The" at the start of a sentence is no word of its own: each takes its commonest spelling.
             commonest = {
                 fold(word): word for word, _ in reversed(spoken.most_common()) if word not in lexicon
