@@ -150,7 +150,7 @@ def estimate_warps(
                 model.dimension
             )
             values.append(likelihood / spoken.weights.sum() + np.linalg.slogdet(spread)[1] / 2)
-        return factors[np.argmax(values)]
+        return factors[int(np.argmax(values))]
 
     speakers = by_speaker(speech.utterances)
     found = parallel_map(best, list(speakers.values()), progress="warping")

@@ -7,6 +7,7 @@ from typing import Self
 from wfst_asr.acoustic.model import Model
 from wfst_asr.adaptation.methods import Method, estimator_for, method_from_tree, method_to_tree
 from wfst_asr.adaptation.options import TransformOptions
+from wfst_asr.adaptation.regression_tree import regression_tree
 from wfst_asr.adaptation.speakers import adapt
 from wfst_asr.adaptation.supervision import LatticeSupervision, Supervision
 from wfst_asr.base.errors import WfstAsrError
@@ -87,12 +88,13 @@ def with_adaptation(
     *,
     second_pass: bool = True,
     incremental: bool = False,
-    steps: Sequence[Method] = DEFAULT_STEPS,
+    steps: Sequence[Method] | None = None,
 ) -> System:
     """A system of one decoding pass, made to adapt to each speaker.
 
     With `incremental` that pass adapts as it goes. With `second_pass`, transforms are then estimated
-    from all of a speaker's lattices, for decoding again.
+    from all of a speaker's lattices, for decoding again: by default CMLLR, and then MLLR of the means
+    with a small regression tree.
     """
     only = system.steps[0].work
     if len(system.steps) > 1 or type(only) is not Decode:
@@ -102,6 +104,12 @@ def with_adaptation(
     recognizer = only.recognizer
     passes = [Step("first", IncrementalDecode(recognizer) if incremental else only)]
     if second_pass:
+        if steps is None:
+            tree = regression_tree(recognizer.model, 8)
+            steps = (
+                *DEFAULT_STEPS,
+                TransformOptions("mllrmean", classes=tree, silence_weight=1, prior_count=500),
+            )
         adaptation = Adapt(recognizer.model, recognizer.lexicon, tuple(steps), keep=True)
         passes += [Step("adapt", adaptation, ("first",)), Step("second", only, ("adapt",))]
     return System(tuple(passes))

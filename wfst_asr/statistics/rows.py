@@ -1,6 +1,6 @@
 """The statistics of linear transforms. With diagonal variances, every kind's have one form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,7 +107,7 @@ def _groups(
     own = extended(features if whole else features[:, stream.columns])
     gaussians, span = stream.gaussians[posteriors.components], len(stream.spaces) + 1
     keys, group_of = np.unique(members.astype(np.int64) * span + stream.space_of + 1, return_inverse=True)
-    runs: list[slice] | list[np.ndarray] = [slice(None)]
+    runs: Sequence[slice | np.ndarray] = [slice(None)]
     if len(keys) > 1:
         groups = group_of.astype(np.min_scalar_type(len(keys)))[gaussians]
         ends = np.cumsum(np.bincount(groups, minlength=len(keys)))

@@ -12,8 +12,7 @@ from wfst_asr.adaptation.methods import Method
 from wfst_asr.adaptation.options import SpeakerKind, TransformOptions
 from wfst_asr.adaptation.regression_tree import MAX_LEAVES, regression_tree
 from wfst_asr.adaptation.supervision import LatticeSupervision
-from wfst_asr.base.errors import InputError
-from wfst_asr.base.files import read_lines
+from wfst_asr.corpus.speakers import read_speaker_table
 from wfst_asr.experiment.evaluation import PassStage
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stages.decoding import DecodeStage
@@ -36,21 +35,21 @@ class AdaptationStep(BaseModel):
     """The matrix's shape, or the sizes of its diagonal blocks."""
     bias: bool = True
     """Estimate an offset too."""
-    classes: int = Field(1, ge=1, le=MAX_LEAVES)
+    classes: int = Field(default=1, ge=1, le=MAX_LEAVES)
     """The leaves of the regression tree."""
-    silence_weight: float = Field(TransformOptions.silence_weight, ge=0)
+    silence_weight: float = Field(default=TransformOptions.silence_weight, ge=0)
     """How much a frame of silence counts."""
-    prior_count: float = Field(TransformOptions.prior_count, ge=0)
+    prior_count: float = Field(default=TransformOptions.prior_count, ge=0)
     """Frames' worth of pull toward no change."""
-    class_prior_count: float = Field(TransformOptions.class_prior_count, ge=0)
+    class_prior_count: float = Field(default=TransformOptions.class_prior_count, ge=0)
     """Frames' worth of pull on a node of the tree toward the node above it."""
-    class_count: float = Field(TransformOptions.class_count, ge=0)
+    class_count: float = Field(default=TransformOptions.class_count, ge=0)
     """A node with fewer frames uses the transform of the node above it."""
-    full_count: float = Field(TransformOptions.full_count, ge=0)
+    full_count: float = Field(default=TransformOptions.full_count, ge=0)
     """A speaker with fewer frames gets a diagonal matrix."""
-    least_count: float = Field(TransformOptions.least_count, ge=0)
+    least_count: float = Field(default=TransformOptions.least_count, ge=0)
     """A speaker with fewer frames gets no transform."""
-    iterations: int = Field(1, ge=1)
+    iterations: int = Field(default=1, ge=1)
     """Passes over the speech."""
     cascade: bool = False
     """Keep a present transform of the same kind as the parent."""
@@ -160,19 +159,11 @@ class GroupStage(DecodeStage):
         speech = job.speech(system.lexicon, system.transforms)
         alignments = speech.align(system.model)
         groups = (
-            _read_groups(job.find(self.table)) if self.table else two_groups(speech, system.model, alignments)
+            read_speaker_table(job.find(self.table))
+            if self.table
+            else two_groups(speech, system.model, alignments)
         )
         models = group_models(speech, system.model, alignments, groups, tau=self.tau)
         for number, model in enumerate(models.values(), 1):
             model.save(job.folder / f"model-{number}")
         return GroupDecode(plain.recognizer, tuple(models.values()))
-
-
-def _read_groups(path: Path) -> dict[str, str]:
-    groups = {}
-    for number, line in read_lines(path):
-        if fields := line.split():
-            if len(fields) != 2:
-                raise InputError("expected a speaker and a group", path, number)
-            groups[fields[0]] = fields[1].casefold()
-    return groups
