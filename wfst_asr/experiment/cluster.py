@@ -16,7 +16,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,25 +54,32 @@ def cluster(scheduler: "str | distributed.Client", folder: StrPath) -> Iterator[
 
     The workers must see `folder`, which takes temporary files, at the same path.
     """
-    client = _connect(scheduler) if isinstance(scheduler, str) else scheduler
-    try:
-        quiet = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
-        with dask.config.set(quiet), parallel.remote_workers(_Cluster(client, Path(folder).absolute())):
-            yield
-    finally:
-        if client is not scheduler:
-            client.close()
+    with (
+        _connected(scheduler) if isinstance(scheduler, str) else nullcontext(scheduler) as client,
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}),
+        parallel.remote_workers(_Cluster(client, Path(folder).absolute())),
+    ):
+        yield
 
 
-def _connect(address: str) -> distributed.Client:
+@contextmanager
+def _connected(address: str) -> Iterator[distributed.Client]:
     try:
         if not address.strip():
             raise ValueError("the address is empty")
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise WfstAsrError(
             f"can't reach a Dask scheduler at {address}; `dask scheduler` prints its address ({error})"
         ) from None
+    try:
+        yield client
+    finally:
+        # Closing a client whose scheduler has gone logs a traceback, which says no more than our error.
+        noisy = logging.getLogger("distributed.client")
+        noisy.disabled = True
+        client.close()
+        noisy.disabled = False
 
 
 class _Cluster:

@@ -14,7 +14,7 @@ _KIND, _VERSION = "file hashes", 1
 
 def file_hash(path: Path) -> str:
     with path.open("rb") as stream:
-        return file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return file_digest(stream, xxhash.xxh3_128).hexdigest()
 
 
 class FileHashes:

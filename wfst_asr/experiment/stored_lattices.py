@@ -24,7 +24,12 @@ class StoredLattices(Mapping[str, Lattice]):
     @classmethod
     def of_set(cls, folder: Path, name: str) -> "StoredLattices":
         paths = itertools.takewhile(Path.exists, (archive_path(folder, name, n) for n in itertools.count()))
-        return cls({utterance: path for path in paths for utterance in LatticeArchive(path)})
+        places: dict[str, Path] = {}
+        lattices = cls(places)
+        for path in paths:
+            lattices._open = LatticeArchive(path)  # The last stays open, for forks to share.
+            places |= dict.fromkeys(lattices._open, path)
+        return lattices
 
     def subset(self, names: Iterable[str]) -> "StoredLattices":
         return StoredLattices({name: self._paths[name] for name in names if name in self._paths})

@@ -1,6 +1,7 @@
 """The stages that work on the lattices of earlier passes."""
 
 import math
+from collections import ChainMap
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
@@ -19,6 +20,7 @@ from wfst_asr.lattice.confidence import normalized_cross_entropy
 from wfst_asr.recognizer.lattice_passes import Consensus, Rescore
 from wfst_asr.recognizer.passes import Output, Pass
 from wfst_asr.recognizer.restricted import BEAMS, AcousticRescore
+from wfst_asr.recognizer.system import speaker_groups
 
 _STEPS = {"sharpness": (0.4, 0.55, 0.75, 1.0, 1.3), "word_bonus": (-1.0, -0.5, 0.0, 0.5, 1.0)}
 _LEAST_WORDS_GAINED = 2
@@ -114,7 +116,7 @@ class ConsensusStage(PassStage):
         assert isinstance(work, Consensus)
         sets, audio = job.sets(), job.audio("dev")
         inputs = [load_output(folder, "dev") for folder in self.inputs(job)]
-        inputs = [replace(each, lattices=dict(each.lattices)) for each in inputs]
+        groups = [audio.subset(group) for group in speaker_groups(audio.utterances)]
         counts = {work: sets.score("dev", output.words()).errors}
         for option, steps in _STEPS.items():
             now = getattr(work, option)
@@ -122,7 +124,8 @@ class ConsensusStage(PassStage):
             trials = [replace(work, **{option: value}) for value in values]
             for trial in trials:
                 if trial not in counts:
-                    counts[trial] = sets.score("dev", trial.run(audio, inputs, lattices=False).words()).errors
+                    parts = (trial.run(group, inputs, lattices=False).words() for group in groups)
+                    counts[trial] = sets.score("dev", dict(ChainMap(*parts))).errors
             places = np.arange(len(trials))
             smooth = np.polyval(np.polyfit(places, [counts[trial] for trial in trials], 2), places)
             if smooth[values.index(round(now, 3))] - smooth.min() > _LEAST_WORDS_GAINED:
