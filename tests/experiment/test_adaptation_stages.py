@@ -7,6 +7,7 @@ import pytest
 from tests.experiment.small import RECIPE
 from wfst_asr.base.parallel import workers
 from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.corpus.scoring import score
 from wfst_asr.experiment.evaluation import load_output, load_system
 from wfst_asr.experiment.job import TrainedSystem
 from wfst_asr.experiment.recipe import read_recipe
@@ -62,5 +63,10 @@ def test_decode_adapts_by_itself(cli, small_corpus, clean_run, option):
         cli("decode", path, small_corpus / "dev", "--jobs", 1, *more) for more in ([], [option])
     )
     assert adapted.status == 0 and len(adapted.out.splitlines()) == 12
-    assert len(set(adapted.out.splitlines()) & set(plain.out.splitlines())) >= 6
+    truth = {utterance.name: utterance.words for utterance in read_corpus(small_corpus / "dev")}
+    before, after = (
+        score(truth, {name: tuple(words) for name, *words in map(str.split, run.out.splitlines())}).errors
+        for run in (plain, adapted)
+    )
+    assert after < before
     assert "own passes" in cli("decode", clean_run / "recognizer", small_corpus / "dev", option).err
