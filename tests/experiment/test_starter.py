@@ -74,6 +74,18 @@ def test_a_flat_folder_of_telephone_speech_with_a_bad_file(recordings, tmp_path,
     assert stages["corpus"].speaker_in_name and stages["features"].front_end == {"sample_rate": 8000}
 
 
+def test_files_may_have_the_same_names_in_each_speakers_folder(tmp_path, cli):
+    write_recordings(tmp_path / "own" / "train", "train", 3, 3, name=lambda utterance: utterance.name[-2:])
+    write_recordings(tmp_path / "own" / "spare", "dev", 1, 1)
+    assert "spare isn't used" in cli("init", tmp_path / "own", "-o", tmp_path / "own.toml").err
+    found = survey(tmp_path / "own")
+    assert {each.name for each in found.sets.train + found.sets.dev} >= {
+        "train-train01-01",
+        "train-train02-01",
+    }
+    assert found.speakers("train") | found.speakers("dev") == {"train01", "train02", "train03"}
+
+
 def test_stages_and_sizes_grow_with_the_speech(recordings, tmp_path, monkeypatch):
     found, recipes = survey(recordings), []
     for hours in (0.03, 0.15, 0.5, 5, 100):
@@ -139,7 +151,7 @@ def test_what_cannot_work_is_refused_with_the_cause(recordings, tmp_path, cli):
     untranscribed = shutil.copytree(recordings, tmp_path / "bare", ignore=shutil.ignore_patterns("*.txt"))
     for arguments, cause in [
         ([untranscribed], "no transcripts"),
-        ([tmp_path / "absent"], "no such file or folder"),
+        ([tmp_path / "absent"], "there is no corpus at"),
         ([recordings / "train01" / "train01-01.wav"], "at least two utterances"),
         ([recordings, "--dict", DEMO / "lexicon.txt"], "none of the words"),
     ]:

@@ -157,6 +157,7 @@ def _read_ledger(out: Path) -> dict[str, dict[str, str]]:
 
 
 def _has_former_results(out: Path) -> bool:
+    """Whether the experiment was made before there was a ledger, so that its files count as its own."""
     try:
         return json.loads(read_text(out / RESULTS)).keys() == {"version", "systems", "stages"}
     except (InputError, ValueError, AttributeError):

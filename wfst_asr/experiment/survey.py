@@ -4,14 +4,13 @@ import logging
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.inputs import read_corpus
-from wfst_asr.corpus.layouts import is_corpus
+from wfst_asr.corpus.layouts import is_corpus, read_layout
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import Job, Sets
 from wfst_asr.experiment.spelling import UNSPACED, name_prefix
@@ -44,14 +43,14 @@ class Survey:
     options: dict[str, Any]
     """Of the corpus stage that gives these sets."""
     sets: Sets
-    seconds: dict[str, float]
-    """By utterance."""
+    seconds: dict[tuple[str, Path], float]
+    """By each utterance's name and file."""
     front_end: dict[str, Any]
     rates: list[float] = field(default_factory=list)
     """Those of the audio; none for feature files."""
 
     def hours(self, name: str) -> float:
-        return sum(self.seconds[each.name] for each in getattr(self.sets, name)) / 3600
+        return sum(self.seconds[each.name, each.path] for each in getattr(self.sets, name)) / 3600
 
     def speakers(self, name: str) -> set[str]:
         return {each.speaker for each in getattr(self.sets, name)}
@@ -59,17 +58,16 @@ class Survey:
 
 def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None = None) -> Survey:
     """Read the transcripts and the audio's headers. Utterances that can't be used are named and excluded."""
-    read = partial(read_corpus, transcripts=transcripts, speakers=speakers)
-    options: dict[str, Any] = {"transcripts": transcripts, "speakers": speakers}
-    options = _own_sets(corpus) | {name: value for name, value in options.items() if value}
-    if options["train"] == "." and all(each.words is None for each in read(corpus)):
-        raise InputError(
-            "there are no transcripts; put NAME.txt beside each NAME.wav, or give --transcripts", corpus
-        )
-
+    given = {
+        name: value for name, value in {"transcripts": transcripts, "speakers": speakers}.items() if value
+    }
+    options = _own_sets(corpus) | given
+    if not given and _names_repeat(corpus, options):
+        options["folder_in_name"] = True
     stage, job = CorpusStage(**options), Job("corpus", corpus, {}, corpus, corpus, corpus)
     parts = [stage.subsets(job, names) for names in (stage.train, stage.dev, stage.test)]
     utterances = [each for part in parts for each in part]
+    _warn_of_unused(corpus, options, utterances)
     sounds = dict(zip(utterances, parallel_map(_sound, utterances, progress="reading"), strict=True))
     if bad := {each.name: sound.problem for each, sound in sounds.items() if sound.problem}:
         for name, problem in bad.items():
@@ -84,7 +82,7 @@ def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None
             *(len(long), long[0], _LONG_SECONDS),
         )
 
-    options |= _text_and_speakers(list(sounds), has_speakers=bool(speakers))
+    options |= _text_and_speakers(list(sounds), has_speakers=bool(speakers or "folder_in_name" in options))
     total = sum(sounds[each].seconds for each in parts[0] if each in sounds)
     share = max(round(min(_HELD_OUT_SHARE, _HELD_OUT_SECONDS / total), 3), 0.001)
     if not parts[1]:
@@ -92,7 +90,7 @@ def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None
     if not parts[1] and not parts[2] and total >= _SECONDS_FOR_A_TEST_SET:
         options["hold_out_test"] = share
     sets = CorpusStage(**options).read(job)
-    seconds = {each.name: sound.seconds for each, sound in sounds.items()}
+    seconds = {(each.name, each.path): sound.seconds for each, sound in sounds.items()}
     rates = sorted({sound.rate for sound in sounds.values() if sound.rate})
     return Survey(options, sets, seconds, _front_end(list(sounds.values())), rates)
 
@@ -107,8 +105,7 @@ def _own_sets(corpus: Path) -> dict[str, Any]:
             role: [
                 path.relative_to(corpus).as_posix()
                 for path in entries
-                if re.fullmatch(rf"({names})([-_].*|\d+)?(\.scp)?", path.name, re.IGNORECASE)
-                and is_corpus(path)
+                if re.fullmatch(rf"({names})([-_].*)?(\.scp)?", path.name, re.IGNORECASE) and is_corpus(path)
             ]
             for role, names in _SET_NAMES.items()
         }
@@ -124,6 +121,28 @@ def _own_sets(corpus: Path) -> dict[str, Any]:
         return {name: name for name in ("train", "test") if read_corpus(corpus, subset=name)}
     except WfstAsrError:
         return {"train": "."}
+
+
+def _set_paths(corpus: Path, options: dict[str, Any]) -> list[Path]:
+    lists = (options.get(role, []) for role in _SET_NAMES)
+    return [corpus / name for names in lists for name in ([names] if isinstance(names, str) else names)]
+
+
+def _names_repeat(corpus: Path, options: dict[str, Any]) -> bool:
+    """As they do where each speaker's folder holds 1.wav, 2.wav and so on."""
+    for path in filter(Path.is_dir, _set_paths(corpus, options)):
+        names = Counter(name for name, _ in {(each.name, each.path.parent) for each in read_layout(path)})
+        if len(names) < names.total():
+            return True
+    return False
+
+
+def _warn_of_unused(corpus: Path, options: dict[str, Any], utterances: list[Utterance]) -> None:
+    used = {*_set_paths(corpus, options), *(each.path.parent for each in utterances)}
+    used.update(parent for path in list(used) for parent in path.parents)
+    for folder in sorted(corpus.glob("[!.]*/")):
+        if folder.is_dir() and folder not in used and is_corpus(folder):
+            log.warning("%s isn't used: it is in none of the sets, or has no transcripts", folder)
 
 
 def _sound(utterance: Utterance) -> _Sound:

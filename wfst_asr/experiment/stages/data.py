@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.corpus.layouts import read_layout
 from wfst_asr.corpus.normalize import fold, respell
 from wfst_asr.corpus.utterance import Utterance, hold_out
 from wfst_asr.experiment.job import Job, Sets, save_lexicon
@@ -46,6 +47,8 @@ class CorpusStage(Stage):
     """A table or an HTK mask, where the layout doesn't give speakers."""
     speaker_in_name: bool = False
     """An utterance's speaker is its name up to the first `-` or `_`."""
+    folder_in_name: bool = False
+    """Put each file's folders before its name, where names repeat. Transcripts are then the layout's."""
     transcripts: str | None = None
     """An MLF, trn or text file, or a folder of label files, in place of the layout's transcripts."""
     characters: bool = False
@@ -56,6 +59,12 @@ class CorpusStage(Stage):
     """Words that are scored as one."""
     published: str = ""
     """Where to get the corpus, for the message that says that it is missing."""
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        if self.folder_in_name and (self.transcripts or self.speakers or self.speaker_in_name):
+            raise ValueError("with `folder_in_name`, transcripts and speakers come from the layout alone")
+        return self
 
     def identity(self, job: Job) -> Any:
         """Files count by their content alone, so that the corpus can move."""
@@ -70,6 +79,7 @@ class CorpusStage(Stage):
             sets.save(job.folder)
 
     def former_identity(self, job: Job) -> Any:
+        """With the files' paths, as in experiments that were made before corpora could move."""
         sets = self.read(job)
         return [self.equivalent, [[utterance.to_tree() for utterance in part] for part in sets[:3]]]
 
@@ -103,6 +113,8 @@ class CorpusStage(Stage):
         )
         transcripts = job.find(Path(self.transcripts)) if self.transcripts else None
         read = partial(read_corpus, speakers=speakers, transcripts=transcripts)
+        if self.folder_in_name:
+            read = partial(_read_with_folders, folder)
         utterances, excluded = [], set(self.exclude)
         for name in [names] if isinstance(names, str) else names:
             path = job.find(Path(name))
@@ -117,7 +129,10 @@ class CorpusStage(Stage):
                 found = read(path)
             found = [each for each in found if each.words is not None and each.name not in excluded]
             if not found:
-                raise WfstAsrError(f"the set {name} has no transcripts")
+                raise WfstAsrError(
+                    f"{path if path.exists() else name} has no transcripts; "
+                    "put NAME.txt beside each NAME.wav, or name a file of `transcripts`"
+                )
             utterances += found
         if self.speaker_in_name:
             utterances = [replace(each, speaker=name_prefix(each.name)) for each in utterances]
@@ -128,6 +143,15 @@ class CorpusStage(Stage):
         ]:
             raise WfstAsrError(f"more than one utterance in {', '.join(names)} is named {repeated[0]}")
         return utterances
+
+
+def _read_with_folders(root: Path, path: Path, *, subset: str | None = None) -> list[Utterance]:
+    renamed = []
+    for each in read_layout(path, subset):
+        folders = each.path.parent.relative_to(root if each.path.is_relative_to(root) else each.path.anchor)
+        name = "-".join([*folders.parts, each.name])
+        renamed.append(replace(each, name=name, speaker=name if each.speaker == each.name else each.speaker))
+    return renamed
 
 
 class LexiconStage(Stage):
