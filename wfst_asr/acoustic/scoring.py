@@ -10,6 +10,7 @@ import numpy as np
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base import simd
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import hot, inline
@@ -99,9 +100,18 @@ class Scores(NamedTuple):
 class Scorer:
     """A model made ready for scoring. Threads can share one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, like: "Scorer | None" = None) -> None:
+        """`like` is a scorer whose packed Gaussians are shared if the model has the very same ones."""
+        same = like is not None and _gaussian_arrays(like.model) == _gaussian_arrays(model)
         self.model = model
-        self.mixtures = _pack(model)
+        self._terms, self._constants = (
+            (like._terms, like._constants) if like and same else _gaussian_terms(model)
+        )
+        self.mixtures = _pack(model, self._terms, self._constants)
+
+    def adapted(self, transform: Transform | None) -> "Scorer":
+        """The scorer for a speaker's transform; without one, this scorer."""
+        return Scorer(transform.apply(self.model), self) if transform else self
 
     def scores(self, features: np.ndarray, *, projected: bool = False) -> Scores:
         """Scores for the front end's (frames, dimension) output, or for `model.project` of it."""
@@ -132,7 +142,7 @@ def _new_scores(mixtures: Mixtures, features: np.ndarray) -> Scores:
     )
 
 
-def _pack(model: Model) -> Mixtures:
+def _pack(model: Model, terms: np.ndarray, constants: np.ndarray) -> Mixtures:
     streams = model.streams
     widest = max(stream.dimension for stream in streams)
     first_view = np.cumsum([0, *(len(stream.spaces) + 1 for stream in streams)])
@@ -140,15 +150,15 @@ def _pack(model: Model) -> Mixtures:
     first_component = np.cumsum([0, *(len(stream.weights) for stream in streams)])
     gaussians = np.concatenate([stream.gaussians + first_gaussian[n] for n, stream in enumerate(streams)])
     view_of = np.concatenate([stream.space_of + 1 + first_view[n] for n, stream in enumerate(streams)])
-    terms, constants = zip(*(_gaussian_terms(stream, widest) for stream in streams), strict=True)
+    log_jacobians = np.concatenate([_log_jacobians(stream) for stream in streams])
     with np.errstate(divide="ignore"):
         log_weights = np.log(np.concatenate([stream.weights for stream in streams]))
     return Mixtures(
         views=np.concatenate([_views(stream, widest, model.dimension) for stream in streams]),
         view_sizes=np.repeat([stream.dimension for stream in streams], np.diff(first_view)).astype(np.int32),
         view_of=view_of.astype(np.int32),
-        terms=np.concatenate(terms),
-        constants=np.concatenate(constants),
+        terms=terms,
+        constants=(constants + log_jacobians[view_of]).astype(np.float32),
         offsets=np.array([stream.offsets + first_component[n] for n, stream in enumerate(streams)], np.int32),
         gaussians=gaussians.astype(np.int32),
         log_weights=np.maximum(log_weights, np.float32(_LOG_ZERO)),
@@ -164,15 +174,30 @@ def _views(stream: Stream, widest: int, dimension: int) -> np.ndarray:
     return views
 
 
-def _gaussian_terms(stream: Stream, widest: int) -> tuple[np.ndarray, np.ndarray]:
-    scales = np.sqrt(0.5 / stream.variances)[stream.variance_of]
-    terms = np.zeros((stream.gaussian_count, widest, 2), np.float32)
-    terms[:, : stream.dimension, 0] = scales
-    terms[:, : stream.dimension, 1] = -scales * stream.means[stream.mean_of]
-    log_volumes = np.log(2 * np.pi * stream.variances).sum(axis=1, dtype=np.float64)
-    log_jacobians = np.append(np.linalg.slogdet(stream.spaces[:, :, :-1].astype(np.float64))[1], 0)
-    constants = log_jacobians[stream.space_of] - 0.5 * log_volumes[stream.variance_of]
-    return terms, constants.astype(np.float32)
+def _log_jacobians(stream: Stream) -> np.ndarray:
+    return np.append(0, np.linalg.slogdet(stream.spaces[:, :, :-1].astype(np.float64))[1])
+
+
+def _gaussian_arrays(model: Model) -> list[int]:
+    return [
+        id(array)
+        for each in model.streams
+        for array in (each.means, each.variances, each.mean_of, each.variance_of)
+    ]
+
+
+def _gaussian_terms(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """`Mixtures.terms`, and the constants without the Jacobians."""
+    widest = max(stream.dimension for stream in model.streams)
+    terms, constants, first = np.zeros((model.gaussian_count, widest, 2), np.float32), [], 0
+    for stream in model.streams:
+        own = terms[first : first + stream.gaussian_count, : stream.dimension]
+        own[:, :, 0] = scales = np.sqrt(0.5 / stream.variances)[stream.variance_of]
+        own[:, :, 1] = -scales * stream.means[stream.mean_of]
+        log_volumes = np.log(2 * np.pi * stream.variances).sum(axis=1, dtype=np.float64)
+        constants.append(-0.5 * log_volumes[stream.variance_of])
+        first += stream.gaussian_count
+    return terms, np.concatenate(constants)
 
 
 @inline

@@ -1,6 +1,7 @@
 """The front end: how speech becomes the vectors that a model scores."""
 
 from dataclasses import asdict, dataclass, fields
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -173,7 +174,7 @@ class FrontEnd:
 
     def same_statics(self, other: "FrontEnd") -> bool:
         """Whether the two differ at most in normalisation, differentials and splicing."""
-        return all(value == vars(other)[name] for name, value in vars(self).items() if name not in _FINISHING)
+        return _analysis_settings(self) == _analysis_settings(other)
 
     def require_audio(self) -> None:
         """Raise an error that gives the remedy unless features can be computed from audio."""
@@ -273,3 +274,6 @@ def _checked(name: str, value: Any, declared: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, sort) or not low <= value <= high:
         raise FrontEndError(f"{name} must be a {noun} from {low:g} to {high:g}, not {value!r}")
     return int(value) if whole else float(value)
+
+
+_analysis_settings = attrgetter(*(field.name for field in fields(FrontEnd) if field.name not in _FINISHING))

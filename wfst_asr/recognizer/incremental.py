@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import SpeakerStatistics, added
 from wfst_asr.adaptation.methods import Method, estimator_for, method_from_tree, method_to_tree
@@ -48,7 +47,7 @@ class AdaptingRecognizer:
         self._estimator = estimator_for(method or TransformOptions(), model)
         self._parent = self._estimator.parent(transform)
         first = recognizer.with_model(unadapted) if unadapted and not transform else recognizer
-        self._scorer = Scorer(transform.apply(model)) if transform else first.scorer
+        self._scorer = first.scorer.adapted(transform)
         self._marker, self._hmms = Marker(model, recognizer.lexicon), Hmms(model)
         self._supervision = LatticeSupervision(lambda name: None)
         self._statistics: SpeakerStatistics = ()
@@ -71,7 +70,7 @@ class AdaptingRecognizer:
         )
         self._statistics = added(self._statistics, new) if self._statistics else new
         if transform := estimator.transform(self._statistics, self._parent, self.transform):
-            self.transform, self._scorer = transform, Scorer(transform.apply(model))
+            self.transform, self._scorer = transform, self.recognizer.scorer.adapted(transform)
         return result
 
 

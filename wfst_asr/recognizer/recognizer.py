@@ -257,8 +257,7 @@ class _Decoding:
             return Result(Transcript(utterance.name, problem=str(error)))
 
     def _scorer(self, speaker: str) -> Scorer:
-        transform = self.transforms.get(speaker)
-        return Scorer(transform.apply(self.recognizer.model)) if transform else self.recognizer.scorer
+        return self.recognizer.scorer.adapted(self.transforms.get(speaker))
 
 
 def _acceptor(language: Language, lexicon: Lexicon) -> WordAcceptor:

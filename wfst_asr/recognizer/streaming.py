@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.simd import WIDTH
@@ -43,7 +42,7 @@ class Stream:
         model = recognizer.model
         self.recognizer, self.name, self._lattice = recognizer, name, lattice
         self._features = FeatureStream(model.front_end, rate, moments, adapt=adapt)
-        self._scorer = Scorer(transform.apply(model)) if transform else recognizer.scorer
+        self._scorer = recognizer.scorer.adapted(transform)
         self._waiting = np.empty((0, model.front_end.dimension), np.float32)
         self._odd_byte = b""
         frames_a_second = 1000 / model.front_end.shift_ms

@@ -1,12 +1,13 @@
 """An utterance's best path as words, phones and states."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from wfst_asr.acoustic.context import FINAL, INITIAL, Context
 from wfst_asr.acoustic.model import Model
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.jit import hot
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcript import Segment
 from wfst_asr.graph.graph import StateGraph
@@ -38,6 +39,8 @@ class Alignment:
     phone_scores: np.ndarray
     visit_scores: np.ndarray
     """Acoustic scores as HVite's: a visit's holds its emissions, its loops and the transition out of it."""
+    _resolved: list = field(default_factory=lambda: [(None, None)], init=False, repr=False)
+    """The last context table asked about and its answer, which many training passes share."""
 
     @classmethod
     def of(cls, graph: StateGraph, path: Path, frame_count: int) -> "Alignment":
@@ -93,30 +96,30 @@ class Alignment:
 
     def hmms(self, model: Model) -> np.ndarray:
         """(phones,) the model's HMM for each."""
-        hmms = model.context.full_table[self.contexts(model.context)]
-        if (hmms < 0).any():
-            raise WfstAsrError("the model has no HMM for a phone of the alignment in its context")
+        context, hmms = self._resolved[0]
+        if context is not model.context:
+            hmms = model.context.full_table[self.contexts(model.context)]
+            if (hmms < 0).any():
+                raise WfstAsrError("the model has no HMM for a phone of the alignment in its context")
+            self._resolved[0] = model.context, hmms
         return hmms
 
     def occupancies(self, model: Model) -> Occupancies:
         """One tied state for each frame, and the transitions taken."""
         hmms = self.hmms(model)
-        states = np.repeat(model.hmm_states[hmms[self.phone_of], self.slots], self.durations)
-        sizes = (model.hmm_states[hmms] >= 0).sum(axis=1) + 2
-        firsts = model.transition_offsets[model.hmm_transitions[hmms]]
-        size, first, here = sizes[self.phone_of], firsts[self.phone_of], self.slots + 1
-        goes_on = np.diff(self.phone_of, append=-1) == 0
-        entered = sizes - 1  # A skipped model goes from its entry straight to its exit.
-        entered[self.phone_of[~np.roll(goes_on, 1)]] = here[~np.roll(goes_on, 1)]
-        rows = first + here * size
-        numbers = np.concatenate(
-            [firsts + entered, rows + np.where(goes_on, np.roll(here, -1), size - 1), rows + here]
+        try:
+            visited = model.hmm_states[hmms[self.phone_of], self.slots]
+        except IndexError:
+            visited = np.array([-1])
+        if (visited < 0).any():
+            raise WfstAsrError("the alignment was made with a model of other topologies")
+        states, transitions = np.repeat(visited, self.durations), np.zeros(model.transition_offsets[-1])
+        matrices = model.hmm_transitions[hmms]
+        _count_transitions(
+            matrices, model.transition_offsets, self.phone_of, self.slots, self.durations, transitions
         )
-        counts = np.concatenate([np.ones(len(hmms) + len(rows)), self.durations - 1])
-        transitions = np.bincount(numbers, counts, model.transition_offsets[-1])
-        return Occupancies(
-            np.arange(len(states), dtype=np.int32), states, np.ones(len(states), np.float32), transitions
-        )
+        frames = np.arange(len(states), dtype=np.int32)
+        return Occupancies(frames, states, np.ones(len(states), np.float32), transitions)
 
     def segments(self, model: Model, scales: Scales | None = None) -> tuple[Segment, ...]:
         """The words, with their phones and states as parts."""
@@ -153,3 +156,24 @@ class Alignment:
             )
             words.append(replace(word, parts=tuple(phones[a:b])))
         return tuple(words)
+
+
+@hot
+def _count_transitions(
+    matrices: np.ndarray,
+    offsets: np.ndarray,
+    phone_of: np.ndarray,
+    slots: np.ndarray,
+    durations: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    visit = 0
+    for phone in range(len(matrices)):
+        first, state = offsets[matrices[phone]], 0
+        size = round(np.sqrt(offsets[matrices[phone] + 1] - first))
+        while visit < len(slots) and phone_of[visit] == phone:
+            counts[first + state * size + slots[visit] + 1] += 1
+            state = slots[visit] + 1
+            counts[first + state * size + state] += durations[visit] - 1
+            visit += 1
+        counts[first + state * size + size - 1] += 1

@@ -45,6 +45,14 @@ class Statistics:
         totals = self.log_likelihood + other.log_likelihood, self.frames + other.frames
         return Statistics(streams, self.transitions + other.transitions, *totals)
 
+    def __iadd__(self, other: "Statistics") -> "Statistics":
+        """The sum, in this one's arrays, which saves a large model's allocations."""
+        for mine, theirs in zip(self.streams, other.streams, strict=True):
+            for array, more in zip(vars(mine).values(), vars(theirs).values(), strict=True):
+                np.add(array, more, out=array)
+        totals = self.log_likelihood + other.log_likelihood, self.frames + other.frames
+        return Statistics(self.streams, self.transitions + other.transitions, *totals)
+
     def state_counts(self, model: Model) -> np.ndarray:
         """(S,) the occupancy of each tied state."""
         return np.add.reduceat(self.streams[0].component_counts, model.streams[0].offsets[:-1])
@@ -92,6 +100,7 @@ def stream_statistics(stream: Stream, posteriors: Posteriors, features: np.ndarr
             np.ascontiguousarray(vectors, np.float32), frames.astype(np.int32), chosen, weights, sums, squares
         )
     component_counts = np.bincount(posteriors.components, posteriors.weights, len(stream.gaussians))
+    component_counts = component_counts.astype(np.float64)  # Without entries, bincount gives integers.
     counts = np.bincount(stream.gaussians, component_counts, stream.gaussian_count)
     return StreamStatistics(component_counts, counts, sums, squares)
 

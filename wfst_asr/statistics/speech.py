@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from operator import add
+from operator import iadd
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -203,8 +203,7 @@ def best_alignment(trellis: Trellis) -> Alignment:
 def _on_batch(
     speech: Speech, scorer: Scorer, function: Callable[[Batch], R], utterances: tuple[Utterance, ...]
 ) -> R:
-    if transform := speech.transforms.get(utterances[0].speaker):
-        scorer = Scorer(transform.apply(scorer.model))
+    scorer = scorer.adapted(speech.transforms.get(utterances[0].speaker))
     model = scorer.model
     starts = np.cumsum([0, *(speech.features.frame_count(utterance) for utterance in utterances)])
     features = np.empty((starts[-1], model.dimension), np.float32)
@@ -215,7 +214,7 @@ def _on_batch(
 
 def _total(parts: Iterator[Statistics]) -> Statistics:
     first = next(parts, None)
-    total = None if first is None else reduce(add, parts, first)
+    total = None if first is None else reduce(iadd, parts, first)
     if total is None or total.frames == 0:
         raise WfstAsrError("no utterance could be aligned to its transcript")
     return total
