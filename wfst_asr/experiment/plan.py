@@ -96,7 +96,7 @@ def _folder(stage: Stage, job: Job, hashes: FileHashes) -> Path:
         key = storage.fingerprint([type_name(stage), identity, contents, upstream, *_own_code(stage)])
         return job.folder / "stages" / f"{job.name}-{key[:16]}"
 
-    if former := getattr(stage, "former_identity", None):
+    if (former := getattr(stage, "former_identity", None)) and not named(identity).exists():
         return folder if (folder := named(former(job))).exists() else named(identity)
     return named(identity)
 

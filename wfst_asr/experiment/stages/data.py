@@ -171,6 +171,10 @@ class LexiconStage(Stage):
     def roles(self) -> tuple[str, ...]:
         return () if self.missing == "garbage" else ("corpus",)
 
+    def former_identity(self, job: Job) -> Any:
+        """As in experiments that were made before there was `text`."""
+        return {name: value for name, value in self.identity(job).items() if name != "text" or value}
+
     def run(self, job: Job) -> Figures:
         paths, texts = (job.find_all(option) for option in (self.file, self.text))
         if texts and self.missing == "garbage":
