@@ -52,7 +52,7 @@ def test_each_criterion_rises(train, tmp_path, folder, options):
 def test_other_kinds_of_model(train, shared, tmp_path, name):
     options = {"transform_dirs": [shared / "htk/xforms/classes"]} if name == "stc" else {}
     htk_reference.load(shared, name, **options).save(tmp_path / "other")
-    values = train("--criterion", "mmi", "--iterations", 2, model=tmp_path / "other")
+    values = train("--criterion", "mmi", "--iterations", 2, "--lattice-beam", 60, model=tmp_path / "other")
     assert values[1] > values[0]
 
 
