@@ -20,7 +20,8 @@ from wfst_asr.experiment.stored_lattices import StoredLattices
 
 log = logging.getLogger(__name__)
 
-_SPEAKERS, _COLUMNS, _CONFUSIONS, _WORST, _LINKS, _WORDS = 40, 8, 12, 8, 60, 400
+_SPEAKERS, _COLUMNS, _CONFUSIONS, _WORST, _WORDS = 40, 8, 12, 8, 400
+_LINKS_A_SECOND, _MOST_LINKS = 12, 500
 _SAMPLES = 5000
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
@@ -114,7 +115,9 @@ def _worst(folder: Path, name: str, score: Score) -> Iterator[dict[str, Any]]:
     try:
         lattices = StoredLattices.of_set(folder, name)
         for utterance in filter(worst.__contains__, lattices):
-            pictures[utterance] = Markup(lattices[utterance].draw(max_links=_LINKS))  # It escapes its text.
+            lattice = lattices[utterance]
+            links = min(round(_LINKS_A_SECOND * (lattice.seconds + 2)), _MOST_LINKS)
+            pictures[utterance] = Markup(lattice.draw(max_links=links))  # It escapes its text.
     except Exception as error:  # The rest of the page is still worth having.
         log.warning("the report lacks lattice pictures: %r", error)
     for utterance, own in worst.items():
