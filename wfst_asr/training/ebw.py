@@ -92,8 +92,8 @@ def discriminative_update(
         centre = [(1.0, update(model, likelihood, min_count=_TINY, variance_prior=smoothing.variance_prior))]
 
     def smoothed(statistics: Statistics, tau: float) -> Statistics:
-        statistics += moments(centre[0][1], tau * centre[0][0], *weights)
-        return sum((moments(other, tau * share, 0, 0) for share, other in centre[1:]), statistics)
+        total = statistics + moments(centre[0][1], tau * centre[0][0], *weights)
+        return sum((moments(other, tau * share, 0, 0) for share, other in centre[1:]), total)
 
     if smoothing.centre == "mmi":
         if competing is None:
