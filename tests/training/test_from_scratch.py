@@ -87,7 +87,8 @@ def test_skips_a_short_pause_and_mixtures_train_too(speech, method):
 @pytest.mark.parametrize("kind", ["cross-word", "word-internal"])
 def test_trees_split_on_the_context_that_matters(speech, monophones, kind):
     model, alignments = monophones.model, speech.align(monophones.model)
-    tied = tie_states(speech, model, alignments, states=model.state_count + 3, kind=kind, min_count=20)
+    options = {"kind": kind, "min_count": 20, "word_position": False}
+    tied = tie_states(speech, model, alignments, states=model.state_count + 3, **options)
     assert tied.state_count == model.state_count + 3 and (tied.context.table >= 0).all()
     after_b, after_c = (tied.hmm_states[tied.hmm_named(name), 1] for name in ("b-a+c", "c-a"))
     assert tied.streams[0].means[after_b, 3] > 3 > 2 > tied.streams[0].means[after_c, 3]

@@ -136,7 +136,7 @@ def _with_codebooks(stream: Stream, counts: np.ndarray, groups: np.ndarray, size
     states = stream.component_states()
     means = stream.means[stream.mean_of[stream.gaussians]].astype(np.float64)
     variances = stream.variances[stream.variance_of[stream.gaussians]].astype(np.float64)
-    books, rows, first = [], {}, 0
+    books, rows, first = [], dict[int, tuple[np.ndarray, np.ndarray]](), 0
     for group in np.unique(groups):
         own = np.flatnonzero(groups[states] == group)
         distinct = np.unique(stream.gaussians[own], return_index=True)[1]
@@ -150,7 +150,7 @@ def _with_codebooks(stream: Stream, counts: np.ndarray, groups: np.ndarray, size
         }
         books.append(book)
         first += len(seeds)
-    gaussians, weights = zip(*(rows[state] for state in range(stream.state_count)), strict=True)
+    gaussians, mixtures = zip(*(rows[state] for state in range(stream.state_count)), strict=True)
     means, variances = map(np.concatenate, zip(*books, strict=True))
     return replace(
         stream,
@@ -161,7 +161,7 @@ def _with_codebooks(stream: Stream, counts: np.ndarray, groups: np.ndarray, size
         space_of=np.full(first, -1),
         offsets=np.cumsum([0, *map(len, gaussians)]),
         gaussians=np.concatenate(gaussians),
-        weights=np.concatenate(weights),
+        weights=np.concatenate(mixtures),
     )
 
 
