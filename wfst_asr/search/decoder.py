@@ -26,13 +26,13 @@ _BLOCK = 4 * simd.WIDTH
 class Beams:
     """What the search may drop, in units of the total score. Wider is slower and more exact."""
 
-    beam: float = 160.0
+    beam: float = 230.0
     """How far behind the best a token may be."""
     word_end: float = np.inf
     """The same at the end of a word, where the fan-out to the next words makes tokens costly."""
     back_off: float = np.inf
     """The same on the LM's back-off arcs, which open the whole vocabulary."""
-    max_active: int = 5000
+    max_active: int = 2000
     """The most HMMs to keep at a frame; the beam tightens where there are more."""
     lattice: float = 90.0
     """How far behind the best path a lattice's word sequences may be."""
