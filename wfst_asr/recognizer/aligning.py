@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 
 from wfst_asr.acoustic.model import Model
@@ -17,7 +16,10 @@ from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.recognizer.loose_alignment import LooseAligner, Recording
 from wfst_asr.recognizer.recordings import Piece, cut_all
-from wfst_asr.statistics.speech import DEFAULT_BEAM, Batch, Speech, best_alignment, search_batch
+from wfst_asr.statistics.speech import Batch, Speech, best_alignment, search_batch
+
+DEFAULT_BEAM = 600.0
+"""Wider than in training, where a lost path now and then does no harm."""
 
 
 def align(
@@ -66,14 +68,13 @@ def _transcripts(
     alignments, failures = search_batch(speech, compiler, beam, best_alignment, batch)
     results, scorer = [], None
     for utterance, scores in batch.each():
-        alignment = alignments.get(utterance.name)
-        result = Transcript(utterance.name, problem=failures.get(utterance.name))
+        name, alignment = utterance.name, alignments.get(utterance.name)
         if loose and (alignment is None or loose.listener.suspects(alignment, scores)):
             scorer = scorer or Scorer(batch.model)
-            result = _loosely(loose, utterance, speech.features, [utterance.name], scorer)
-        if alignment is not None and not result.problem:
-            result = replace(result, segments=alignment.segments(batch.model))
-        results.append(result)
+            results.append(_loosely(loose, utterance, speech.features, [name], scorer))
+        else:
+            segments = alignment.segments(batch.model) if alignment else ()
+            results.append(Transcript(name, segments, failures.get(name)))
     return results
 
 
