@@ -77,7 +77,7 @@ def curve(values: Sequence[float]) -> Chart | None:
 
 
 def scatter(rows: Sequence[tuple[str, float, float]]) -> Chart | None:
-    """Points (label, x, y), with x on a log scale. The labels stand in a column, near their points' height."""
+    """Points (label, x, y), with x on a log scale. Labels stand in a column, near their points' height."""
     if not rows:
         return None
     margin = _LETTER * min(max(len(row[0]) for row in rows), _MOST_LETTERS) + 40

@@ -61,7 +61,7 @@ def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None
     given = {
         name: value for name, value in {"transcripts": transcripts, "speakers": speakers}.items() if value
     }
-    options = _own_sets(corpus) | given
+    options: dict[str, Any] = _own_sets(corpus) | given
     if not given and _names_repeat(corpus, options):
         options["folder_in_name"] = True
     stage, job = CorpusStage(**options), Job("corpus", corpus, {}, corpus, corpus, corpus)

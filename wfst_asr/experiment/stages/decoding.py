@@ -21,7 +21,7 @@ class DecodeStage(TunedStage):
     needs = ("corpus", "system", "lm")
 
     adapted: bool = False
-    """Use the speaker transforms of the pass before. Otherwise a speaker-adaptive system uses its unadapted model."""
+    """Use the speaker transforms of the pass before, and not a speaker-adaptive system's unadapted model."""
     lattices: bool = True
     """Keep lattices, which tuning and most later passes need."""
     lm_scale: float = Field(DEFAULT_SCALES.lm, ge=0)

@@ -17,7 +17,7 @@ from wfst_asr.language.pruning import prune_lm
 
 
 class LmStage(Stage):
-    """Reads an n-gram model, or trains one over the lexicon's words: on `text`, or else on the training transcripts."""
+    """Reads an n-gram model, or trains one over the lexicon's words, on `text` or else the transcripts."""
 
     type = "lm"
     makes = ("lm",)
