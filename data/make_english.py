@@ -14,7 +14,7 @@ from wfst_asr.language import G2p, NgramModel, prune_lm, read_lm
 from wfst_asr.recognizer.bundle import Bundle
 
 MAX_BYTES = 24_500_000
-GRAPH_NGRAMS = 700_000
+GRAPH_NGRAMS = 1_000_000
 G2P_NGRAMS = 400_000
 BYTES_PER_NGRAM = 3.0
 """A first guess."""

@@ -5,10 +5,11 @@ both are cut. Each stretch is then searched for mismatches, and its spoken words
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby, pairwise
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Indel
 
 from wfst_asr.acoustic.scoring import Scorer, Scores
 from wfst_asr.base.parallel import parallel_map
@@ -17,7 +18,7 @@ from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.transcript import Segment, Transcript
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.recognizer.mismatches import Heard, Listener, untranscribed
+from wfst_asr.recognizer.mismatches import Heard, Listener, untranscribed, without_strays
 from wfst_asr.recognizer.recordings import shifted
 from wfst_asr.search.trellis import NoPathError, Trellis
 from wfst_asr.statistics.speech import best_alignment
@@ -64,7 +65,11 @@ class LooseAligner:
 
         def work(stretch: tuple[tuple[int, int], tuple[int, int]]) -> list[Segment]:
             (first, first_word), (last, last_word) = stretch
-            return self._stretch(recording, first, last, words[first_word:last_word])
+            own = words[first_word:last_word]
+            if cuts and last - first <= _LONGEST_RUN and len(own) <= 2 * _EDGE_WORDS:
+                with suppress(NoPathError):  # Most stretches are right, which is quick to see.
+                    return self._forced(recording, own, first, last, check=True)
+            return self._stretch(recording, first, last, own)
 
         done = parallel_map(work, stretches, progress="aligning" if cuts else None, processes=bool(cuts))
         segments = tuple(segment for part in done for segment in part)
@@ -82,7 +87,7 @@ class LooseAligner:
         starts = np.concatenate([piece.starts for piece in pieces]).tolist()
         ends = np.concatenate([piece.ends for piece in pieces]).tolist()
         cuts = [(0, 0)]
-        for run in Levenshtein.opcodes([word for piece in pieces for word in piece.words], list(words)):
+        for run in Indel.opcodes([word for piece in pieces for word in piece.words], list(words)):
             for place in (
                 range(run.src_start + _ANCHOR, run.src_end - _ANCHOR + 1) if run.tag == "equal" else ()
             ):
@@ -98,6 +103,7 @@ class LooseAligner:
         sought = [words[place] for place in places]
         heard = self.listener.listen(self.listener.follower(sought), recording.scores(first, last))
         said = [places[each] for each in _places_of(heard.words, sought)]
+        heard, said = without_strays(heard, said)
         segments: list[Segment] = []
         aligned: list[int] = []
         for run, start, end in _runs(heard):
@@ -112,12 +118,19 @@ class LooseAligner:
             segments.append(Segment(UNTRANSCRIBED, span[0] * ticks, span[1] * ticks, silent=True))
         return list(_with_unspoken(segments, words, aligned, first * ticks))
 
-    def _forced(self, recording: Recording, words: Sequence[str], first: int, last: int) -> list[Segment]:
+    def _forced(
+        self, recording: Recording, words: Sequence[str], first: int, last: int, *, check: bool = False
+    ) -> list[Segment]:
         model = recording.scorer.model
         scores = recording.scorer.scores(np.concatenate(list(recording.frames(first, last))))
         graph = self.compiler.state_graph(WordAcceptor.of_sentence(words))
-        segments = best_alignment(Trellis(graph, model, scores, beam=self.beam)).segments(model)
-        return [shifted(segment, first * model.front_end.frame_ticks) for segment in segments]
+        # Words that failed the check but were spoken may have been lost by the beam.
+        alignment = best_alignment(Trellis(graph, model, scores, beam=self.beam * (1 if check else 4)))
+        if check and self.listener.suspects(alignment, scores):
+            raise NoPathError("the words may not be those that were spoken")
+        return [
+            shifted(segment, first * model.front_end.frame_ticks) for segment in alignment.segments(model)
+        ]
 
 
 def _runs(heard: Heard) -> Iterator[tuple[slice | None, int, int]]:

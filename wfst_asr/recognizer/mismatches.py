@@ -6,7 +6,7 @@ free loop of phones less a margin. Right words fit nearly as well as the loop, a
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +26,15 @@ from wfst_asr.search.lookahead import StateLoop
 
 MARGIN = 9.0
 """What a frame of speech costs a pause, beside the free loop. Higher finds fewer mismatches."""
-SKIP, FURTHER_SKIP = 100.0, 1.0
+SKIP, FURTHER_SKIP = 200.0, 1.0
 """What it costs to skip a word, and each one after it."""
 EVIDENCE = 170.0
 """How much better than silence a pause's frames must fit to count as speech."""
 
 _GARBAGE_MARGIN = 2.0
+_SHORTEST_SPEECH, _FEWEST_WORDS = 20, 3
 _STRIDE, _WINDOW, _SUSPICIOUS = 4, 5, 15.0
-_FOLLOWING_BEAMS = Beams(1500.0, max_active=3000, look_ahead=0.0)
+_FOLLOWING_BEAMS = Beams(900.0, max_active=3000, look_ahead=0.0)
 _SPOTTING_BEAMS = Beams(160.0, max_active=2000, look_ahead=0.0)
 _SPOTTING_SCALES, _BACK_OFF_COST = Scales(lm=10.0), 3.0
 
@@ -107,8 +108,25 @@ def untranscribed(heard: Heard) -> dict[int, tuple[int, int]]:
         if len(evidence) and evidence[-1] > EVIDENCE:
             edge = EVIDENCE / 10  # A click before or after is no part of it.
             start, end = np.searchsorted(evidence, [edge, evidence[-1] - edge]).tolist()
-            found[place] = first + start, first + end + 1
+            if end - start >= _SHORTEST_SPEECH:
+                found[place] = first + start, first + end + 1
     return found
+
+
+def without_strays(heard: Heard, places: Sequence[int]) -> tuple[Heard, list[int]]:
+    """Give up the few words that lie between mismatches, with other speech beside them.
+
+    Some short word fits nearly anywhere, so their times can't be trusted. `places` are in the transcript.
+    """
+    others = untranscribed(heard)
+    skips = np.flatnonzero(np.diff([-1, *places]) > 1).tolist()
+    kept, speech = np.ones(len(places), bool), heard.speech.copy()
+    for first, last in pairwise(sorted({*others, *skips})):
+        if last - first < _FEWEST_WORDS and (first in others or last in others):
+            kept[first:last] = False
+            speech[heard.starts[first] : heard.ends[last - 1]] = MARGIN
+    heard = Heard(list(compress(heard.words, kept)), heard.starts[kept], heard.ends[kept], speech)
+    return heard, list(compress(places, kept))
 
 
 def _states_of(model: Model, phone: str | None) -> np.ndarray:

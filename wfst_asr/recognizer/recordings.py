@@ -35,6 +35,10 @@ class Piece(NamedTuple):
     offset: int
     """Ticks from the start of the whole."""
 
+    def as_own_speaker(self) -> "Piece":
+        """For a recording of unknown speakers: normalising several voices as one costs far more than this."""
+        return self._replace(utterance=replace(self.utterance, speaker=self.utterance.name))
+
 
 def cut_all(utterances: Iterable[Utterance], front_end: FrontEnd) -> dict[str, list[Piece]]:
     """`cut` of each utterance, by name."""

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import pairwise
 from typing import NamedTuple
 
 from wfst_asr.acoustic.model import Model
@@ -32,9 +33,11 @@ PASS_TYPES = {
     "acoustic-rescore": ("restricted", "AcousticRescore"),
     "mark": ("given_lattices", "Mark"),
 }
-"""Each stored kind's module and class. They are imported when needed, to keep a plain decode quick to start."""
+"""Each stored kind's module and class. They are imported when needed, for a quick start."""
 
 _GROUP_UTTERANCES = 500
+_GROUP_PIECES = 20
+"""About six minutes of a long recording go through the passes together, which is plenty to adapt on."""
 
 
 class Step(NamedTuple):
@@ -116,34 +119,34 @@ class System:
         """A result for each utterance, in the order given within each group of speakers.
 
         `transforms` adapt the steps that read no other. An utterance that fails has a `problem`.
-        A long recording is decoded in pieces, unless a grammar or a given lattice spans the whole of it.
+        A long recording comes last, and is decoded in pieces unless a grammar or a given lattice spans it.
         """
         given, recognizers = list(utterances), self.recognizers.values()
         check_speakers(transforms, (utterance.speaker for utterance in given))
         if recognizers and all(can_cut(recognizer.language) for recognizer in recognizers):
             wholes = cut_all(given, self.first_model.front_end)
+            for each in given:
+                if each.speaker == each.name and each.speaker not in (transforms or {}):
+                    wholes[each.name] = [piece.as_own_speaker() for piece in wholes[each.name]]
         else:
             wholes = {utterance.name: [Piece(utterance, 0)] for utterance in given}
-        whole_of = {piece.utterance.name: name for name, pieces in wholes.items() for piece in pieces}
-        pieces = [piece.utterance for utterance in given for piece in wholes[utterance.name]]
-        done: dict[str, list[Result]] = {}
-        for result in self._decode(pieces, transforms, lattices):
-            name = whole_of[result.transcript.name]
-            done.setdefault(name, []).append(result)
-            if len(done[name]) == len(wholes[name]):
-                results, offsets = done.pop(name), [piece.offset for piece in wholes[name]]
-                yield join(name, offsets, results) if len(results) > 1 else result
-
-    def _decode(
-        self, utterances: list[Utterance], transforms: Mapping[str, Transform] | None, lattices: bool
-    ) -> Iterator[Result]:
         with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
-            audio = Audio(utterances, folder)
-            for group in speaker_groups(audio.utterances):
+            audio = Audio((piece.utterance for each in given for piece in wholes[each.name]), folder)
+
+            def results(group: list[Utterance]) -> Iterator[Result]:
                 output = self.run(audio.subset(group), transforms=transforms, lattices=lattices)
-                for utterance in group:
-                    lattice = output.lattices.get(utterance.name) if lattices else None
-                    yield Result(output.transcripts[utterance.name], lattice)
+                for name in (utterance.name for utterance in group):
+                    yield Result(output.transcripts[name], output.lattices.get(name) if lattices else None)
+
+            for group in speaker_groups(tuple(each for each in given if len(wholes[each.name]) == 1)):
+                yield from results(group)
+            for name, pieces in wholes.items():
+                if len(pieces) > 1:
+                    count = -(-len(pieces) // _GROUP_PIECES)
+                    edges = [len(pieces) * part // count for part in range(count + 1)]
+                    groups = ([piece.utterance for piece in pieces[a:b]] for a, b in pairwise(edges))
+                    done = [result for group in groups for result in results(group)]
+                    yield join(name, [piece.offset for piece in pieces], done)
 
     def run(
         self, audio: Audio, *, transforms: Mapping[str, Transform] | None = None, lattices: bool = False

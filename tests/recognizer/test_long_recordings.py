@@ -1,0 +1,149 @@
+from dataclasses import replace
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+
+from tests.recognizer.demo_system import concatenated
+from wfst_asr.corpus.feature_set import read_statics
+from wfst_asr.corpus.scoring import score
+from wfst_asr.features.audio import read_audio
+from wfst_asr.features.htk_file import HtkFeatures, write_htk
+from wfst_asr.language import Grammar
+from wfst_asr.recognizer import Stream, System, align
+from wfst_asr.recognizer.loose_alignment import _places_of
+from wfst_asr.recognizer.recordings import can_cut, cut
+
+
+@pytest.fixture(scope="module")
+def long(demo, tmp_path_factory):
+    return concatenated(demo.dev, tmp_path_factory.mktemp("long") / "talk.wav")
+
+
+def spoken(transcript):
+    return [(s.label, s.start / 1e7, s.end / 1e7) for s in transcript.segments if not s.silent]
+
+
+def aligned(demo, utterance, **options):
+    (transcript,) = align([utterance], demo.recognizer.model, demo.recognizer.lexicon, **options)
+    return transcript
+
+
+def errors(words, others):
+    return score({"": words}, {"": others}).errors
+
+
+def test_pieces_have_the_frames_of_the_whole_and_are_cut_between_words(demo, long):
+    front_end = demo.recognizer.model.front_end
+    for whole in (
+        long[0],
+        replace(long[0], start=1.5, end=80.0),
+        replace(long[0], first_frame=7, last_frame=7000),
+    ):
+        pieces = cut(whole, front_end)
+        parts = [read_statics(piece.utterance, front_end)[0][0] for piece in pieces]
+        assert len(parts) > 2 and all(1000 <= len(part) <= 3000 for part in parts)
+        assert np.allclose(np.concatenate(parts), read_statics(whole, front_end)[0][0], atol=1e-3)
+        assert [piece.offset for piece in pieces] == [*np.cumsum([0, *map(len, parts[:-1])]) * 100_000]
+    words = spoken(aligned(demo, long[0], force=True))
+    assert not any(a < piece.offset / 1e7 < b for piece in cut(long[0], front_end) for _, a, b in words)
+
+
+def test_a_long_feature_file_is_cut_too(demo, long, tmp_path):
+    front_end = demo.recognizer.model.front_end
+    statics = read_statics(long[0], front_end)[0][0]
+    kind = front_end.replace(deltas=0, mean_norm="none").parameter_kind
+    write_htk(tmp_path / "a.mfc", HtkFeatures(statics, kind, front_end.frame_ticks))
+    pieces = cut(replace(long[0], path=tmp_path / "a.mfc"), front_end)
+    assert len(pieces) > 2
+    assert np.array_equal(
+        np.concatenate([read_statics(p.utterance, front_end)[0][0] for p in pieces]), statics
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"), [("(a | b c)+", True), ("(a | b)*", True), ("a b", False), ("call (a | b)+", False)]
+)
+def test_only_a_grammar_that_can_start_again_is_cut(rule, expected):
+    assert can_cut(Grammar.from_jsgf(f"#JSGF V1.0; grammar g; public <x> = {rule};")) == expected
+
+
+def test_a_system_of_several_passes_joins_words_and_lattices_with_right_times(demo, long):
+    system = System.load(demo.out / "recognizer")
+    short, (transcript, lattice) = sorted(
+        system.decode([long[0], demo.dev[0]], lattices=True), key=lambda r: r[0].name
+    )
+    assert (short.transcript.name, transcript.name, transcript.problem) == (demo.dev[0].name, "talk", None)
+    assert errors(long[0].words, transcript.words) < 0.35 * len(long[0].words)
+    truth = spoken(aligned(demo, long[0], force=True))
+    for found in (transcript, lattice.best()):
+        near = [
+            any(w == word and abs(a - start) < 0.1 for w, a, _ in truth) for word, start, _ in spoken(found)
+        ]
+        assert np.mean(near) > 0.65
+    assert lattice.seconds == pytest.approx(long[1][-1], abs=0.05)
+
+
+def test_aligning_in_stretches_gives_the_times_of_aligning_in_one(demo, long):
+    loose, forced = aligned(demo, long[0]), aligned(demo, long[0], force=True)
+    assert (loose.words, loose.problem) == (long[0].words, None)
+    assert np.mean([a == b for a, b in zip(spoken(loose), spoken(forced), strict=True)]) > 0.95
+    assert all(a.end == b.start for a, b in pairwise(loose.segments))
+    assert all(word.parts[0].start == word.start and word.parts[0].parts for word in loose.segments)
+
+
+def test_alignment_says_where_a_long_transcript_is_wrong(demo, long):
+    (whole, edges), extra = long, ("measured", "yellow", "kitchen", "thirteen", "spider")
+    sentences = [each.words for each in demo.dev]
+    sentences[8:11], sentences[20] = [()] * 3, extra + sentences[20]
+    result = aligned(demo, replace(whole, words=tuple(word for words in sentences for word in words)))
+    unspoken = [s for s in result.segments if s.label.startswith("<unspoken:")]
+    unspoken = [s for s in unspoken if s.label != "<unspoken:the>"]  # One is too short for this small model.
+    assert [s.label for s in unspoken] == [f"<unspoken:{word}>" for word in extra]
+    assert unspoken[0].start / 1e7 == pytest.approx(edges[20], abs=0.6)
+    (gap,) = [s for s in result.segments if s.label == "<untranscribed>"]
+    assert (gap.start / 1e7, gap.end / 1e7) == pytest.approx((edges[8], edges[11]), abs=0.8)
+    assert f"not spoken: {' '.join(extra)}" in result.problem and "not in the transcript" in result.problem
+    truth = [w for w in spoken(aligned(demo, whole, force=True)) if not edges[8] < w[1] < edges[11]]
+    kept = [any(a[0] == b[0] and abs(a[1] - b[1]) < 0.05 for a in spoken(result)) for b in truth]
+    assert np.mean(kept) > 0.97 and len(result.words) >= len(truth) - 1
+
+
+def test_short_utterances_are_checked_too_unless_forced(demo):
+    utterance = demo.dev[0]
+    wrong = replace(utterance, words=(*utterance.words[:3], "yesterday", "thirteen", *utterance.words[3:]))
+    assert aligned(demo, wrong).words == utterance.words
+    assert (aligned(demo, wrong, force=True).words, aligned(demo, wrong, force=True).problem) == (
+        wrong.words,
+        None,
+    )
+    assert "not in the transcript" in aligned(demo, replace(utterance, words=())).problem
+    assert aligned(demo, replace(utterance, words=utterance.words * 200)).words == utterance.words
+
+
+def test_a_subsequence_is_placed_with_the_fewest_gaps():
+    generator = np.random.default_rng(0)
+    for _ in range(200):
+        words = generator.choice(list("abc"), generator.integers(9)).tolist()
+        some = [word for word in words if generator.random() < 0.6]
+
+        def gaps(places, count=len(words)):  # noqa: B008
+            return int((np.diff([-1, *places, count]) > 1).sum())
+
+        fitting = [p for p in combinations(range(len(words)), len(some)) if [words[i] for i in p] == some]
+        places = tuple(_places_of(some, words))
+        assert places in fitting and gaps(places) == min(map(gaps, fitting))
+
+
+def test_a_long_stream_starts_afresh_at_a_pause(demo, long):
+    samples, rate = read_audio(long[0].path)
+    stream = Stream(demo.recognizer, rate, name="talk", lattice=True)
+    for piece in np.array_split(samples, 40):
+        stream.feed(piece)
+    partial, (transcript, lattice) = stream.partial(), stream.finish()
+    (cut_at, _) = [s.start / 1e7 for s in transcript.segments if s.label == "</s>"]
+    assert 60 < cut_at < 70 and np.abs(long[1] - cut_at).min() < 0.5
+    assert partial.words[:-3] == transcript.words[: len(partial.words) - 3]
+    assert lattice.best().words == transcript.words
+    ((batch, _),) = System.of(demo.recognizer).decode([long[0]])
+    assert errors(long[0].words, transcript.words) < 1.3 * errors(long[0].words, batch.words)
