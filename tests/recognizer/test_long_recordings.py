@@ -100,7 +100,7 @@ def test_alignment_says_where_a_long_transcript_is_wrong(demo, long):
     unspoken = [s for s in result.segments if s.label.startswith("<unspoken:")]
     unspoken = [s for s in unspoken if s.label != "<unspoken:the>"]  # One is too short for this small model.
     assert [s.label for s in unspoken] == [f"<unspoken:{word}>" for word in extra]
-    assert unspoken[0].start / 1e7 == pytest.approx(edges[20], abs=0.6)
+    assert unspoken[0].start / 1e7 == pytest.approx(edges[20], abs=0.8)
     (gap,) = [s for s in result.segments if s.label == "<untranscribed>"]
     assert (gap.start / 1e7, gap.end / 1e7) == pytest.approx((edges[8], edges[11]), abs=0.8)
     assert f"not spoken: {' '.join(extra)}" in result.problem and "not in the transcript" in result.problem

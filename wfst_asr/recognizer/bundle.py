@@ -59,7 +59,7 @@ class Bundle:
     ) -> "Bundle":
         """Pack the parts. Gaussians are rounded to half precision, and LM scores to an eighth of a nat."""
         folder = Path(folder)
-        parts = {
+        parts: Tree = {
             "model": _pack_model(model),
             "adaptive-model": adaptive_model and _pack_model(adaptive_model),
             "lexicon": _pack_lexicon(lexicon),

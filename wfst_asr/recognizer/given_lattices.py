@@ -1,7 +1,8 @@
 """Systems that decode within a user's lattices, or put model marks on their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NoReturn, Self
 
 from wfst_asr.acoustic.model import Model
@@ -28,8 +29,9 @@ def within(system: System, lattices: Mapping[str, Lattice] | Sequence[StrPath]) 
 
     `lattices` may be paths of files, archives, folders and lists. Their LM scores replace the graph's.
     """
+    loaders: dict[str, Callable[[], Lattice]]
     if isinstance(lattices, Mapping):
-        loaders = {name: (lambda name=name: lattices[name]) for name in lattices}
+        loaders = {name: partial(lattices.__getitem__, name) for name in lattices}
     else:
         loaders = {}
         for source in formats.find(lattices):
@@ -93,7 +95,7 @@ class Mark(Pass):
 @dataclass(frozen=True)
 class _Given(Pass):
     kind = "given"
-    loaders: Mapping
+    loaders: Mapping[str, Callable[[], Lattice]]
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
         transcripts, found = {}, {}

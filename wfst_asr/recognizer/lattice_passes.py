@@ -144,4 +144,5 @@ class Consensus(Pass):
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        return cls(**tree | {"weights": tree["weights"] and tuple(map(float, tree["weights"]))})
+        weights = tuple(map(float, tree["weights"])) if tree["weights"] else None
+        return cls(float(tree["sharpness"]), float(tree["word_bonus"]), weights, tree["method"])

@@ -159,12 +159,13 @@ def speaker_scores(
     features = audio.features(model.front_end)
     speakers = {utterance.name: utterance.speaker for utterance in audio.utterances}
 
+    unadapted = Scorer(model)
+
     @lru_cache(maxsize=8)
-    def scorer(speaker: str | None) -> Scorer:
-        return Scorer(model if speaker is None else transforms[speaker].apply(model))
+    def scorer(speaker: str) -> Scorer:
+        return unadapted.adapted(transforms.get(speaker))
 
     def scores(name: str) -> Scores:
-        speaker = speakers[name] if speakers[name] in transforms else None
-        return scorer(speaker).scores(features.load(name, model.front_end))
+        return scorer(speakers[name]).scores(features.load(name, model.front_end))
 
     return scores

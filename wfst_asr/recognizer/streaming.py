@@ -50,6 +50,8 @@ class Stream:
         self._pause, self._silent = max(round(_PAUSE_SECONDS * frames_a_second), 1), model.silence_states()
         self._offsets, self._results = [0], list[Result]()
         self._settled = Transcript(name)
+        self._fed: int
+        self._quiet: int
         self._start()
 
     @property
@@ -124,7 +126,7 @@ class Stream:
         keep = self._lattice or isinstance(recognizer.language, NgramModel)
         self._search = Search(recognizer.decoder, recognizer.beams, lattice=keep)
         self._free, self._gains = FreeLoop(recognizer.decoder.loop), list[np.ndarray]()
-        self._fed = self._quiet = 0
+        self._fed, self._quiet = 0, 0
 
     def _settle(self) -> None:
         self._search.finish()

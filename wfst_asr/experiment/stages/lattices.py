@@ -4,7 +4,7 @@ import math
 from collections import ChainMap
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -95,7 +95,7 @@ class ConsensusStage(PassStage):
     """Takes the words with the least expected error from the lattices before, and gives them confidences."""
 
     type = "consensus"
-    needs = ("corpus", "output")
+    needs: ClassVar[tuple[str, ...]] = ("corpus", "output")
 
     tune: bool = True
     """Pick the two options below on the development set."""
