@@ -56,9 +56,6 @@ class Publisher:
     def __init__(self, out: Path) -> None:
         self.out, self.hashes = out, FileHashes(out / "cache" / "file-hashes")
         self._ledger = _read_ledger(out)
-        if not self._ledger and _has_former_results(out):
-            old = [out / name for name in (RESULTS, "model", "lexicon.txt", "recognizer")]
-            self._ledger = {path.name: {file_hash(path): ""} for path in old if path.is_file()}
 
     def path(self, name: str) -> Path:
         """Where a file goes: under its name, or with a prefix if a user's file has that."""
@@ -154,11 +151,3 @@ def _read_ledger(out: Path) -> dict[str, dict[str, str]]:
         return {name: dict(versions) for name, versions in entries if Path(name).name == name}
     except (InputError, ValueError, TypeError, AttributeError):
         return {}
-
-
-def _has_former_results(out: Path) -> bool:
-    """Whether the experiment was made before there was a ledger, so that its files count as its own."""
-    try:
-        return json.loads(read_text(out / RESULTS)).keys() == {"version", "systems", "stages"}
-    except (InputError, ValueError, AttributeError):
-        return False

@@ -91,14 +91,8 @@ def _folder(stage: Stage, job: Job, hashes: FileHashes) -> Path:
             raise WfstAsrError(f"{option}: there is no {path}{where}")
     upstream = {role: folder.name for role, folder in job.sources.items()}
     contents = hashes.of(stage.files(job))
-
-    def named(identity: Any) -> Path:
-        key = storage.fingerprint([type_name(stage), identity, contents, upstream, *_own_code(stage)])
-        return job.folder / "stages" / f"{job.name}-{key[:16]}"
-
-    if (former := getattr(stage, "former_identity", None)) and not named(identity).exists():
-        return folder if (folder := named(former(job))).exists() else named(identity)
-    return named(identity)
+    key = storage.fingerprint([type_name(stage), identity, contents, upstream, *_own_code(stage)])
+    return job.folder / "stages" / f"{job.name}-{key[:16]}"
 
 
 def _own_code(stage: Stage) -> list[str]:

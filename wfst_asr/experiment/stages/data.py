@@ -78,11 +78,6 @@ class CorpusStage(Stage):
         if (sets := self.read(job)) != Sets.load(job.folder):
             sets.save(job.folder)
 
-    def former_identity(self, job: Job) -> Any:
-        """With the files' paths, as in experiments that were made before corpora could move."""
-        sets = self.read(job)
-        return [self.equivalent, [[utterance.to_tree() for utterance in part] for part in sets[:3]]]
-
     def files(self, job: Job) -> Iterator[Path]:
         return iter(dict.fromkeys(utterance.path for part in self.read(job)[:3] for utterance in part))
 
@@ -170,10 +165,6 @@ class LexiconStage(Stage):
 
     def roles(self) -> tuple[str, ...]:
         return () if self.missing == "garbage" else ("corpus",)
-
-    def former_identity(self, job: Job) -> Any:
-        """As in experiments that were made before there was `text`."""
-        return {name: value for name, value in self.identity(job).items() if name != "text" or value}
 
     def run(self, job: Job) -> Figures:
         paths, texts = (job.find_all(option) for option in (self.file, self.text))
