@@ -122,6 +122,7 @@ def load_speech(
     utterances: list, model: "Model", dictionary: Path, transforms: Path | None, folder: Path
 ) -> "Speech":
     """Utterances with the model's features, kept in `folder`, and words spelled as in the dictionary."""
+    from wfst_asr.acoustic.transform import check_speakers
     from wfst_asr.acoustic.transform_folders import read_transforms
     from wfst_asr.corpus.feature_set import FeatureSet
     from wfst_asr.corpus.normalize import respell
@@ -130,12 +131,7 @@ def load_speech(
 
     lexicon, adapted = read_dictionary(dictionary), read_transforms([transforms], model) if transforms else {}
     names = sorted({utterance.speaker for utterance in utterances})
-    if transforms and (lacking := [name for name in names if name not in adapted]):
-        if lacking == names:
-            raise typer.BadParameter(
-                f"{transforms} has no transform of a speaker such as {names[0]}; see --speakers"
-            )
-        log.warning("these speakers have no transform: %s", ", ".join(lacking))
+    check_speakers(adapted, names)
     features = FeatureSet.extract(respell(utterances, lexicon), model.front_end, folder)
     return Speech(features, lexicon, {name: adapted[name] for name in names if name in adapted})
 

@@ -41,6 +41,11 @@ def align(
         raise WfstAsrError("the beam must be above 0")
     given, beam, transforms = respell(utterances, lexicon), beam or DEFAULT_BEAM, transforms or {}
     check_speakers(transforms, (utterance.speaker for utterance in given))
+    transforms, unreadable = _loaded(transforms, given)
+    yield from (Transcript(u.name, problem=unreadable[u.speaker]) for u in given if u.speaker in unreadable)
+    given = [utterance for utterance in given if utterance.speaker not in unreadable]
+    if not given:
+        return
     words = sorted({word for utterance in given for word in utterance.words or ()})
     compiler = Compiler.for_transcripts(model, lexicon, words)
     loose = None if force or model.context.silence.phone is None else LooseAligner(compiler, beam)
@@ -56,10 +61,22 @@ def align(
         for utterance in given:
             names = [piece.utterance.name for piece in wholes[utterance.name]]
             if loose and len(names) > 1:
-                transform = transforms.get(utterance.speaker)
-                scorer = Scorer(transform.apply(model) if transform else model)
+                scorer = Scorer(model).adapted(transforms.get(utterance.speaker))
                 yield _loosely(loose, utterance, features, names, scorer)
         yield from (Transcript(name, problem=cause) for name, cause in short.failed.items())
+
+
+def _loaded(
+    transforms: Mapping[str, Transform], utterances: Iterable[Utterance]
+) -> tuple[dict[str, Transform], dict[str, str]]:
+    """The speakers' transforms, and the cause for each speaker whose file can't be used."""
+    loaded, causes = {}, {}
+    for speaker in {utterance.speaker for utterance in utterances if utterance.speaker in transforms}:
+        try:
+            loaded[speaker] = transforms[speaker]
+        except WfstAsrError as error:
+            causes[speaker] = str(error)
+    return loaded, causes
 
 
 def _transcripts(

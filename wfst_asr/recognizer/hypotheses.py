@@ -1,9 +1,11 @@
 """From a search's links to transcripts and lattices, with exact LM scores."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
+from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.transcript import Segment, Transcript
 from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
 from wfst_asr.language.acceptor import SENTENCE_END
@@ -15,6 +17,11 @@ from wfst_asr.lattice.vocabulary import NULL
 from wfst_asr.recognizer.language import Language
 from wfst_asr.search.decoder import Search
 from wfst_asr.search.trace import Links
+
+log = logging.getLogger(__name__)
+
+MAX_DENSITY = 5000
+"""Links a second. Good models give far fewer; with more, determinizing can take minutes."""
 
 _ROUNDING = 0.01
 """How far sums of a graph's weights may stray from the LM's scores."""
@@ -86,14 +93,20 @@ def to_lattice(
     """Every word sequence within the lattice beam, once, with its best alignment; None if no word ended.
 
     `density` tightens the beam until there are at most so many links a second to determinize.
+    Without it the bound is `MAX_DENSITY`, and a warning says when that takes effect.
     """
     links = search.links()
     if not len(links.label):
         return None
     raw = _raw_lattice(search, links, frame_ticks, name=name)
     beam = search.lattice_beam
-    if density and (pruned := raw.prune(density=density)) is not raw:
+    crowded = len(links.label) > MAX_DENSITY * max(1.0, raw.times.max() / TICKS_PER_SECOND)
+    if (density or crowded) and (pruned := raw.prune(density=density or MAX_DENSITY)) is not raw:
         raw, beam = pruned, min(beam, float(shortfalls(pruned).max()))
+        if not density:
+            log.warning(
+                "%s: over %d links a second; the lattice beam is cut to %.0f", name, MAX_DENSITY, beam
+            )
     lattice = raw.determinize(beam if beam < np.inf else None)
     return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
 

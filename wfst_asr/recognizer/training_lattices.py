@@ -107,15 +107,15 @@ def speech_marker(speech: Speech, model: Model) -> Callable[[Lattice], Lattice]:
     A lattice with cycles, or without times that run forwards, is first decoded within.
     """
     marker, timed = Marker(model, speech.lexicon), _timer(model, speech.lexicon)
-    speakers = {one.name: one.speaker for one in speech.utterances if one.speaker in speech.transforms}
+    speakers, unadapted = {one.name: one.speaker for one in speech.utterances}, Scorer(model)
 
     @lru_cache(maxsize=4)
-    def scorer(speaker: str | None) -> Scorer:
-        return Scorer(model if speaker is None else speech.transforms[speaker].apply(model))
+    def scorer(speaker: str) -> Scorer:
+        return unadapted.adapted(speech.transforms.get(speaker))
 
     def mark(lattice: Lattice) -> Lattice:
         features = speech.features.load(lattice.name, model.front_end)
-        scores = scorer(speakers.get(lattice.name)).scores(features)
+        scores = scorer(speakers[lattice.name]).scores(features)
         return marker.mark(timed(lattice, scores), scores)
 
     return mark
