@@ -5,12 +5,12 @@ import threading
 import numpy as np
 import pytest
 
-from wfst_asr.base.resources import resource
+from wfst_asr.base.resources import cache_folder, resource
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.corpus.scoring import score
 from wfst_asr.language import G2p, Lexicon, NgramModel, Pronunciation, train_lm
 from wfst_asr.recognizer import Bundle, Recognizer, Transcriber, pronounce
-from wfst_asr.recognizer.cache import MAX_ENTRIES, cache_folder, cached
+from wfst_asr.recognizer.cache import MAX_ENTRIES, cached
 
 
 @pytest.fixture(scope="module")

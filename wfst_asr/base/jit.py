@@ -6,12 +6,14 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from wfst_asr.base.kernel_cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
     """Compile a function over arrays, numbers and named tuples of those. Indices are not checked."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def hot(function: F) -> F:
@@ -19,13 +21,19 @@ def hot(function: F) -> F:
 
     Counting references to each array of a named tuple costs far more than a small function does.
     """
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return _cached(function, _nrt=False)
 
 
 def inline(function: F) -> F:
     """Compile a small helper, which neither allocates nor returns arrays, into its callers."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+def _cached(function: F, **options: bool) -> F:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = KernelCache(dispatcher)
+    return cast(F, dispatcher)
 
 
 @kernel

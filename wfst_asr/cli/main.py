@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into messages."""
 
+import atexit
 import gc
 import logging
 import os
@@ -34,6 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Work is spread by `parallel_map`; BLAS threads would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Otherwise collections take a fifth of the time of loading numba.
+    atexit.register(gc.freeze)  # Nor is there any use in the collections at exit.
     log = logging.getLogger("wfst_asr")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

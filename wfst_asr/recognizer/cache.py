@@ -2,13 +2,13 @@
 
 import logging
 import os
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.resources import cache_folder
 from wfst_asr.recognizer.recognizer import Recognizer
 
 log = logging.getLogger(__name__)
@@ -17,13 +17,6 @@ MAX_ENTRIES = 8
 """Beyond this, those that were used longest ago are deleted."""
 
 _PREFIX = "recognizer-"
-
-
-def cache_folder() -> Path:
-    """`wfst-asr` in XDG_CACHE_HOME, or else in the system's usual place."""
-    given = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    usual = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")  # noqa: PTH111
-    return (given if given.is_absolute() else Path(usual)) / "wfst-asr"
 
 
 def cached(key: str, make: Callable[[], Recognizer], folder: StrPath | None = None) -> Recognizer:
