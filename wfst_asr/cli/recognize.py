@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from wfst_asr.cli.common import Jobs, LmScale, PronScale, Results, Speakers, WordPenalty, new_app, workers
+from wfst_asr.cli.common import (
+    Jobs,
+    LmScale,
+    PronScale,
+    Results,
+    Speakers,
+    WordPenalty,
+    check_file_path,
+    new_app,
+    workers,
+)
 from wfst_asr.cli.corpus import Subset, Transcripts
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.outcome import write_outcome
@@ -88,6 +98,7 @@ def compile_recognizer(
     from wfst_asr.recognizer.recognizer import Recognizer
     from wfst_asr.recognizer.vocabulary import completed
 
+    check_file_path(out)
     with workers(jobs):
         acoustic, added = Model.load(model), read_dictionary(*add_dict or ())
         new = [*added, *(word for path in add_words or () for word in read_vocabulary(path))]

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from wfst_asr.cli.common import Jobs, Json, Speakers, WordPenalty, new_app, print_figures, workers
+from wfst_asr.cli.common import (
+    Jobs,
+    Json,
+    Speakers,
+    WordPenalty,
+    check_file_path,
+    new_app,
+    print_figures,
+    workers,
+)
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.model import Model
@@ -86,6 +95,7 @@ def train(
     from wfst_asr.corpus.inputs import read_corpus
     from wfst_asr.training.discriminative import train_discriminatively
 
+    check_file_path(out)
     parameters, discriminative = _parameters(update), criterion not in ("ml", "map")
     sources: dict[str, Any] = {"lattices": lattices, "numerators": numerators, "lm": lm, "lm_scale": lm_scale}
     sources |= {"word_penalty": word_penalty, "lattice_beam": lattice_beam, "save_lattices": save_lattices}
