@@ -137,7 +137,7 @@ class Model:
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Model":
-        parts = {
+        parts: Tree = {
             "front_end": FrontEnd.from_tree(tree["front_end"]),
             "streams": tuple(Stream(**stream) for stream in tree["streams"]),
             "hmm_names": tuple(tree["hmm_names"]),

@@ -100,6 +100,10 @@ class Scores(NamedTuple):
 class Scorer:
     """A model made ready for scoring. Threads can share one."""
 
+    model: Model
+    _terms: np.ndarray
+    _constants: np.ndarray
+
     def __init__(self, model: Model, like: "Scorer | None" = None) -> None:
         """`like` is a scorer whose packed Gaussians are shared if the model has the very same ones."""
         same = like is not None and _gaussian_arrays(like.model) == _gaussian_arrays(model)

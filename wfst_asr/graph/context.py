@@ -164,7 +164,7 @@ def _number(buckets: np.ndarray, pairs: np.ndarray, count: int, state: int, cont
 def _expand(
     fst: ArrayFst, table: ContextTable, first_phone: int
 ) -> tuple[np.ndarray, np.ndarray, int, int, tuple[int, int]]:
-    """Gives (source, input, output, target) rows, weights, the state count, the final state, a missing HMM."""
+    """Gives (source, input, output, target) rows, weights, state count, final state and a missing HMM."""
     no_phone, ending, ended = len(table.as_left) - 1, len(fst.final), len(fst.final) + 1
     buckets = np.full(4 * len(fst.final) + 251, -1, np.int32)
     pairs = np.empty((2 * len(fst.final) + 2, 3), np.int32)

@@ -68,7 +68,8 @@ class Marks:
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Marks":
-        marks = cls(**tree | {"words": tuple(tree["words"])})
+        parts: Tree = {"words": tuple(tree["words"])}
+        marks = cls(**tree | parts)
         require({marks.word.shape, marks.variant.shape, marks.score.shape} == {(len(marks),)}, "marks differ")
         require_indices(marks.word, len(marks.words), "the marks' words")
         texts = {*map(type, marks.words), *map(type, marks.outputs.values()), type(marks.pause)}

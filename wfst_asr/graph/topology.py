@@ -29,7 +29,7 @@ class Topology(NamedTuple):
     slot: np.ndarray
     """(pieces,) the place in its HMM of a chain's first state, from 0; -1 for a bare transition."""
     steps: np.ndarray
-    """(pieces, chain length, 3) the tied state, its self-loop and the transition that leaves it; -1 for none."""
+    """(pieces, chain length, 3) the tied state, its self-loop and its leaving transition; -1 for none."""
 
     @classmethod
     def of(cls, model: Model, chain_length: int) -> "Topology":

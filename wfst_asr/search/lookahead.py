@@ -14,9 +14,7 @@ from wfst_asr.base import simd
 from wfst_asr.base.jit import hot
 from wfst_asr.base.simd import WIDTH
 
-import os
-
-HORIZON = int(os.environ.get("HORIZON", 8))
+HORIZON = 8
 STRIDE = WIDTH - HORIZON
 """How many frames of a window have their whole horizon inside it."""
 

@@ -84,7 +84,7 @@ class Tokens(NamedTuple):
     exits: np.ndarray
     records: np.ndarray
     places: np.ndarray
-    """(arcs, 2) where each arc is in `active`, and each node in `arrivals`. Checked on use, so never cleared."""
+    """(arcs, 2) where each arc is in `active`, and each node in `arrivals`. Checked on use; not cleared."""
     offsets: np.ndarray
     """(frames + 1,) what has been taken off the costs by each frame."""
     histogram: np.ndarray

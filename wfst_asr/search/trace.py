@@ -17,7 +17,7 @@ import numpy as np
 from wfst_asr.base.jit import grown, hot, inline, kernel
 
 RECORD = np.dtype([("previous", np.int32), ("tag", np.int32), ("cost", np.float32), ("lm", np.float32)])
-"""A merge's tag is the loser's record, and its costs are the loser's less the winner's. Record 0 is the start."""
+"""A merge's tag is the loser's record, its costs the loser's less the winner's. Record 0 is the start."""
 
 
 @inline
@@ -37,7 +37,7 @@ def write(records: np.ndarray, index: int, previous: int, tag: int, cost: float,
 
 
 class Links(NamedTuple):
-    """Words between boundaries, in the order of their ends. Node 0 is the start, and the last node the end."""
+    """Words between boundaries, in the order of their ends. Node 0 is the start, and the last the end."""
 
     frames: np.ndarray
     """(nodes,)"""

@@ -65,7 +65,7 @@ class Batch(NamedTuple):
         none = np.zeros(0, np.int32)
         empty = Occupancies(none, none, none.astype(np.float32), np.zeros(self.model.transition_offsets[-1]))
         return Occupancies.join(
-            [parts.get(utterance.name, empty) for utterance in self.utterances], self.starts[:-1]
+            [parts.get(utterance.name, empty) for utterance in self.utterances], self.starts[:-1].tolist()
         )
 
     def aligned(self, alignments: Mapping[str, Alignment]) -> Occupancies:
@@ -148,7 +148,7 @@ class Speech:
     def align(self, model: Model, *, beam: float = DEFAULT_BEAM) -> dict[str, Alignment]:
         """Viterbi alignments. An utterance that can't be aligned is logged and left out."""
         work = partial(search_batch, self, self.compiler(model), beam, best_alignment)
-        alignments = {}
+        alignments: dict[str, Alignment] = {}
         for results, failures in self.map(model, work, progress="aligning"):
             alignments |= results
             _report(failures)

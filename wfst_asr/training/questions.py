@@ -20,7 +20,7 @@ def cluster_questions(
     np.maximum.at(last, phone, slot)
     thirds = [slot == 0, slot == last[phone] // 2, slot == last[phone]]
     parts = np.stack([pool(statistics.moments[rows], phone[rows], len(phones)) for rows in thirds], axis=1)
-    sets = {(number,) for number in range(len(phones))}
+    sets: set[tuple[int, ...]] = {(number,) for number in range(len(phones))}
     for view in ([0], [1], [2], [0, 1, 2]):
         sets.update(_merges(parts[:, view], floor))
     members = [tuple(phones[number] for number in numbers) for numbers in sorted(sets)]
@@ -35,7 +35,7 @@ def _merges(moments: np.ndarray, floor: np.ndarray) -> list[tuple[int, ...]]:
     """The clusters made by always merging the two that lose the least likelihood."""
     # Equal counts keep rare phones from being merged with just anything.
     moments = moments / np.maximum(moments[..., :1], 1e-10)
-    clusters = [(number,) for number in np.flatnonzero(moments[:, 0, 0] > 0.5).tolist()]
+    clusters: list[tuple[int, ...]] = [(number,) for number in np.flatnonzero(moments[:, 0, 0] > 0.5).tolist()]
     moments, merges = moments[[cluster[0] for cluster in clusters]], []
     while len(clusters) > 2:
         alone = log_likelihood(moments, floor).sum(axis=-1)

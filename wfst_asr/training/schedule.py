@@ -50,7 +50,7 @@ def train(
     alignments: Alignments | None = None,
     interlude: Interlude | None = None,
 ) -> Trained:
-    """Re-estimate a model. `alignments`, usually those of the model before, serve until the first realignment."""
+    """Re-estimate a model. `alignments`, usually the previous model's, serve until the first realignment."""
     first_size, growing = model.streams[0].gaussian_count, max(3 * schedule.iterations // 4, 1)
     alignments, curve = alignments or {}, []
     for iteration in range(schedule.iterations):

@@ -116,8 +116,9 @@ def _question_sets(
     for axis, side in zip((LEFT, RIGHT), ("left", "right"), strict=True):
         # No context counts as a pause across words, and is a thing of its own within them.
         names = (*context.phones, context.silence.phone if kind == "cross-word" else None)
-        sets = [set(question.phones_on(side, context.phones)) for question in questions]  # type: ignore[arg-type]
-        rows = [[name in members for name in names] for members in [*sets, {names[-1]}]]
+        sets: list[set] = [set(each.phones_on(side, context.phones)) for each in questions]  # type: ignore[arg-type]
+        sets.append({names[-1]})
+        rows = [[name in members for name in names] for members in sets]
         asked[axis] = np.unique(rows, axis=0)
     return asked
 
@@ -195,7 +196,7 @@ def _hmms(
         cells = np.full((*shape, longest), -1, np.int32)
         for leaf, state in zip(leaves, state_of, strict=True):
             if leaf.phone == phone:
-                cells[(*np.ix_(*(leaf.allowed[axis] for axis in _AXES)), leaf.slot)] = state
+                cells[..., leaf.slot][np.ix_(*(leaf.allowed[axis] for axis in _AXES))] = state
         cells = cells.reshape(-1, longest)
         _, first, numbers = np.unique(
             cells.view(f"V{4 * longest}").ravel(), return_index=True, return_inverse=True

@@ -43,7 +43,8 @@ class LmStage(Stage):
             lm = read_lm(job.find(self.file))
         else:
             lexicon = job.lexicon()
-            text = list(self.files(job)) or [each.words or () for each in respell(job.sets().train, lexicon)]
+            text: list = list(self.files(job))
+            text = text or [each.words or () for each in respell(job.sets().train, lexicon)]
             lm = train_lm(
                 text, order=self.order, smoothing=self.smoothing, cutoffs=self.cutoffs, vocabulary=lexicon
             )
