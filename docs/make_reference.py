@@ -1,7 +1,8 @@
-"""Write stages.md and commands.md from the code: `python docs/make_reference.py`."""
+"""Write stages.md, commands.md and api-index.md from the code: `python docs/make_reference.py`."""
 
 import inspect
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -12,10 +13,44 @@ from wfst_asr.experiment import catalogue
 from wfst_asr.experiment.stage import STAGE_TYPES, Stage
 
 NOTE = "`python docs/make_reference.py` writes this page from the code."
+PACKAGES = (
+    *("features", "corpus", "acoustic", "language", "fst", "graph", "search"),
+    *("recognizer", "lattice", "statistics", "training", "adaptation", "experiment"),
+)
 
 
 def pages() -> dict[str, str]:
-    return {"stages.md": "\n\n".join(_stages()) + "\n", "commands.md": "\n\n".join(_commands()) + "\n"}
+    parts = {"stages.md": _stages(), "commands.md": _commands(), "api-index.md": _api()}
+    return {file: "\n\n".join(paragraphs) + "\n" for file, paragraphs in parts.items()}
+
+
+def _api() -> Iterator[str]:
+    yield f"# Index of the Python API\n\n[api.md](api.md) has examples. {NOTE}"
+    yield "A parameter that ends in `=` has a default, and those after `*` are given by name."
+    for name in PACKAGES:
+        package = import_module(f"wfst_asr.{name}")
+        yield f"## wfst_asr.{name}"
+        yield _table(("Name", "Job"), [_entry(each, getattr(package, each)) for each in package.__all__])
+
+
+def _entry(name: str, value: Any) -> tuple[str, str]:
+    if not (inspect.isfunction(value) or inspect.isclass(value)) or get_origin(value):
+        return f"`{name}`", ""
+    summary = (value.__doc__ or "").split("\n\n")[0]
+    if inspect.isclass(value):
+        members = [
+            f"`{key}`"
+            for key, member in vars(value).items()
+            if not (key.startswith("_") or key.endswith("_tree"))
+            and (inspect.isfunction(member) or isinstance(member, classmethod))
+        ]
+        summary = "" if summary.startswith(f"{name}(") else summary  # What Python writes for a record.
+        return f"`{name}`", summary + (f" Methods: {', '.join(members)}." if members else "")
+    bare = [
+        each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else ...)
+        for each in inspect.signature(value).parameters.values()
+    ]
+    return f"`{name}{inspect.Signature(bare)}`".replace("=Ellipsis", "="), summary
 
 
 def _stages() -> Iterator[str]:

@@ -14,7 +14,7 @@ _MODULES = {
     "htk_transforms": ["read_base_classes", "read_htk_transform", "read_regression_tree"],
     "model": ["Model"],
     "questions": ["Question", "read_questions", "write_questions"],
-    "scoring": ["Scorer"],
+    "scoring": ["Scorer", "Scores"],
     "stream": ["Stream"],
     "summary": ["summarize"],
     "tied_list": ["read_tied_list"],

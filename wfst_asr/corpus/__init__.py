@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from wfst_asr.base.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from wfst_asr.corpus.feature_files import write_features
     from wfst_asr.corpus.feature_set import FeatureSet
     from wfst_asr.corpus.inputs import read_corpus, read_inputs
     from wfst_asr.corpus.mlf import Mlf
@@ -39,10 +40,12 @@ __all__ = [
     "splice_strings",
     "validate",
     "wer_interval",
+    "write_features",
     "write_results",
 ]
 
 _MODULES = {
+    "feature_files": ["write_features"],
     "feature_set": ["FeatureSet"],
     "inputs": ["read_corpus", "read_inputs"],
     "mlf": ["Mlf"],

@@ -3,8 +3,10 @@
 from wfst_asr.experiment.folder import clean, read_results
 from wfst_asr.experiment.job import Job, Sets, TrainedSystem
 from wfst_asr.experiment.recipe import Recipe, bundled_recipes, read_recipe
+from wfst_asr.experiment.report import render_report
 from wfst_asr.experiment.runner import run_recipe
 from wfst_asr.experiment.stage import STAGE_TYPES, Figures, Stage
+from wfst_asr.experiment.starter import write_recipe
 from wfst_asr.experiment.sweeps import sweep
 
 __all__ = [
@@ -19,6 +21,8 @@ __all__ = [
     "clean",
     "read_recipe",
     "read_results",
+    "render_report",
     "run_recipe",
     "sweep",
+    "write_recipe",
 ]

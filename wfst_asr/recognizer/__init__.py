@@ -24,6 +24,8 @@ _MODULES = {
     "marked": "given_lattices",
     "pronounce": "vocabulary",
     "read_language": "language",
+    "read_lattices": "training_lattices",
+    "recognize_lattices": "training_lattices",
     "with_adaptation": "adaptive",
     "within": "given_lattices",
 }
