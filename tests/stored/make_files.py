@@ -1,0 +1,64 @@
+"""Make a small file of each stored kind from the synthetic demo speech.
+
+When a format gets a new version, run `python -m tests.stored.make_files tests/stored/vN` and commit
+the new folder. Never remake an old one: it stands for the files that users have.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.experiment.small import DEMO, write_recordings
+from wfst_asr.acoustic.model import Model
+from wfst_asr.cli.main import main
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.recognizer.adaptive import with_adaptation
+from wfst_asr.recognizer.system import System
+
+RECIPE = f"""
+[corpus]
+train = "train"
+dev = "dev"
+[lexicon]
+file = "{DEMO}/lexicon.txt"
+[features]
+front_end = {{ deltas = 1 }}
+[mono]
+type = "monophones"
+iterations = 6
+"""
+
+
+def run(*arguments):
+    try:
+        main([str(argument) for argument in arguments])
+    except SystemExit as stop:
+        if stop.code:
+            raise
+
+
+def make(out, work):
+    write_recordings(work / "train", "train", 8, 12)
+    write_recordings(work / "dev", "dev", 1, 6)
+    (work / "recipe.toml").write_text(RECIPE)
+    run("run", work / "recipe.toml", "--corpus", work, "--out", work / "exp", "--jobs", 1)
+    out.mkdir(parents=True)
+    shutil.copy(work / "exp/model", out / "model")
+    dev, text, lexicon = read_corpus(work / "dev"), work / "text.txt", DEMO / "lexicon.txt"
+    text.write_text("".join(" ".join(utterance.words) + "\n" for utterance in dev))
+    system = ["--model", out / "model", "--dict", lexicon]
+    run("lm", "train", text, "--order", 2, "--smoothing", "witten-bell", "-o", out / "lm.bin")
+    run("grammar", "compile", text, "-o", out / "sentences.grammar")
+    run("g2p", "train", lexicon, "--order", 3, "-o", out / "g2p")
+    run("compile", *system, "--lm", out / "lm.bin", "-o", out / "recognizer")
+    run("adapt", work / "dev", *system, "--blocks", "diagonal", "-o", out / "transforms")
+    run("decode", out / "recognizer", work / "dev", "--lattices", out / "lattices.lats")
+    with_adaptation(System.load(out / "recognizer")).save(out / "system")
+    FeatureSet.extract(dev[3:4], Model.load(out / "model").front_end, out / "features")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        make(Path(sys.argv[1]), Path(folder))

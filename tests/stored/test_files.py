@@ -1,0 +1,77 @@
+"""Files that earlier versions stored must still open, and give the results that they gave then."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.experiment.small import DEMO, write_recordings
+from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.transform import Transform
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.language.arpa import read_lm
+from wfst_asr.language.g2p import G2p
+from wfst_asr.lattice import formats
+from wfst_asr.recognizer.recognizer import Recognizer
+from wfst_asr.recognizer.system import System
+
+NAME, WORDS = "dev01-04", "ray held the cat tonight"
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
+def stored(request):
+    return request.param
+
+
+@pytest.fixture
+def frames(stored):
+    return FeatureSet.open(stored / "features").load(NAME)
+
+
+def test_feature_set(frames):
+    assert frames.shape == (196, 26)
+    assert np.abs(frames).mean() == pytest.approx(6.58008, rel=1e-4)
+
+
+def test_model_and_transform(stored, frames):
+    model, transform = Model.load(stored / "model"), Transform.load(stored / "transforms/dev01.transform")
+    recognizer = Recognizer.load(stored / "recognizer")
+
+    def score(scorer):
+        segments = recognizer.decode_scores(scorer.scores(frames)).transcript.segments
+        return sum(segment.score for segment in segments)
+
+    assert score(Scorer(model)) == pytest.approx(-14839.04, rel=1e-4)
+    assert score(Scorer(model).adapted(transform)) == pytest.approx(-14858.01, rel=1e-4)
+
+
+def test_recognizer(stored, frames):
+    assert " ".join(Recognizer.load(stored / "recognizer").decode_features(frames).transcript.words) == WORDS
+
+
+def test_system_of_several_passes(stored, cli, tmp_path):
+    write_recordings(tmp_path, "dev", 1, 4)
+    status, out, _ = cli("decode", stored / "system", tmp_path, "--jobs", 1)
+    assert len(System.load(stored / "system").steps) == 3
+    assert (status, out.splitlines()) == (0, (DEMO / "dev/text").read_text().splitlines()[:4])
+
+
+def test_lm(stored):
+    assert read_lm(stored / "lm.bin").word_scores(WORDS.split()).sum() == pytest.approx(-7.31647, rel=1e-4)
+
+
+def test_grammar(stored, cli):
+    assert cli("grammar", "accepts", stored / "sentences.grammar", WORDS).status == 0
+    assert cli("grammar", "accepts", stored / "sentences.grammar", "ray held the book").status == 1
+
+
+def test_g2p(stored):
+    [entry] = G2p.load(stored / "g2p").pronounce(["bat"]).pronunciations()
+    assert entry.phones == ("b", "a", "t")
+
+
+def test_lattice_archive(stored, cli):
+    assert formats.read(stored / "lattices.lats", NAME).link_count == 10
+    out = cli("lattice", "best", stored / "lattices.lats", "--jobs", 1).out
+    assert out.splitlines() == (DEMO / "dev/text").read_text().splitlines()[:6]
