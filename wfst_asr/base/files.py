@@ -81,7 +81,10 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield path  # A device or pipe, such as /dev/stdout, must not be replaced.
         return
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise OSError(error.errno, "this is a file, where a folder is needed", error.filename) from None
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
         yield scratch

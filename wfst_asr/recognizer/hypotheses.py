@@ -103,10 +103,8 @@ def to_lattice(
     crowded = len(links.label) > MAX_DENSITY * max(1.0, raw.times.max() / TICKS_PER_SECOND)
     if (density or crowded) and (pruned := raw.prune(density=density or MAX_DENSITY)) is not raw:
         raw, beam = pruned, min(beam, float(shortfalls(pruned).max()))
-        if not density:
-            log.warning(
-                "%s: over %d links a second; the lattice beam is cut to %.0f", name, MAX_DENSITY, beam
-            )
+    if not density and beam < search.beams.lattice:
+        log.warning("%s: too many links a second; the lattice beam is cut to %.0f", name, beam)
     lattice = raw.determinize(beam if beam < np.inf else None)
     return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
 

@@ -78,7 +78,7 @@ class Search:
         self.decoder, self.tokens = decoder, memory or _new_tokens(len(decoder.graph.arcs))
         self.complete = False
         """Whether a path reached the end of the graph."""
-        self.keeps_lattice = lattice
+        self.beams, self.keeps_lattice = beams, lattice
         self.lattice_beam, self._look_ahead = beams.lattice, beams.look_ahead
         limits = beams.beam, beams.word_end, beams.back_off, beams.lattice if lattice else 0
         self._beams = np.array(
@@ -149,8 +149,19 @@ class Search:
         return self._links(root, 0.0)
 
     def links(self) -> trace.Links:
-        """After `finish`, the raw lattice: a word sequence may be on several of its paths."""
-        return self._links(self._end or 0, float(self._beams["lattice"]))
+        """After `finish`, the raw lattice: a word sequence may be on several of its paths.
+
+        Where it would not fit in memory, `lattice_beam` is halved until it does.
+        """
+        while True:
+            try:
+                return self._links(self._end or 0, float(self._beams["lattice"]))
+            except trace.TooManyLinksError:
+                records = self.tokens.records[: self._progress["records"]]
+                widest = float(records["cost"][records["tag"] >= 0].max())
+                if (beam := min(self.lattice_beam, widest) / 2) < 1:
+                    raise
+                self.lattice_beam = self._beams["lattice"] = beam
 
     def _links(self, root: int, beam: float) -> trace.Links:
         records = self.tokens.records[: self._progress["records"]]

@@ -14,10 +14,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import grown, hot, inline, kernel
 
 RECORD = np.dtype([("previous", np.int32), ("tag", np.int32), ("cost", np.float32), ("lm", np.float32)])
 """A merge's tag is the loser's record, its costs the loser's less the winner's. Record 0 is the start."""
+
+MAX_ENTRIES = 1 << 24
+"""Partial links, beyond a few for each record, that reading a lattice may hold: some 400 MB."""
+
+
+class TooManyLinksError(WfstAsrError):
+    """The lattice beam is too wide for `MAX_ENTRIES`."""
 
 
 @inline
@@ -80,7 +88,10 @@ def read_links(records: np.ndarray, excess: np.ndarray, offsets: np.ndarray, bea
     boundaries = records[(records["tag"] < 0) & (records["tag"] & 1 == 1)]
     frames = (-1 - boundaries["tag"]) >> 1
     costs, weights = boundaries["cost"] + offsets[frames], boundaries["lm"].astype(np.float64)
-    found, targets = _find_links(records, excess, beam, np.empty(4 * len(records), _ENTRY))
+    entries = np.empty(4 * len(records), _ENTRY)
+    found, targets, fits = _find_links(records, excess, beam, entries, MAX_ENTRIES + 8 * len(records))
+    if not fits:
+        raise TooManyLinksError("the lattice has grown too large; narrow the beams")
     found, source, target = found[::-1], found["origin"][::-1], targets[::-1]
     cost, lm = costs[target] + found["cost"] - costs[source], weights[target] + found["lm"] - weights[source]
     used, nodes = np.unique(np.concatenate([[0], source, target]), return_inverse=True)
@@ -170,9 +181,9 @@ def _merge(entries: np.ndarray, spans: np.ndarray, record: np.void, end: int, li
 
 @kernel
 def _find_links(
-    records: np.ndarray, excess: np.ndarray, beam: float, entries: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each boundary that leads to the end, the entries that reach it, and its number.
+    records: np.ndarray, excess: np.ndarray, beam: float, entries: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """For each boundary that leads to the end, the entries that reach it, and its number; False past `most`.
 
     Boundaries that differ only in time mostly have the same history, so few of them are ever used.
     """
@@ -184,6 +195,8 @@ def _find_links(
         record = records[index]
         first, last = spans[record.previous, 0], spans[record.previous, 1]
         room = end + last - first + (spans[record.tag, 1] - spans[record.tag, 0] if record.tag >= 0 else 1)
+        if room > most:
+            return entries[:0], np.empty(0, np.int64), False
         if room > len(entries):
             entries = grown(entries, room)
         spans[index, 0] = end
@@ -220,4 +233,4 @@ def _find_links(
                 found, targets = grown(found, count + 1), grown(targets, count + 1)
             found[count], targets[count], needed[entries[place].origin] = entries[place], node, True
             count += 1
-    return found[:count], targets[:count]
+    return found[:count], targets[:count], True
