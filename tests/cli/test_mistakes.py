@@ -50,10 +50,24 @@ def test_a_file_for_a_folder_is_named(cli, tmp_path):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
-def test_a_damaged_transform_fails_only_its_speakers_alignments(cli, speech, tmp_path):
+@pytest.fixture
+def damaged(tmp_path):
+    """Options for a folder in which the second speaker's transform is cut short."""
     shutil.copy(STORED / "transforms/dev01.transform", tmp_path)
     (tmp_path / "dev02.transform").write_bytes((tmp_path / "dev01.transform").read_bytes()[:-9])
-    status, out, err = cli("align", speech, *SYSTEM, "--transforms", tmp_path, "--force", "--jobs", 1)
+    return [*SYSTEM, "--transforms", tmp_path, "--jobs", 1]
+
+
+@pytest.mark.parametrize("command", [["adapt", "--blocks", "diagonal"], ["train", "--criterion", "ml"]])
+def test_estimation_goes_on_without_a_speaker_whose_transform_is_damaged(
+    cli, speech, damaged, tmp_path, command
+):
+    status, _, err = cli(*command, speech, *damaged, "-o", tmp_path / "out")
+    assert status == 1 and err.count("dev02.transform") == 2 and (tmp_path / "out").exists()
+
+
+def test_a_damaged_transform_fails_only_its_speakers_alignments(cli, speech, damaged):
+    status, out, err = cli("align", speech, *damaged, "--force")
     assert status == 1 and err.count("dev02.transform") == 2
     spoken = (DEMO / "dev/text").read_text().splitlines()[:2]
     assert sorted(out.splitlines()) == [*spoken, "dev02-01", "dev02-02"]

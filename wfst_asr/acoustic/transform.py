@@ -168,3 +168,18 @@ def check_speakers(transforms: Mapping[str, Transform] | None, speakers: Iterabl
             f"speakers such as {names[0]}; see --speakers"
         )
     log.warning("these speakers have no transform: %s", ", ".join(lacking))
+
+
+def load_for_speakers(
+    transforms: Mapping[str, Transform], speakers: Iterable[str]
+) -> tuple[dict[str, Transform], dict[str, str]]:
+    """After `check_speakers`, the speakers' transforms, and the cause for each whose file can't be used."""
+    names = sorted(set(speakers))
+    check_speakers(transforms, names)
+    loaded, causes = {}, {}
+    for name in (name for name in names if name in transforms):
+        try:
+            loaded[name] = transforms[name]
+        except WfstAsrError as error:
+            causes[name] = str(error)
+    return loaded, causes

@@ -73,6 +73,14 @@ def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
             yield number, stripped
 
 
+def make_folder(path: Path) -> None:
+    """Make a folder and its parents, unless they are there."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise OSError(error.errno, "this is a file, where a folder is needed", error.filename) from None
+
+
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """A scratch path that takes the place of `path` if the block succeeds. Makes missing folders."""
@@ -81,10 +89,7 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield path  # A device or pipe, such as /dev/stdout, must not be replaced.
         return
     path = path.resolve()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except FileExistsError as error:
-        raise OSError(error.errno, "this is a file, where a folder is needed", error.filename) from None
+    make_folder(path.parent)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
         yield scratch

@@ -132,18 +132,25 @@ def load_speech(
     utterances: list, model: "Model", dictionary: Path, transforms: Path | None, folder: Path
 ) -> "Speech":
     """Utterances with the model's features, kept in `folder`, and words spelled as in the dictionary."""
-    from wfst_asr.acoustic.transform import check_speakers
+    from wfst_asr.acoustic.transform import load_for_speakers
     from wfst_asr.acoustic.transform_folders import read_transforms
+    from wfst_asr.base.errors import WfstAsrError
     from wfst_asr.corpus.feature_set import FeatureSet
     from wfst_asr.corpus.normalize import respell
     from wfst_asr.language.dictionary import read_dictionary
     from wfst_asr.statistics.speech import Speech
 
     lexicon, adapted = read_dictionary(dictionary), read_transforms([transforms], model) if transforms else {}
-    names = sorted({utterance.speaker for utterance in utterances})
-    check_speakers(adapted, names)
-    features = FeatureSet.extract(respell(utterances, lexicon), model.front_end, folder)
-    return Speech(features, lexicon, {name: adapted[name] for name in names if name in adapted})
+    adapted, causes = load_for_speakers(adapted, (utterance.speaker for utterance in utterances))
+    failed = {each.name: causes[each.speaker] for each in utterances if each.speaker in causes}
+    usable = [utterance for utterance in utterances if utterance.name not in failed]
+    if failed and not usable:
+        raise WfstAsrError(next(iter(failed.values())))
+    for name, cause in failed.items():
+        log.warning("%s: %s", name, cause)
+    features = FeatureSet.extract(respell(usable, lexicon), model.front_end, folder)
+    features.failed.update(failed)
+    return Speech(features, lexicon, adapted)
 
 
 def _refuse(reason: str, **options: object) -> None:

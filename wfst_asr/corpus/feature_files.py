@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wfst_asr.base.errors import InputError, WfstAsrError
-from wfst_asr.base.files import StrPath, file_name
+from wfst_asr.base.files import StrPath, file_name, make_folder
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
@@ -40,7 +40,7 @@ def write_features(
     )
     little_endian = typed_setting(given, "NATURALWRITEORDER", False)
     folder = Path(folder).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     inputs = {os.path.realpath(path) for path in {utterance.path for utterance in utterances}}
     if not front_end.from_audio:
         front_end = _fitted_to_files(front_end, utterances)

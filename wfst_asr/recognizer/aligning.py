@@ -6,7 +6,7 @@ from functools import partial
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scorer
-from wfst_asr.acoustic.transform import Transform, check_speakers
+from wfst_asr.acoustic.transform import Transform, load_for_speakers
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.normalize import respell
@@ -40,8 +40,7 @@ def align(
     if beam is not None and not beam > 0:
         raise WfstAsrError("the beam must be above 0")
     given, beam, transforms = respell(utterances, lexicon), beam or DEFAULT_BEAM, transforms or {}
-    check_speakers(transforms, (utterance.speaker for utterance in given))
-    transforms, unreadable = _loaded(transforms, given)
+    transforms, unreadable = load_for_speakers(transforms, (utterance.speaker for utterance in given))
     yield from (Transcript(u.name, problem=unreadable[u.speaker]) for u in given if u.speaker in unreadable)
     given = [utterance for utterance in given if utterance.speaker not in unreadable]
     if not given:
@@ -64,19 +63,6 @@ def align(
                 scorer = Scorer(model).adapted(transforms.get(utterance.speaker))
                 yield _loosely(loose, utterance, features, names, scorer)
         yield from (Transcript(name, problem=cause) for name, cause in short.failed.items())
-
-
-def _loaded(
-    transforms: Mapping[str, Transform], utterances: Iterable[Utterance]
-) -> tuple[dict[str, Transform], dict[str, str]]:
-    """The speakers' transforms, and the cause for each speaker whose file can't be used."""
-    loaded, causes = {}, {}
-    for speaker in {utterance.speaker for utterance in utterances if utterance.speaker in transforms}:
-        try:
-            loaded[speaker] = transforms[speaker]
-        except WfstAsrError as error:
-            causes[speaker] = str(error)
-    return loaded, causes
 
 
 def _transcripts(
