@@ -8,6 +8,7 @@ import soundfile
 from scipy.linalg import block_diag
 
 from tests.acoustic.htk_reference import load
+from tests.corpus.damage import survives_damage
 from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform_folders import read_transforms
 from wfst_asr.adaptation.estimator import expected_statistics
@@ -16,6 +17,7 @@ from wfst_asr.adaptation.vtln import WarpEstimator, Warps, estimate_warps
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.features.htk_config import read_config
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.dictionary import read_dictionary
 from wfst_asr.search.trellis import Trellis
@@ -96,6 +98,19 @@ def test_the_command_names_what_is_wrong(adapt, shared, labels):
 def test_bad_settings_are_refused(model, settings):
     with pytest.raises(WfstAsrError):
         hadapt_steps(settings, model, [])
+
+
+def test_damaged_settings_are_read_or_refused(model, tmp_path):
+    text = """HADAPT: TRANSKIND = MLLRMEAN
+HADAPT: ADAPTKIND = BASE
+HADAPT: BASECLASS = global
+HADAPT: BLOCKSIZE = "IntVec 3 13 13 13"
+HADAPT: MLLRMEANSPLITTHRESH = 500.0
+HADAPT: USEBIAS = T
+HADAPT: ADAPTSIL = F
+HADAPT: MLLRDIAGCOV = T
+"""
+    survives_damage(tmp_path / "config", text, lambda path: hadapt_steps(read_config(path), model, []), 600)
 
 
 def test_vtln_undoes_a_shift_of_the_formants(shared, model, speech, tmp_path):

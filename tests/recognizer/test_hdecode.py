@@ -28,7 +28,7 @@ def test_default_beams_give_hdecodes_words_boundaries_and_scores(cli, shared, sy
     assert len(theirs) == 130 and len(same) >= 127
     pairs = [pair for each in same for pair in zip(ours[each][:-1], theirs[each][:-1], strict=True)]
     close = [abs(a[0] - b[0]) <= 1 >= abs(a[1] - b[1]) and abs(a[3] / b[3] - 1) < 1e-3 for a, b in pairs]
-    # HDecode ends some words early and gives the rest of their score to the next. The next test checks ours.
+    # HDecode ends some words early and gives the rest of their score to the next. The next tests show why.
     assert sum(close) > 0.85 * len(pairs)
 
 
@@ -39,6 +39,27 @@ def test_word_boundaries_are_those_of_forced_alignment(cli, shared, systems, aud
     options += ["--subset", "test", "--transcripts", decoded, "-o", aligned]
     assert cli("align", shared / "corpora/an4", *options).status == 0
     assert sorted(aligned.read_text().splitlines()) == sorted(decoded.read_text().splitlines())
+
+
+def test_hdecodes_other_boundaries_lie_within_the_words_last_phones(cli, shared, systems, tmp_path):
+    """HDecode tags a token set before a word's last phone, and stamps the word's end after it.
+
+    Where two sets with one tag meet, it takes the better score but keeps the history that was there.
+    So the path is the best one, but the recorded end may be that of another exit from the last phone.
+    """
+    decoded = shared / "htk/results/decode/ml.trigram.mlf"
+    options = ["--model", imported(cli, shared, "ml", systems), "--dict", shared / "htk/dict/hdecode.dict"]
+    options += ["--subset", "test", "--transcripts", decoded, "--level", "phone", "--force"]
+    assert cli("align", shared / "corpora/an4", *options, "-o", tmp_path / "phones.mlf").status == 0
+    aligned, exact = mlf_rows(tmp_path / "phones.mlf"), []
+    for name, words in mlf_rows(decoded).items():
+        rows = aligned[name]
+        firsts = [index for index, row in enumerate(rows) if row[4:] not in ((), ("sil",))]
+        for word, following in zip(words[:-1], firsts[1:], strict=True):
+            last = next(row for row in reversed(rows[:following]) if row[2] not in ("sp", "sil"))
+            exact.append(word[1] == rows[following][0])
+            assert exact[-1] or last[0] + 3 <= word[1] <= last[1] + 1
+    assert sum(exact) > 0.9 * len(exact)
 
 
 def test_the_same_speech_in_other_files_gives_the_same_words(cli, shared, systems):
