@@ -44,7 +44,7 @@ def test_the_tutorials_do_what_they_say(cli, tmp_path, monkeypatch):
         follow(ROOT / "docs" / "tutorials" / f"{name}.md", cli)
     follow(ROOT / "docs" / "api.md", cli)
 
-    assert errors("test", "test.ctm").wer < 40
+    assert errors("test", "adapted.ctm").wer < errors("test", "test.ctm").wer < 40
     assert errors("dev", "final.ctm").errors < errors("dev", "first.trn").errors
-    assert read_results("mine")["systems"][-1]["wer"] < 70
+    assert read_results("mine")["systems"][-1]["wer"] < 30
     assert len(list(Path("times").glob("*.TextGrid"))) == 12
