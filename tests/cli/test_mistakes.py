@@ -1,6 +1,8 @@
 """Mistakes that users make, with the small stored system."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -96,3 +98,15 @@ def test_endless_beams_give_a_lattice_in_bounded_memory(cli, speech, tmp_path, m
     assert (
         cli("lattice", "best", tmp_path).out == out == "dev01-01 ray washed the white ladder over the hall\n"
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_one_job_is_one_thread(speech):
+    script = """
+import atexit, os, sys
+from wfst_asr.cli.main import main
+atexit.register(lambda: print(len(os.listdir("/proc/self/task"))))
+main(sys.argv[1:])
+"""
+    command = [sys.executable, "-c", script, "decode", STORED / "system", speech / "dev01", "--jobs", "1"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[-1] == "1"

@@ -32,6 +32,10 @@ class Remote(Protocol):
         """The results in order, or None if the function can't be sent."""
 
 
+class _Bar(tqdm):
+    monitor_interval = 0  # Otherwise tqdm starts a thread, even for one job and no terminal.
+
+
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 _remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
 _blas = ThreadpoolController()
@@ -100,7 +104,7 @@ def parallel_map(
         results = map(function, items) if jobs <= 1 else _pooled(function, iter(items), jobs, processes)
     with _blas.limit(limits=1):
         if progress and not hasattr(_worker, "function"):
-            yield from tqdm(results, progress, total, leave=False, delay=0.5, disable=None)
+            yield from _Bar(results, progress, total, leave=False, delay=0.5, disable=None)
         else:
             yield from results
 

@@ -35,7 +35,9 @@ def _merges(moments: np.ndarray, floor: np.ndarray) -> list[tuple[int, ...]]:
     """The clusters made by always merging the two that lose the least likelihood."""
     # Equal counts keep rare phones from being merged with just anything.
     moments = moments / np.maximum(moments[..., :1], 1e-10)
-    clusters: list[tuple[int, ...]] = [(number,) for number in np.flatnonzero(moments[:, 0, 0] > 0.5).tolist()]
+    clusters: list[tuple[int, ...]] = [
+        (number,) for number in np.flatnonzero(moments[:, 0, 0] > 0.5).tolist()
+    ]
     moments, merges = moments[[cluster[0] for cluster in clusters]], []
     while len(clusters) > 2:
         alone = log_likelihood(moments, floor).sum(axis=-1)
