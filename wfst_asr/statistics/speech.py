@@ -149,8 +149,12 @@ class Speech:
         """Viterbi alignments. An utterance that can't be aligned is logged and left out."""
         work = partial(search_batch, self, self.compiler(model), beam, best_alignment)
         alignments: dict[str, Alignment] = {}
-        for results, failures in self.map(model, work, progress="aligning"):
-            alignments |= results
+        table = None
+        # Forks, because making each utterance's graph holds the interpreter lock.
+        for results, failures in self.map(model, work, progress="aligning", processes=True):
+            for name, alignment in results.items():
+                table = table or alignment.table  # Each batch comes back with a copy of the same one.
+                alignments[name] = replace(alignment, table=table)
             _report(failures)
         return alignments
 
