@@ -83,7 +83,7 @@ def test_crowded_lattices_are_cut_with_a_warning(cli, speech, tmp_path, monkeypa
 
     monkeypatch.setattr(hypotheses, "MAX_DENSITY", 10**9)
     plain, whole = decode("whole.lats")
-    monkeypatch.setattr(hypotheses, "MAX_DENSITY", 20)
+    monkeypatch.setattr(hypotheses, "MAX_DENSITY", 10)
     bound, cut = decode("cut.lats")
     assert "links a second" in bound.err and "links a second" not in plain.err
     assert (bound.status, bound.out) == (0, plain.out) and cut.link_count < whole.link_count

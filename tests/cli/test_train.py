@@ -92,7 +92,7 @@ def test_speakers_transforms_are_used(train, tmp_path):
     options = "--criterion", "mmi", "--iterations", 1
     adapted = "--transforms", tmp_path / "transforms"
     assert train(*options, *adapted, "--speakers", "*-%%%%*") != train(*options)
-    assert "--speakers" in train(*options, *adapted, status=2)
+    assert "--speakers" in train(*options, *adapted, status=1)
 
 
 @pytest.mark.parametrize(

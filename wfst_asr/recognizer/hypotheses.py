@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.transcript import Segment, Transcript
 from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
 from wfst_asr.language.acceptor import SENTENCE_END
@@ -22,6 +21,9 @@ log = logging.getLogger(__name__)
 
 MAX_DENSITY = 5000
 """Links a second. Good models give far fewer; with more, determinizing can take minutes."""
+
+_LEAST_SECONDS = 4
+"""A shorter utterance may have as many links as one of this length."""
 
 _ROUNDING = 0.01
 """How far sums of a graph's weights may stray from the LM's scores."""
@@ -100,8 +102,9 @@ def to_lattice(
         return None
     raw = _raw_lattice(search, links, frame_ticks, name=name)
     beam = search.lattice_beam
-    crowded = len(links.label) > MAX_DENSITY * max(1.0, raw.times.max() / TICKS_PER_SECOND)
-    if (density or crowded) and (pruned := raw.prune(density=density or MAX_DENSITY)) is not raw:
+    most = None if density else int(MAX_DENSITY * max(_LEAST_SECONDS, raw.seconds))
+    crowded = most is None or raw.link_count > most
+    if crowded and (pruned := raw.prune(density=density or None, max_links=most)) is not raw:
         raw, beam = pruned, min(beam, float(shortfalls(pruned).max()))
     if not density and beam < search.beams.lattice:
         log.warning("%s: too many links a second; the lattice beam is cut to %.0f", name, beam)
