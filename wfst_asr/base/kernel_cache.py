@@ -11,7 +11,7 @@ import mmap
 import pickle
 import sys
 from contextlib import suppress
-from enum import Enum
+from enum import Enum, EnumMeta
 from functools import cache
 from numbers import Number
 from pathlib import Path
@@ -116,10 +116,13 @@ def _value(value: Any, names: tuple[str, ...], seen: set[Any]) -> Any:
         return getattr(value, "_fields", None), [_value(part, names, seen) for part in value]
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, EnumMeta):
+        return value.__members__
     if callable(value) or isinstance(value, ModuleType):
         return [getattr(value, name, None) for name in ("__module__", "__name__", "name", "_fields")]
     # An attribute's name may also be that of a global which no kernel can use, such as a logger.
-    return value if isinstance(value, Number | str | bytes | Enum | np.generic | np.dtype) else None
+    constant = Number | str | bytes | frozenset | slice | Enum | np.generic | np.dtype
+    return value if isinstance(value, constant) else None
 
 
 def _names(code: CodeType) -> tuple[str, ...]:

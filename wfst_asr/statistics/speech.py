@@ -177,7 +177,7 @@ class Speech:
             return replace(statistics, log_likelihood=sum(result[1] for result in results.values())), failures
 
         def reported() -> Iterator[Statistics]:
-            for statistics, failures in self.map(model, work, progress="Baum-Welch"):
+            for statistics, failures in self.map(model, work, progress="Baum-Welch", processes=True):
                 _report(failures)
                 yield statistics
 
