@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
 from wfst_asr.acoustic.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -78,6 +80,19 @@ def usable(language: Language, lexicon: Lexicon, model: Model) -> Lexicon:
             raise WfstAsrError(f"the LM, the dictionary and the model don't fit together\n{coverage}")
         log.warning("these are left out of the graph:\n%s", coverage)
     return kept
+
+
+def invites_undercutting(language: Language) -> bool:
+    """Whether backing off beats many of an LM's own n-grams, as in Katz's models but no interpolated one."""
+    if not isinstance(language, NgramModel) or language.order < 2:
+        return False
+    tables, first, last = language.tables, language.levels[2].start, language.levels[-1].stop
+    ngrams = np.arange(first, last, (last - first) // 1000 + 1)
+    histories = language.parents()[ngrams]
+    shorter, _ = language.advance(tables.suffix[histories], tables.word[ngrams])
+    return bool(
+        (tables.back_off[histories] + shorter > tables.score[ngrams] + 0.01).sum() > 0.01 * len(ngrams)
+    )
 
 
 def language_to_tree(language: Language) -> Tree:

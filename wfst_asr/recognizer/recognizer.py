@@ -32,7 +32,13 @@ from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.language.ngram import NgramModel
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.hypotheses import exact_path, to_lattice, to_transcript, undercut
-from wfst_asr.recognizer.language import Language, language_from_tree, language_to_tree, usable
+from wfst_asr.recognizer.language import (
+    Language,
+    invites_undercutting,
+    language_from_tree,
+    language_to_tree,
+    usable,
+)
 from wfst_asr.recognizer.rejection import misfit, rejected
 from wfst_asr.search.decoder import Beams, Decoder, Search
 from wfst_asr.search.free_loop import FreeLoop
@@ -139,16 +145,20 @@ class Recognizer:
 
     def decode_scores(self, scores: Scores, *, name: str = "", lattice: bool = False) -> Result:
         """Recognize from log likelihoods; `Scores.given` wraps those of any other acoustic model."""
-        beams = self.beams
-        search = self.decoder.search(scores, beams, lattice=lattice)
+        beams, keep = self.beams, lattice or self._invites_undercutting
+        search = self.decoder.search(scores, beams, lattice=keep)
         if not search.complete and beams.beam < np.inf:
             # A grammar's last words may fit so badly that the beam drops every path to its end.
             beams = replace(beams, beam=_RETRY_FACTOR * beams.beam)
-            search = self.decoder.search(scores, beams, lattice=lattice)
+            search = self.decoder.search(scores, beams, lattice=keep)
         if not lattice and (gain := undercut(search, self.language)):
-            # This is rare, so a second search costs less than keeping a lattice in every first one.
-            beams = replace(beams, lattice=min(gain, beams.lattice))
-            search = self.decoder.search(scores, beams, lattice=True)
+            # The exactly best path is within `gain`. Where that is rare, a second search is the cheaper way.
+            if keep:
+                search.narrow_lattice(gain)
+            else:
+                search = self.decoder.search(
+                    scores, replace(beams, lattice=min(gain, beams.lattice)), lattice=True
+                )
         gains = None if self.reject is None else FreeLoop(self.decoder.loop).gains(scores)
         return self.result(search, name=name, lattice=lattice, gains=gains)
 
@@ -178,6 +188,10 @@ class Recognizer:
     @cached_property
     def decoder(self) -> Decoder:
         return Decoder(self.graph, self.model, self.scales)
+
+    @cached_property
+    def _invites_undercutting(self) -> bool:
+        return invites_undercutting(self.language)
 
     @cached_property
     def scorer(self) -> Scorer:

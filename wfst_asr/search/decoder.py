@@ -161,7 +161,11 @@ class Search:
                 widest = float(records["cost"][records["tag"] >= 0].max())
                 if (beam := min(self.lattice_beam, widest) / 2) < 1:
                     raise
-                self.lattice_beam = self._beams["lattice"] = beam
+                self.narrow_lattice(beam)
+
+    def narrow_lattice(self, beam: float) -> None:
+        """Let `links` give only what lies within this beam, if it is the narrower."""
+        self.lattice_beam = self._beams["lattice"] = min(beam, self.lattice_beam)
 
     def _links(self, root: int, beam: float) -> trace.Links:
         records = self.tokens.records[: self._progress["records"]]
