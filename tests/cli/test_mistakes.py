@@ -34,6 +34,14 @@ def test_an_output_never_replaces_an_input(cli, tmp_path):
     assert text.read_text() == "a b\n"
 
 
+def test_a_folder_of_lattices_is_not_rewritten_in_place(cli, tmp_path):
+    formats.write(formats.read_all(STORED / "lattices.lats"), tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, _, err = cli("lattice", "prune", tmp_path, "--beam", 0, "-o", tmp_path)
+    assert status == 1 and "is also an input" in err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 @pytest.mark.parametrize("value", ["nan", "inf", "-1e300"])
 def test_unusable_numbers_are_refused(cli, value):
     status, out, err = cli("lattice", "best", STORED / "lattices.lats", "--word-penalty", value)

@@ -93,6 +93,11 @@ class Batch(Generic[T]):
     def save(self, job: Callable[[T, Path], object], folder: StrPath, suffix: str) -> None:
         """Let the job write each lattice's own file, `folder/NAME + suffix`."""
 
+        inputs = {source.path.resolve() for source in self.sources}
+        for source in self.sources:
+            if (path := Path(folder, files.file_name(source.name) + suffix)).resolve() in inputs:
+                raise WfstAsrError(f"{path} is also an input; write to another folder")
+
         def save_one(lattice: T) -> None:
             name = files.file_name(lattice.name) + suffix
             if len(name.encode(errors="replace")) > 255:

@@ -35,7 +35,7 @@ _SMOOTHING = {
 # Settings that would change the result, with the value that changes nothing.
 _UNSUPPORTED: dict[str, Value] = {
     **dict.fromkeys(("PROBSCALE", "LANGPROBSCALE", "HCRIT", "C", "CW", "CT"), 1.0),
-    **dict.fromkeys(("PHNINSPEN", "VARFLOORPERCENTILE", "VARSMOOTH"), 0.0),
+    **dict.fromkeys(("PHNINSPEN", "VARFLOORPERCENTILE", "VARSMOOTH", "MIXWEIGHTFLOOR"), 0.0),
     **dict.fromkeys(("CALCASERROR", "PHONEMEEUSECONTEXT", "NOSILENCE", "QUINPHONE", "MLE"), False),
 }
 
