@@ -26,10 +26,10 @@ ROWS = {
     "features": (["features"], None),
     "train-pass": (["train-pass"], None),
     "graph": (["graph"], None),
-    "one-best-13": (["one-best", "--every", "6"], 175),
-    "one-best-10": (["one-best", "--every", "6", "--beam", "10"], 155),
-    "decode-10": (["decode", "--every", "6", "--beam", "10"], 155),
-    "decode-13": (["decode", "--every", "6"], 175),
+    "one-best-13": (["one-best"], 190),
+    "one-best-10": (["one-best", "--beam", "10"], 160),
+    "decode-10": (["decode", "--beam", "10"], 160),
+    "decode-13": (["decode"], 190),
     "consensus": (["consensus"], None),
     "rescore": (["rescore"], None),
 }
@@ -38,7 +38,8 @@ ROWS = {
 class Ours:
     """Our side of each job. Each method gives figures to add to those of its process."""
 
-    def __init__(self, experiment, work):
+    def __init__(self, experiment, work, every):
+        self.every = every
         stages = {
             stage["name"]: stage["folder"]
             for stage in json.loads((experiment / "results.json").read_text())["stages"]
@@ -77,8 +78,8 @@ class Ours:
         system = TrainedSystem.load(self.trained)
         speech = Speech(FeatureSet.open(self.work / "features"), system.lexicon)
 
-        def one_pass(speech):
-            update(system.model, speech.statistics(system.model, speech.align(system.model)))
+        def one_pass(speech):  # With Kaldi's beam: 10 at an acoustic scale of 0.1.
+            update(system.model, speech.statistics(system.model, speech.align(system.model, beam=100)))
 
         return after_start_up(one_pass, speech.sample(1000), speech)
 
@@ -101,9 +102,9 @@ class Ours:
         from wfst_asr.corpus import FeatureSet
         from wfst_asr.recognizer import Recognizer
 
-        recognizer = Recognizer.load(self.work / "recognizer").with_settings(beam=beam)
+        recognizer = Recognizer.load(self.work / "recognizer").with_settings(beam=beam, lattice=0.58 * beam)
         features = FeatureSet.open(self.work / "features")
-        return list(recognizer.decode(features.subset(features.utterances[::6]), lattices=lattices))
+        return list(recognizer.decode(features.subset(features.utterances[:: self.every]), lattices=lattices))
 
     def one_best(self, beam):
         return self.errors(
@@ -171,7 +172,9 @@ def describe(figures):
     parts = [f"WER {figures['wer']:.2f} ({figures['errors']}/{figures['words']})"] if "wer" in figures else []
     parts += [f"oracle {figures['oracle_wer']:.2f}"] if "oracle_wer" in figures else []
     parts += [f"{figures['graph_mb']} MB"] if "graph_mb" in figures else []
-    return ", ".join(parts + [f"peak {figures['peak_mb']} MB"] * ("peak_mb" in figures))
+    parts += [f"{figures['links']} links"] if "links" in figures else []
+    parts += [f"peak {figures['peak_mb']} MB"] if "peak_mb" in figures else []
+    return ", ".join(parts)
 
 
 def main():
@@ -182,6 +185,7 @@ def main():
     parser.add_argument("jobs", nargs="*", help=f"by default all, in order: {', '.join(ROWS)}")
     parser.add_argument("--kaldi", type=Path, help="without it, only our side runs")
     parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--every", type=int, default=6, help="decode every Nth utterance")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     work = options.work.resolve()
@@ -190,8 +194,13 @@ def main():
 
         (job, *_), beam = ROWS[options.jobs[0]]
         with workers(1):
-            print(json.dumps(getattr(Ours(options.experiment, work), job.replace("-", "_"))(beam)))
+            print(
+                json.dumps(
+                    getattr(Ours(options.experiment, work, options.every), job.replace("-", "_"))(beam)
+                )
+            )
         return
+    every = ["--every", str(options.every)]
     print("| Job | Kaldi, CPU-s | Ours, CPU-s | Ratio | Kaldi | Ours |\n|---|---|---|---|---|---|")
     for name in options.jobs or ROWS:
         if name == "rescore" and not (work / "4gram.bin").exists():
@@ -216,13 +225,23 @@ def main():
                 check=True,
                 stdout=sys.stderr,
             )
-        peer = [sys.executable, SHARED / "peers/kaldi.py", "--kaldi", options.kaldi, "--work", work / "kaldi"]
+        peer = [
+            sys.executable,
+            SHARED / "peers/kaldi.py",
+            "--kaldi",
+            options.kaldi,
+            "--work",
+            work / "kaldi",
+            *every,
+        ]
         theirs = (
             measure([*peer, "--big-lm", work / "4gram.arpa", *ROWS[name][0]])
             if options.kaldi
             else {"cpu_s": float("nan")}
         )
-        ours = measure([sys.executable, __file__, options.experiment, name, "--work", work, "--child"])
+        ours = measure(
+            [sys.executable, __file__, options.experiment, name, "--work", work, *every, "--child"]
+        )
         label = name + " (start-up aside)" * ("start_up" in ours)
         times = f"{theirs['cpu_s']:.2f} | {ours['cpu_s']:.2f} | {theirs['cpu_s'] / ours['cpu_s']:.1f}"
         print(f"| {label} | {times} | {describe(theirs)} | {describe(ours)} |", flush=True)

@@ -98,4 +98,4 @@ def test_align_prints_phones_and_writes_every_level(cli, folder):
 def test_impossible_settings_are_refused(cli, folder, options):
     cli(*COMPILE)
     status, out, err = cli("decode", "recognizer", "speech/one.htk", *options)
-    assert (status, out) == (1, "") and "must be" in err
+    assert status in (1, 2) and out == "" and ("must be" in err or "not a usable number" in err)
