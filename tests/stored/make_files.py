@@ -6,6 +6,8 @@ the new folder. Never remake an old one: it stands for the files that users have
 
 import shutil
 import sys
+from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -56,9 +58,11 @@ def make(out, work):
     run("adapt", work / "dev", *system, "--blocks", "diagonal", "-o", out / "transforms")
     run("decode", out / "recognizer", work / "dev", "--lattices", out / "lattices.lats")
     with_adaptation(System.load(out / "recognizer")).save(out / "system")
-    FeatureSet.extract(dev[3:4], Model.load(out / "model").front_end, out / "features")
+    with chdir(work):  # So that the stored path is a relative one.
+        one = replace(dev[3], path=dev[3].path.relative_to(work))
+        FeatureSet.extract([one], Model.load(out / "model").front_end, out / "features")
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
-        make(Path(sys.argv[1]), Path(folder))
+        make(Path(sys.argv[1]).absolute(), Path(folder))
