@@ -19,7 +19,7 @@ from wfst_asr.search.trace import Links
 
 log = logging.getLogger(__name__)
 
-MAX_DENSITY = 5000
+MAX_DENSITY = 12_000
 """Links a second. Good models give far fewer; with more, determinizing can take minutes."""
 
 _LEAST_SECONDS = 4
