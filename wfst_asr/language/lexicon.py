@@ -25,7 +25,7 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
         self._entries: dict[str, tuple[Pronunciation, ...]] = {}
         for pronunciation in pronunciations:
             known = self._entries.get(pronunciation.word, ())
-            if all(other.phones != pronunciation.phones for other in known):
+            if not known or all(other.phones != pronunciation.phones for other in known):
                 self._entries[pronunciation.word] = (*known, pronunciation)
 
     @classmethod

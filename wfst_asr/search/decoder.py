@@ -192,6 +192,8 @@ class Search:
         tokens, progress, fan_out = self.tokens, self._progress, self.decoder.network.fan_out
         active, arrivals = int(progress["active"]), int(max(progress["arrivals"], progress["arrived"]))
         records += 8 * (active + fan_out)
+        needs = dict.fromkeys(("active", "held", "exits"), active + fan_out)
+        needs["arrivals"] = arrivals + active + fan_out
         if progress["records"] + records > len(tokens.records):
             holders = [tokens.held[:active].ravel(), tokens.arrivals[: progress["arrivals"]]]
             if progress["expanded"] < 0 and self._end is not None:
@@ -200,8 +202,7 @@ class Search:
             roots = self._collect(roots)[0]
             holders[0]["record"], holders[1]["record"] = np.split(roots[:-1], [len(holders[0])])
             self._end = None if self._end is None else int(roots[-1])
-        needs = dict.fromkeys(("active", "held", "exits"), active + fan_out)
-        needs |= {"arrivals": arrivals + active + fan_out, "records": int(progress["records"]) + records}
+            needs["records"] = int(progress["records"]) + records
         for name, size in needs.items():
             if size > MAX_TOKENS:
                 raise WfstAsrError("the search has grown too large; narrow its beams")
