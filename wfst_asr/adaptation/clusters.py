@@ -14,7 +14,6 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
-from wfst_asr.adaptation.map import pooled
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import speaker_statistics
 from wfst_asr.base.errors import WfstAsrError
@@ -22,6 +21,7 @@ from wfst_asr.base.storage import Tree, require
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import accumulate
 from wfst_asr.statistics.evidence import Evidence
+from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.speech import Speech
 
 _ALTERNATIONS = 20
@@ -80,7 +80,7 @@ class ClusterEstimator(Estimator):
             precisions, counts = 1 / stream.variances[stream.variance_of[seen]], sums.counts[seen, None]
             pulls = sums.sums[seen] - counts * stream.means[stream.mean_of[seen]]
             count = self.clusters.classes.count
-            parts.append([pooled(each * precisions, members[seen], count) for each in (counts, pulls)])
+            parts.append([pool(each * precisions, members[seen], count) for each in (counts, pulls)])
         return tuple(np.concatenate(parts, axis=2))
 
     def transform(

@@ -9,6 +9,7 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
+from wfst_asr.statistics.pooling import pool
 
 _LEAST_TAU, _LEAST_VARIANCE, _LEAST_WEIGHT = 1e-6, 1e-8, 1e-5
 
@@ -45,18 +46,13 @@ def map_update(
     return replace(model, streams=tuple(streams), transitions=transitions)
 
 
-def pooled(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """(count, D) the sum of the rows of `values` in each group."""
-    return np.column_stack([np.bincount(groups, column, count) for column in values.T])
-
-
 def _means(prior: Stream, sums: StreamStatistics, tau: float) -> np.ndarray:
     """Gaussians that share a mean count by their precisions."""
     precisions, count = 1 / prior.variances[prior.variance_of].astype(np.float64), len(prior.means)
     shares = tau / np.bincount(prior.mean_of)[prior.mean_of]
-    weights = pooled((sums.counts + shares)[:, None] * precisions, prior.mean_of, count)
+    weights = pool((sums.counts + shares)[:, None] * precisions, prior.mean_of, count)
     pull = (sums.sums - sums.counts[:, None] * prior.means[prior.mean_of]) * precisions
-    return prior.means + pooled(pull, prior.mean_of, count) / np.maximum(weights, 1e-300)
+    return prior.means + pool(pull, prior.mean_of, count) / np.maximum(weights, 1e-300)
 
 
 def _variances(prior: Stream, new_means: np.ndarray, sums: StreamStatistics, tau: float) -> np.ndarray:
@@ -65,7 +61,7 @@ def _variances(prior: Stream, new_means: np.ndarray, sums: StreamStatistics, tau
     scatter = sums.squares - means * (2 * sums.sums - sums.counts[:, None] * means)
     scatter += shares[:, None] * (means - prior.means[prior.mean_of]) ** 2
     counts = np.bincount(prior.variance_of, sums.counts, count)[:, None]
-    variances = (tau * prior.variances + pooled(scatter, prior.variance_of, count)) / (tau + counts)
+    variances = (tau * prior.variances + pool(scatter, prior.variance_of, count)) / (tau + counts)
     return np.maximum(
         variances, np.minimum(np.maximum(prior.variance_floor, _LEAST_VARIANCE), prior.variances)
     )

@@ -15,7 +15,6 @@ from wfst_asr.acoustic.scoring import Scorer, Scores
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
-from wfst_asr.adaptation.map import pooled
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective
 from wfst_asr.base.errors import WfstAsrError
@@ -26,6 +25,7 @@ from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.features.moments import Moments
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.evidence import Evidence, occupancies_of, with_silence_weight
+from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.posteriors import component_posteriors
 from wfst_asr.statistics.rows import RowStatistics, row_statistics
 from wfst_asr.statistics.scatter import extended
@@ -165,9 +165,9 @@ def _without_mixtures(model: Model) -> Model:
     for stream in model.streams:
         states, means = stream.component_states(), stream.means[stream.mean_of[stream.gaussians]]
         shares = (stream.weights / np.maximum(np.bincount(states, stream.weights), 1e-30)[states])[:, None]
-        centres = pooled(shares * means, states, count)
+        centres = pool(shares * means, states, count)
         spreads = stream.variances[stream.variance_of[stream.gaussians]] + (means - centres[states]) ** 2
-        variances = np.maximum(pooled(shares * spreads, states, count), 1e-8)
+        variances = np.maximum(pool(shares * spreads, states, count), 1e-8)
         parts = centres, variances, np.arange(count + 1), np.ones(count), stream.variance_floor
         streams.append(Stream.untied(stream.columns, *parts))
     return replace(model, streams=tuple(streams), macros={})

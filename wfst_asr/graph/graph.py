@@ -69,10 +69,6 @@ class Graph:
         arcs["label"][np.cumsum(sizes) - 1] += 1
         return cls(arcs, labels)
 
-    @property
-    def node_count(self) -> int:
-        return int((self.arcs["label"] & 1).sum())
-
     @cached_property
     def fan_out(self) -> int:
         """The most arcs that leave any node."""

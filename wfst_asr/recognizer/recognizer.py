@@ -1,6 +1,5 @@
 """A compiled recognizer: a model, its graph, its language and its settings."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
@@ -42,8 +41,6 @@ from wfst_asr.recognizer.language import (
 from wfst_asr.recognizer.rejection import misfit, rejected
 from wfst_asr.search.decoder import Beams, Decoder, Search
 from wfst_asr.search.free_loop import FreeLoop
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 DEFAULT_SCALES = Scales(lm=15.0)

@@ -10,8 +10,8 @@ import numpy as np
 from wfst_asr.acoustic.context import Context, ContextKind
 from wfst_asr.acoustic.model import Model
 from wfst_asr.search.alignment import Alignment
+from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.speech import Batch, Speech
-from wfst_asr.training.maximum_likelihood import pool
 
 POSITION, LEFT, PHONE, RIGHT, SLOT = range(5)
 

@@ -19,7 +19,8 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
-from wfst_asr.training.maximum_likelihood import EVERYTHING, Parameter, pool, update
+from wfst_asr.statistics.pooling import pool
+from wfst_asr.training.maximum_likelihood import EVERYTHING, Parameter, update
 
 Centre = Literal["ml", "mmi", "current"]
 

@@ -12,8 +12,8 @@ from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.search.alignment import Alignment
+from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.speech import Batch, Speech
-from wfst_asr.training.maximum_likelihood import pool
 
 
 def lda(

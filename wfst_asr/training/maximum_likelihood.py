@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
+from wfst_asr.statistics.pooling import pool
 
 Parameter = Literal["means", "variances", "weights", "transitions"]
 EVERYTHING: tuple[Parameter, ...] = ("means", "variances", "weights", "transitions")
@@ -49,12 +49,6 @@ def update(
         pairs = zip(transitions, counts, strict=True)
         transitions = tuple(_transitions(*pair, min_count, transition_floor) for pair in pairs)
     return replace(model, streams=tuple(streams), transitions=transitions)
-
-
-def pool(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The sum of the rows of `values` in each of `count` groups."""
-    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (count, len(groups)))
-    return members @ values
 
 
 def _means(stream: Stream, sums: StreamStatistics, min_count: float) -> np.ndarray:

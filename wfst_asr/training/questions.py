@@ -3,8 +3,8 @@
 import numpy as np
 
 from wfst_asr.acoustic.questions import Question
+from wfst_asr.statistics.pooling import pool
 from wfst_asr.training.contexts import PHONE, SLOT, ContextStatistics, log_likelihood
-from wfst_asr.training.maximum_likelihood import pool
 
 
 def cluster_questions(

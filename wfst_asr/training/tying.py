@@ -16,7 +16,8 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import Statistics
-from wfst_asr.training.maximum_likelihood import pool, update
+from wfst_asr.statistics.pooling import pool
+from wfst_asr.training.maximum_likelihood import update
 
 Level = Literal["state", "phone", "global"]
 

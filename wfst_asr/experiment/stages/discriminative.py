@@ -16,6 +16,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.evaluation import load_output
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.experiment.stages.training import FRAMES_PER_HOUR
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recognize_lattices
@@ -30,8 +31,6 @@ from wfst_asr.training.lattices import weak_lm
 from wfst_asr.training.maximum_likelihood import Parameter
 
 log = logging.getLogger(__name__)
-
-_FRAMES_PER_HOUR = 360_000
 
 
 class DiscriminativeStage(Stage):
@@ -129,7 +128,7 @@ class DiscriminativeStage(Stage):
             if unknown := set(self.speakers) - {one.speaker for one in speech.utterances}:
                 raise WfstAsrError(f"the training set has no speaker {min(unknown)}")
             speech = speech.subset(one for one in speech.utterances if one.speaker in self.speakers)
-        speech = speech.sample(round(self.hours * _FRAMES_PER_HOUR)) if self.hours else speech
+        speech = speech.sample(round(self.hours * FRAMES_PER_HOUR)) if self.hours else speech
         development = _Development(job, system) if self.select else None
         lattices = self.training_lattices(job, speech, system.model)
         prior = TrainedSystem.load(job.sources[f"[{self.prior}]"]).model if self.prior else None

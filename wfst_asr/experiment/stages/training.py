@@ -20,7 +20,7 @@ from wfst_asr.training.pronunciations import estimate_pronunciations
 from wfst_asr.training.schedule import Alignments, Interlude, Schedule, Trained, train
 from wfst_asr.training.trees import tie_states
 
-_FRAMES_PER_HOUR = 360_000
+FRAMES_PER_HOUR = 360_000
 
 
 class MlStage(Stage):
@@ -53,7 +53,7 @@ class MlStage(Stage):
 
     def speech(self, job: Job, system: TrainedSystem) -> Speech:
         speech = job.speech(system.lexicon, system.transforms)
-        return speech.sample(round(self.hours * _FRAMES_PER_HOUR)) if self.hours else speech
+        return speech.sample(round(self.hours * FRAMES_PER_HOUR)) if self.hours else speech
 
     def train(
         self,
@@ -131,8 +131,8 @@ class MonophoneStage(MlStage):
         by_length = sorted(speech.utterances, key=speech.features.frame_count)
         frames = np.cumsum([speech.features.frame_count(utterance) for utterance in by_length])
         # The shortest alone may lack some phones, so every other one is taken from twice as many.
-        shortest = by_length[: np.searchsorted(frames, 2 * self.flat_hours * _FRAMES_PER_HOUR) + 1]
-        first = speech.subset(shortest).sample(round(self.flat_hours * _FRAMES_PER_HOUR))
+        shortest = by_length[: np.searchsorted(frames, 2 * self.flat_hours * FRAMES_PER_HOUR) + 1]
+        first = speech.subset(shortest).sample(round(self.flat_hours * FRAMES_PER_HOUR))
         flat = train(first, model, Schedule(self.flat_iterations, method="baum-welch", beam=self.beam))
         system = TrainedSystem(flat.model, lexicon)
         return self.finish(job, system, self.train(self.speech(job, system), flat.model))
@@ -199,7 +199,7 @@ class TriphoneStage(MlStage):
         self, iteration: int, speech: Speech, model: Model, alignments: Alignments
     ) -> tuple[Speech, Model]:
         if iteration % 2 == 1 and iteration < 2 * self.semi_tied:
-            model = global_semi_tied(speech.sample(2 * _FRAMES_PER_HOUR), model, alignments)
+            model = global_semi_tied(speech.sample(2 * FRAMES_PER_HOUR), model, alignments)
         return speech, model
 
 
