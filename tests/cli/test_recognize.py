@@ -94,8 +94,15 @@ def test_align_prints_phones_and_writes_every_level(cli, folder):
     assert "s2" in (folder / "out/one.TextGrid").read_text()
 
 
-@pytest.mark.parametrize("options", [["--beam", 0], ["--lattice-beam", "nan"], ["--word-penalty", "inf"]])
-def test_impossible_settings_are_refused(cli, folder, options):
+@pytest.mark.parametrize(
+    ("options", "code", "cause"),
+    [
+        (["--beam", 0], 1, "must be"),
+        (["--lattice-beam", "nan"], 2, "not a usable number"),
+        (["--word-penalty", "inf"], 2, "not a usable number"),
+    ],
+)
+def test_impossible_settings_are_refused(cli, folder, options, code, cause):
     cli(*COMPILE)
     status, out, err = cli("decode", "recognizer", "speech/one.htk", *options)
-    assert status in (1, 2) and out == "" and ("must be" in err or "not a usable number" in err)
+    assert (status, out) == (code, "") and cause in err
