@@ -162,9 +162,10 @@ def posteriors(lattice: Lattice, *, scale: float | None = None) -> np.ndarray:
     """(links,) the probability of passing each link, where a path's is in proportion to
     exp(scale x total score). `scale` defaults to 1 / LM scale.
     """
-    scores = posterior_scale(lattice, scale) * lattice.scores
-    behind, ahead = forward(lattice, scores, summed=True), backward(lattice, scores, summed=True)
-    return np.exp(np.minimum(behind[lattice.source] + scores + ahead[lattice.target] - ahead[0], 0))
+    require_acyclic(lattice)
+    chances = posterior_scale(lattice, scale) * lattice.scores
+    _to_posteriors(lattice.offsets, lattice.target, chances, np.zeros(lattice.node_count))
+    return chances
 
 
 def info(lattice: Lattice) -> dict[str, Any]:
@@ -229,6 +230,31 @@ def _relax(
         if summed and abs(new - old) < 37:  # Beyond that, the smaller is lost in rounding.
             total += math.log1p(math.exp(-abs(new - old)))
         totals[goal[link]] = total
+
+
+@hot
+def _to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, nodes: np.ndarray) -> None:
+    """Turn the links' scores into their probabilities given their sources, and then into posteriors.
+
+    `nodes` first holds the log sums of the paths ahead, and then the nodes' posteriors.
+    """
+    for node in range(len(nodes) - 2, -1, -1):
+        peak, total = -np.inf, 0.0
+        for link in range(offsets[node], offsets[node + 1]):
+            links[link] += nodes[target[link]]
+            peak = max(peak, links[link])
+        for link in range(offsets[node], offsets[node + 1]):
+            links[link] = math.exp(links[link] - peak) if links[link] < peak else 1.0
+            total += links[link]
+        for link in range(offsets[node], offsets[node + 1]):
+            links[link] /= total
+        nodes[node] = peak + math.log(total) if total > 1 else peak
+    for node in range(len(nodes)):
+        nodes[node] = node == 0
+    for node in range(len(nodes) - 1):
+        for link in range(offsets[node], offsets[node + 1]):
+            links[link] *= min(nodes[node], 1.0)
+            nodes[target[link]] += links[link]
 
 
 @kernel
