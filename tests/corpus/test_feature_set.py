@@ -10,6 +10,7 @@ from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.parallel import workers
 from wfst_asr.corpus.feature_set import FeatureSet, read_statics
 from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.corpus.validation import validate
 from wfst_asr.features import FrontEnd, HtkFeatures, ParameterKind, front_end_from_config, read_htk, write_htk
 
 FRONT_END = FrontEnd()
@@ -166,3 +167,16 @@ def test_mutated_files_give_finite_features_or_a_cause(tmp_path, form):
     features = FeatureSet.extract(mutants, FRONT_END, tmp_path / "set")
     assert features.failed and features.utterances
     assert all(np.isfinite(features.load(utterance)).all() for utterance in features.utterances)
+
+
+def test_a_range_of_audio_counts_samples_as_in_htk(tmp_path):
+    path = write_wav(tmp_path / "a.wav", babble())
+    parts = [Utterance(str(last), path, "s", (), first_frame=1001, last_frame=last) for last in (9000, 16000)]
+    np.testing.assert_array_equal(
+        read_statics(parts[0], FRONT_END)[0][0], FRONT_END.statics(babble()[1001:9001], 16000)
+    )
+    report = validate(parts)
+    assert report.seconds == 0.5
+    assert [problem.detail for problem in report.problems] == [
+        f"{path}: the segment lies outside the file's 16000 samples"
+    ]

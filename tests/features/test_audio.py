@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import soundfile
@@ -57,3 +59,9 @@ def test_samples_that_are_not_numbers(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.full(500, np.nan), 16000, "FLOAT")
     with pytest.raises(InputError, match="not numbers"):
         read_audio(tmp_path / "a.wav")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_need_not_be_utf8(tmp_path):
+    path = write_wav(tmp_path / "a.wav", babble()).rename(tmp_path / "caf\udce9.wav")
+    np.testing.assert_array_equal(read_audio(path)[0], babble())

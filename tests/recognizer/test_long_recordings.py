@@ -38,7 +38,7 @@ def test_pieces_have_the_frames_of_the_whole_and_are_cut_between_words(demo, lon
     for whole in (
         long[0],
         replace(long[0], start=1.5, end=80.0),
-        replace(long[0], first_frame=7, last_frame=7000),
+        replace(long[0], first_frame=1001, last_frame=round(70 * read_audio(long[0].path)[1])),
     ):
         pieces = cut(whole, front_end)
         parts = [read_statics(piece.utterance, front_end)[0][0] for piece in pieces]

@@ -17,7 +17,7 @@ from wfst_asr.base.files import StrPath, atomic_write
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.analysis import Analyser, normalise_energy
-from wfst_asr.features.audio import RawFormat, feature_header, open_audio
+from wfst_asr.features.audio import feature_header, open_audio
 from wfst_asr.features.conversion import conform
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_file import read_htk
@@ -203,34 +203,23 @@ def read_statics(
     utterance: Utterance, front_end: FrontEnd, variants: Sequence[tuple[float, float]] = ((1.0, 1.0),)
 ) -> list[tuple[np.ndarray, Moments]]:
     """What `front_end.finish` takes, for each (speed, warp) of an utterance. The file is decoded once."""
-    path, first, last = utterance.path, utterance.first_frame, utterance.last_frame
+    path, (start, end) = utterance.path, utterance.times(front_end.raw_format)
     if header := feature_header(path):
         if any(variant != (1, 1) for variant in variants):
             raise InputError("changing the speed or warp takes audio, not a feature file", path)
-        span = header.span(first, last, utterance.start, utterance.end)
-        if not span or (last is not None and last >= header.frames):
+        if not (span := header.span(start, end)):
             cause = f"the segment lies outside the file's {header.frames} frames"
             raise InputError(cause if header.frames else "the feature file is empty", path)
         return [conform(read_htk(path, span), front_end)] * len(variants)
     channel = front_end.channel if utterance.channel is None else utterance.channel
-    rate, order = front_end.sample_rate, front_end.raw_byte_order
-    raw = RawFormat(rate, order) if rate and order != "none" else None
-    with open_audio(path, utterance.start, utterance.end, channel, raw=raw) as (blocks, rate):
+    with open_audio(path, start, end, channel, raw=front_end.raw_format) as (blocks, rate):
         analysers = [Analyser(front_end, rate, warp=warp, speed=speed) for speed, warp in variants]
         pieces = [[analyser.feed(block) for analyser in analysers] for block in blocks]
     if not pieces:
         raise InputError("the audio is empty", path)
     pieces.append([analyser.feed(np.empty(0), last=True) for analyser in analysers])
-    results = []
-    for (speed, _), parts in zip(variants, zip(*pieces, strict=True), strict=True):
-        statics = np.concatenate(parts)
-        if first is not None or last is not None:
-            statics = statics[
-                round((first or 0) / speed) : None if last is None else round((last + 1) / speed)
-            ]
-        statics = normalise_energy(statics, front_end)
-        results.append((statics, front_end.moments(statics)))
-    return results
+    wholes = (normalise_energy(np.concatenate(parts), front_end) for parts in zip(*pieces, strict=True))
+    return [(statics, front_end.moments(statics)) for statics in wholes]
 
 
 def _name(utterance: Utterance | str) -> str:

@@ -62,7 +62,7 @@ def read_list(path: Path) -> list[Utterance]:
         if frames := _RANGE.search(written):
             first, last, written = int(frames[1]), int(frames[2]), written[: frames.start()]
             if last < first:
-                raise InputError(f"the frames end at {last}, before they start at {first}", path, number)
+                raise InputError(f"the range ends at {last}, before it starts at {first}", path, number)
         file = _locate(written, path)
         if not _exists(file):
             name, written = _split_entry(written, path)

@@ -45,7 +45,7 @@ def splice_strings(
         raise WfstAsrError("splicing needs repeats >= 1 and 1 <= shortest <= longest")
     spliced = Spliced([], {})
     for speaker, group in sorted(by_speaker(recordings).items()):
-        audio = {u.name: read_audio(u.path, u.start, u.end, u.channel) for u in group}
+        audio = {u.name: read_audio(u.path, *u.times(), u.channel) for u in group}
         rate = audio[group[0].name][1]
         for recording in group:
             if recording.words is None or audio[recording.name][1] != rate:

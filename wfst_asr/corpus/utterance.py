@@ -4,9 +4,13 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import Tree
+
+if TYPE_CHECKING:
+    from wfst_asr.features.audio import RawFormat
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,16 @@ class Utterance:
     channel: int | None = None
     """Counted from 0; None mixes all channels."""
     first_frame: int | None = None
-    """With `last_frame`, the inclusive range of a list's `name=file[first,last]`."""
+    """With `last_frame`, a list's `name=file[first,last]`: frames of features, or samples of audio."""
     last_frame: int | None = None
+
+    def times(self, raw: "RawFormat | None" = None) -> tuple[float | None, float | None]:
+        """The start and end in seconds. For a list's range, this reads the file's header."""
+        if self.first_frame is None and self.last_frame is None:
+            return self.start, self.end
+        from wfst_asr.features.audio import range_times
+
+        return range_times(self.path, self.first_frame, self.last_frame, raw=raw)
 
     def to_tree(self) -> Tree:
         return {

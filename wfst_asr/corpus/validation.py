@@ -13,7 +13,6 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.normalize import fold, respell
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.audio import duration
-from wfst_asr.features.htk_file import read_header
 
 SHORTEST_AUDIO = 0.025
 """Seconds: one analysis window."""
@@ -82,7 +81,7 @@ def validate(
             problems.append(Problem(name, "missing audio", str(path)))
             continue
         try:
-            seconds = _seconds(utterance)
+            seconds = duration(path, *utterance.times()) if path.stat().st_size else 0.0
         except (WfstAsrError, OSError) as error:
             problems.append(Problem(name, "unreadable audio", str(error)))
             continue
@@ -103,14 +102,6 @@ def validate(
         tuple(problems),
         () if phone_counts is None else _unknown_words(utterances, phone_counts),
     )
-
-
-def _seconds(utterance: Utterance) -> float:
-    if utterance.path.stat().st_size == 0:
-        return 0.0
-    if utterance.first_frame is not None and (header := read_header(utterance.path)):
-        return len(header.span(utterance.first_frame, utterance.last_frame)) * header.seconds
-    return duration(utterance.path, utterance.start, utterance.end)
 
 
 def _unknown_words(utterances: Sequence[Utterance], known: Mapping[str, int]) -> tuple[UnknownWord, ...]:

@@ -148,16 +148,12 @@ def _warn_of_unused(corpus: Path, options: dict[str, Any], utterances: list[Utte
 def _sound(utterance: Utterance) -> _Sound:
     try:
         header, rate = feature_header(utterance.path), None
-        seconds = duration(utterance.path, utterance.start, utterance.end)
+        seconds = duration(utterance.path, *utterance.times())
         if header is None:
             with open_audio(utterance.path) as (_, rate):
                 pass
     except (WfstAsrError, OSError) as error:
         return _Sound(problem=str(error))
-    if utterance.first_frame is not None and utterance.last_frame is not None:
-        seconds = min(
-            seconds, (utterance.last_frame - utterance.first_frame + 1) * (header.seconds if header else 0.01)
-        )
     return _Sound(seconds, rate, header, "the audio is empty" if seconds < _SHORTEST_SECONDS else None)
 
 

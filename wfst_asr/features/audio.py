@@ -1,5 +1,6 @@
 """Audio files as mono samples on the scale of 16-bit integers, which is the scale that HTK uses."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,9 +71,24 @@ def open_audio(
 def duration(path: StrPath, start: float | None = None, end: float | None = None) -> float:
     """The seconds that an audio or HTK feature file holds from `start` to `end`, by its header."""
     if header := feature_header(path):
-        return len(header.span(start=start, end=end)) * header.seconds
+        return len(header.span(start, end)) * header.seconds
     with _open(path, None) as source:
         return len(_span(source, start, end, path)) / source.rate
+
+
+def range_times(
+    path: StrPath, first: int | None, last: int | None, *, raw: RawFormat | None = None
+) -> tuple[float, float]:
+    """The start and end in seconds of HTK's `file[first,last]`: frames of features, but samples of audio."""
+    if header := feature_header(path):
+        count, period, unit = header.frames, header.seconds, "frames"
+    else:
+        with _open(path, raw) as source:
+            count, period, unit = len(source.samples), 1 / source.rate, "samples"
+    first, last = first or 0, count - 1 if last is None else last
+    if not 0 <= first <= last < count:
+        raise InputError(f"the segment lies outside the file's {count} {unit}", path)
+    return first * period, (last + 1) * period
 
 
 def feature_header(path: StrPath) -> htk_file.Header | None:
@@ -102,7 +118,7 @@ def _open(path: StrPath, raw: RawFormat | None) -> Iterator[_Source]:
         raw = None
     layout = () if raw is None else (MIN_RATE, 1, "PCM_16", raw.byte_order.upper(), "RAW")
     try:
-        with soundfile.SoundFile(path, "r", *layout) as sound:
+        with soundfile.SoundFile(os.fsencode(path), "r", *layout) as sound:  # A name need not be UTF-8.
             rate = float(raw.rate if raw else sound.samplerate)
             if not MIN_RATE <= rate <= MAX_RATE:
                 raise InputError(f"a rate of {rate:g} Hz is outside {MIN_RATE} to {MAX_RATE}", path)

@@ -11,6 +11,7 @@ from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features import dynamics
 from wfst_asr.features.analysis import Analyser, normalise_energy
+from wfst_asr.features.audio import RawFormat
 from wfst_asr.features.moments import Moments
 from wfst_asr.features.parameter_kind import ParameterKind
 
@@ -157,6 +158,12 @@ class FrontEnd:
     def frame_ticks(self) -> int:
         """The frame shift in ticks of 100 ns."""
         return round(self.shift_ms * TICKS_PER_SECOND / 1000)
+
+    @property
+    def raw_format(self) -> RawFormat | None:
+        """How audio without a header is read, if it is."""
+        known = self.raw_byte_order != "none"
+        return RawFormat(self.sample_rate, self.raw_byte_order) if known and self.sample_rate else None
 
     @property
     def windows(self) -> tuple[int, ...]:

@@ -34,18 +34,11 @@ class Header(NamedTuple):
         """The time from one frame to the next."""
         return self.period / TICKS_PER_SECOND
 
-    def span(
-        self,
-        first_frame: int | None = None,
-        last_frame: int | None = None,
-        start: float | None = None,
-        end: float | None = None,
-    ) -> range:
-        """The frames between two indices (both included) or else two times, as far as the file goes."""
+    def span(self, start: float | None, end: float | None) -> range:
+        """The frames between two times, as far as the file goes."""
         length = self.frames * self.seconds
-        first = round(min(start or 0, length) / self.seconds) if first_frame is None else first_frame
-        stop = self.frames if end is None else round(min(end, length) / self.seconds)
-        return range(max(first, 0), stop if last_frame is None else min(last_frame + 1, self.frames))
+        first = round(min(start or 0, length) / self.seconds)
+        return range(max(first, 0), self.frames if end is None else round(min(end, length) / self.seconds))
 
 
 class HtkFeatures(NamedTuple):

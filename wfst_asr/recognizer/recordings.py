@@ -58,7 +58,7 @@ def cut(utterance: Utterance, front_end: FrontEnd, mark: str = "@") -> list[Piec
     """
     whole, shift = [Piece(utterance, 0)], front_end.shift_ms / 1000
     with suppress(WfstAsrError, OSError):  # Audio without a header has to be read.
-        if duration(utterance.path, utterance.start, utterance.end) <= LONG_SECONDS:
+        if duration(utterance.path, *utterance.times()) <= LONG_SECONDS:
             return whole
     try:
         statics = read_statics(utterance, front_end)[0][0]
@@ -66,7 +66,7 @@ def cut(utterance: Utterance, front_end: FrontEnd, mark: str = "@") -> list[Piec
         return whole
     if len(statics) * shift <= LONG_SECONDS:
         return whole
-    origin = (utterance.start or 0) + (utterance.first_frame or 0) * shift
+    origin = utterance.times(front_end.raw_format)[0] or 0
     overlap = 0 if feature_header(utterance.path) else (front_end.window_ms - 0.5 * front_end.shift_ms) / 1000
     plain = replace(utterance, words=None, first_frame=None, last_frame=None)
     return [

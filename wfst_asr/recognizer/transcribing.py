@@ -88,7 +88,7 @@ class Transcriber:
         given, seconds = list(utterances), Counter[str]()
         for utterance in given if adapt else ():
             with suppress(WfstAsrError, OSError):  # Decoding will say what is wrong with it.
-                seconds[utterance.speaker] += duration(utterance.path, utterance.start, utterance.end)  # type: ignore[assignment]
+                seconds[utterance.speaker] += duration(utterance.path, *utterance.times())  # type: ignore[assignment]
         adapts = [seconds[utterance.speaker] >= ADAPTATION_SECONDS for utterance in given]
         sources = {
             kind: self.system(adapt=kind).decode(
