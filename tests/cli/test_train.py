@@ -92,6 +92,9 @@ def test_speakers_transforms_are_used(train, tmp_path):
     options = "--criterion", "mmi", "--iterations", 1
     adapted = "--transforms", tmp_path / "transforms"
     assert train(*options, *adapted, "--speakers", "*-%%%%*") != train(*options)
+    write_transforms({"other": Transform.shared("cmllr", np.eye(39, 40))}, tmp_path / "more")
+    several = *adapted, "--transforms", tmp_path / "more", "--speakers", "*-%%%%*"
+    assert train(*options, *several) == train(*options, *adapted, "--speakers", "*-%%%%*")
     assert "--speakers" in train(*options, *adapted, status=1)
 
 

@@ -8,7 +8,7 @@ from wfst_asr.base.parallel import workers
 from wfst_asr.base.resources import resource
 from wfst_asr.experiment.job import read_record
 from wfst_asr.experiment.recipe import read_recipe
-from wfst_asr.experiment.runner import run_stages
+from wfst_asr.experiment.runner import run_recipe
 
 RECIPE = """
 [corpus]
@@ -44,7 +44,10 @@ select = false
 def test_it_keeps_the_best_iteration_and_shares_its_lattices(tmp_path):
     (tmp_path / "recipe.toml").write_text(RECIPE)
     with workers(1):
-        folders = run_stages(read_recipe(tmp_path / "recipe.toml"), resource("data") / "demo", tmp_path, None)
+        results = run_recipe(
+            read_recipe(tmp_path / "recipe.toml"), corpus=resource("data") / "demo", out=tmp_path
+        )
+    folders = {stage["name"]: tmp_path / stage["folder"] for stage in results["stages"]}
     plain, figures, mapped = (read_record(folders[name])["figures"] for name in ("ml", "mpe", "mpe-map"))
     errors = figures["curve"]["development errors"]
     assert errors[0] == pytest.approx(plain["dev"]["errors"], rel=0.1)
@@ -54,7 +57,10 @@ def test_it_keeps_the_best_iteration_and_shares_its_lattices(tmp_path):
     assert (folders["mpe"] / "lattices").is_dir() and not list(folders["mpe-map"].rglob("*.lats"))
 
 
-@pytest.mark.parametrize("setting", [{"mpe.tau": -1}, {"mpe.criterion": "smbr"}, {"mpe.lattices": "mpe-map"}])
+@pytest.mark.parametrize(
+    "setting",
+    [{"mpe.tau": -1}, {"mpe.criterion": "smbr"}, {"mpe.prior": "mpe-map"}, {"mpe.lattices": "mono"}],
+)
 def test_bad_options_are_refused_before_anything_runs(tmp_path, setting):
     (tmp_path / "recipe.toml").write_text(RECIPE)
     with pytest.raises(WfstAsrError, match=r"\[mpe\]"):

@@ -7,12 +7,16 @@ import pytest
 
 from tests.experiment.small import differences
 from wfst_asr.acoustic.model import Model
+from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.corpus.results import read_words
 from wfst_asr.experiment.evaluation import load_output
 from wfst_asr.experiment.folder import read_results
+from wfst_asr.experiment.job import read_record
+from wfst_asr.experiment.stages.training import frames_in
 from wfst_asr.recognizer import system
 from wfst_asr.recognizer.system import System
+from wfst_asr.statistics.speech import Speech
 
 
 @pytest.fixture
@@ -40,6 +44,7 @@ def test_results_list_the_systems_with_the_time_behind_each(clean_run):
     assert systems[2]["training_cpu_seconds"] == pytest.approx(cpu["mono"] + cpu["tri"] + cpu["mmi"])
     assert systems[2]["passes"] == ["si", "second", "final"]
     assert systems[2]["decoding_cpu_seconds"] == pytest.approx(sum(each["cpu_seconds"] for each in systems))
+    assert len({each["audio_seconds"] for each in systems}) == 1
 
 
 def test_the_published_recognizer_gives_the_final_words(clean_run, small_corpus):
@@ -90,6 +95,20 @@ def test_the_stored_corpus_follows_a_move(out, run, small_corpus, tmp_path):
     corpus = shutil.copytree(small_corpus, tmp_path / "elsewhere")
     run(out, corpus=corpus)
     assert str(corpus).encode() in next(out.glob("stages/corpus-*/corpus")).read_bytes()
+
+
+def test_an_utterance_without_a_transcript_is_named(run, small_corpus, tmp_path):
+    corpus = shutil.copytree(small_corpus, tmp_path / "corpus")
+    (corpus / "dev/dev01/dev01-02.txt").unlink()
+    assert "without a transcript (1): dev01-02" in run(tmp_path, "--until", "corpus", corpus=corpus).err
+
+
+def test_hours_follow_the_frame_shift(run, tmp_path):
+    run(tmp_path, "--until", "features", "--set", "features.front_end.shift_ms=20")
+    folder = next(tmp_path.glob("stages/features-*"))
+    speech = Speech(FeatureSet.open(folder))
+    assert [frames_in(hours, speech) for hours in (1e-9, 0.01, 1e308)] == [1, 1800, speech.frame_count]
+    assert read_record(folder)["options"]["front_end"]["filters"] == 26  # So that a new default shows.
 
 
 def test_the_users_own_files_stay(clean_run, run, tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pydantic import create_model
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.experiment.folder import clean, read_results
@@ -85,6 +86,37 @@ def test_a_stage_runs_again_if_its_own_code_changes(recipe, run):
     assert run(recipe.with_stages(a=Count())) == ["edited"]
 
 
+def released(**defaults):
+    """A built-in type of stage, as a release with these options has it."""
+    options = {name: (type(value), value) for name, value in defaults.items()}
+    return create_model("Built", __base__=Count, __module__="wfst_asr.experiment.stages", **options)
+
+
+def test_a_later_release_runs_a_stage_again_only_if_a_value_differs(recipe, run):
+    def ran(stage):
+        return run(recipe.with_stages(a=stage))
+
+    assert "a" in ran(released(size=1)())
+    assert ran(released(size=1, added=0)()) == []
+    assert ran(released(size=1, added=0)(added=1)) == ["a"]
+    assert ran(released(size=2)()) == ["a"]
+    assert ran(released(size=3, added=0)(size=1)) == []
+    assert ran(released()()) == ["a"]
+
+
+def test_a_recipes_name_stays_within_exp(recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_recipe(Recipe(recipe.stages, "..", tmp_path))
+    assert [path.parent.parent for path in tmp_path.rglob("results.json")] == [tmp_path / "exp"]
+
+
+def test_a_later_versions_results_are_refused(recipe, run, tmp_path):
+    run(recipe)
+    (tmp_path / "exp/results.json").write_text(json.dumps(read_results(tmp_path / "exp") | {"version": 2}))
+    with pytest.raises(WfstAsrError, match="upgrade"):
+        clean(tmp_path / "exp")
+
+
 def test_a_failed_stage_is_named_and_runs_again(recipe, run):
     for expected in (["read", "a", "n"], ["n"]):
         with pytest.raises(WfstAsrError, match=r"\[n\] no letter"):
@@ -92,9 +124,10 @@ def test_a_failed_stage_is_named_and_runs_again(recipe, run):
         assert expected == RAN
 
 
-def test_a_missing_file_is_found_before_anything_runs(recipe, run):
-    with pytest.raises(WfstAsrError, match=r"\[late\] file: there is no absent.txt"):
-        run(recipe.with_stages(late=Read(file="absent.txt")))
+@pytest.mark.parametrize("name", ["absent.txt", "~no-such-user/absent.txt"])
+def test_a_missing_file_is_found_before_anything_runs(recipe, run, name):
+    with pytest.raises(WfstAsrError, match=rf"\[late\] file: there is no {name}"):
+        run(recipe.with_stages(late=Read(file=name)))
     assert RAN == []
 
 

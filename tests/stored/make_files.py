@@ -11,11 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import soundfile
+
 from tests.experiment.small import DEMO, write_recordings
 from wfst_asr.acoustic.model import Model
+from wfst_asr.base import storage
 from wfst_asr.cli.main import main
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.experiment.job import FORMAT_VERSION
+from wfst_asr.features.audio import read_audio
 from wfst_asr.recognizer.adaptive import with_adaptation
 from wfst_asr.recognizer.system import System
 
@@ -30,6 +35,43 @@ front_end = {{ deltas = 1 }}
 [mono]
 type = "monophones"
 iterations = 6
+"""
+
+EXPERIMENT = """corpus_folder = "corpus"
+
+[corpus]
+train = "."
+dev = "."
+[lexicon]
+missing = "whole-word"
+[grammar]
+jsgf = "#JSGF V1.0; grammar few; public <all> = (ray | held | the | cat | tonight)+;"
+[lm]
+order = 2
+smoothing = "witten-bell"
+[features]
+front_end = { coefficients = 4, deltas = 0, shift_ms = 20 }
+[mono]
+type = "monophones"
+states = 3
+iterations = 4
+[sat]
+iterations = 1
+[first]
+type = "decode"
+lattice_beam = 20
+[adapt]
+lattices = false
+[second]
+type = "decode"
+adapted = true
+lattice_beam = 20
+[mpe]
+type = "discriminative"
+iterations = 1
+select = false
+lattice_beam = 10
+[consensus]
 """
 
 
@@ -63,6 +105,27 @@ def make(out, work):
         FeatureSet.extract([one], Model.load(out / "model").front_end, out / "features")
 
 
+def make_experiment(out):
+    """A finished experiment with its recipe and corpus: two utterances, which it is also scored on."""
+    (speaker := out / "corpus/dev01").mkdir(parents=True)
+    for utterance in read_corpus(DEMO / "dev")[2:4]:
+        samples, rate = read_audio(utterance.path, utterance.start, utterance.end)
+        path = speaker / f"{utterance.name}.ogg"
+        soundfile.write(path, samples / 32768, int(rate), "OPUS", compression_level=0.97)
+        path.with_suffix(".txt").write_text(" ".join(utterance.words) + "\n")
+    (out / "recipe.toml").write_text(EXPERIMENT)
+    run("run", out / "recipe.toml", "--out", folder := out / "finished", "--jobs", 1)
+    shutil.rmtree(folder / "cache")
+    for name in (".lock", "report.html"):
+        (folder / name).unlink(missing_ok=True)
+    for path in [*folder.glob("stages/corpus-*/corpus"), *folder.glob("stages/features-*/index.safetensors")]:
+        tree = storage.load(path, kind := storage.kind_of(path), FORMAT_VERSION, dict)
+        for entry in (entry for part in ("train", "dev", "utterances") for entry in tree.get(part, [])):
+            entry["path"] = f"/moved/{Path(entry['path']).name}"  # Not where this machine has them.
+        storage.save(path, kind, FORMAT_VERSION, tree)
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         make(Path(sys.argv[1]).absolute(), Path(folder))
+    make_experiment(Path(sys.argv[1]).absolute() / "experiment")

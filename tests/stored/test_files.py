@@ -1,5 +1,6 @@
 """Files that earlier versions stored must still open, and give the results that they gave then."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.acoustic.transform import Transform
 from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.experiment.folder import read_results
 from wfst_asr.language.arpa import read_lm
 from wfst_asr.language.g2p import G2p
 from wfst_asr.lattice import formats
@@ -75,3 +77,46 @@ def test_lattice_archive(stored, cli):
     assert formats.read(stored / "lattices.lats", NAME).link_count == 10
     out = cli("lattice", "best", stored / "lattices.lats", "--jobs", 1).out
     assert out.splitlines() == (DEMO / "dev/text").read_text().splitlines()[:6]
+
+
+@pytest.fixture
+def experiment(stored, tmp_path):
+    return shutil.copytree(stored / "experiment", tmp_path / "experiment")
+
+
+def test_an_experiment_reports_and_recognizes(experiment, cli, tmp_path):
+    systems = read_results(experiment / "finished")["systems"]
+    assert [(each["name"], each["errors"], each["words"]) for each in systems] == [
+        (name, 0, 10) for name in ("first", "second", "consensus")
+    ]
+    assert cli("report", experiment / "finished", "-o", tmp_path / "report.html").status == 0
+    assert "MPE criterion" in (tmp_path / "report.html").read_text()
+    out = cli("decode", experiment / "finished/recognizer", experiment / "corpus", "--jobs", 1).out
+    assert out.splitlines()[-1] == f"{NAME} {WORDS}"
+
+
+def test_an_experiment_resumes_and_new_stages_read_its_results(experiment, cli):
+    recipe, out = experiment / "recipe.toml", experiment / "finished"
+    before = read_results(out)
+    outcome = cli("run", recipe, "--out", out, "--jobs", 1)
+    assert outcome.status == 0 and "running" not in outcome.err
+    assert read_results(out)["stages"] == before["stages"] and not list(out.glob("wfst-asr-*"))
+
+    more = """
+        [more-mpe]
+        type = "discriminative"
+        lattices = "mpe"
+        iterations = 1
+        [acoustic-rescore]
+        transforms = "adapt"
+        [vtln]
+        after = "mono"
+        iterations = 1
+        [constrained]
+        type = "decode"
+        use = { lm = "grammar" }
+    """
+    recipe.write_text(recipe.read_text() + more)
+    outcome = cli("run", recipe, "--out", out, "--jobs", 1)
+    assert (outcome.status, outcome.err.count("running")) == (0, 4)
+    assert read_results(out)["systems"][3]["errors"] == 0

@@ -54,7 +54,7 @@ def adapt(
         int | None, typer.Option(min=1, help="Times to align and estimate.  [default: 2; 1 with --config]")
     ] = None,
     transforms: Annotated[
-        Path | None, typer.Option(help="A folder of transforms to be the parents of the new ones.")
+        list[Path] | None, typer.Option(help="A folder of parents for the new transforms; may be repeated.")
     ] = None,
     unadapted: Annotated[
         Path | None, typer.Option(help="A speaker-adaptive model's twin, for the first alignment.")

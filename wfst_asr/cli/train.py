@@ -32,7 +32,9 @@ log = logging.getLogger(__name__)
 app = new_app()
 
 Dictionary = Annotated[Path, typer.Option("--dict", help="The pronunciation dictionary.")]
-Transforms = Annotated[Path | None, typer.Option(help="A folder with a transform for each speaker.")]
+Transforms = Annotated[
+    list[Path] | None, typer.Option(help="A folder with a transform for each speaker; may be repeated.")
+]
 Amount = float | None
 
 
@@ -129,7 +131,7 @@ def train(
 
 
 def load_speech(
-    utterances: list, model: "Model", dictionary: Path, transforms: Path | None, folder: Path
+    utterances: list, model: "Model", dictionary: Path, transforms: list[Path] | None, folder: Path
 ) -> "Speech":
     """Utterances with the model's features, kept in `folder`, and words spelled as in the dictionary."""
     from wfst_asr.acoustic.transform import load_for_speakers
@@ -140,7 +142,7 @@ def load_speech(
     from wfst_asr.language.dictionary import read_dictionary
     from wfst_asr.statistics.speech import Speech
 
-    lexicon, adapted = read_dictionary(dictionary), read_transforms([transforms], model) if transforms else {}
+    lexicon, adapted = read_dictionary(dictionary), read_transforms(transforms, model) if transforms else {}
     adapted, causes = load_for_speakers(adapted, (utterance.speaker for utterance in utterances))
     failed = {each.name: causes[each.speaker] for each in utterances if each.speaker in causes}
     usable = [utterance for utterance in utterances if utterance.name not in failed]

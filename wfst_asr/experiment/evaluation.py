@@ -61,8 +61,7 @@ class PassStage(Stage):
             figures.setdefault("pass_seconds", {})[name] = round(seconds, 2)
             figures.setdefault("unreadable", {}).update(audio.failed)
             if self.is_scored():
-                ends = (t.segments[-1].end or 0 for t in output.transcripts.values() if t.segments)
-                timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": sum(ends) / TICKS_PER_SECOND}
+                timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": _audio_seconds(output, *inputs)}
                 figures[name] = sets.figures(name, output.words()) | timing
         tree = pass_to_tree(work) | {"inputs": [folder.name for folder in self.inputs(job)]}
         storage.save(job.folder / "pass", "pass", FORMAT_VERSION, tree)
@@ -142,15 +141,19 @@ def _part(output: Output, names: list[str]) -> Output:
     return Output(transcripts, output.lattices.subset(names), output.transforms)
 
 
+def _audio_seconds(*outputs: Output) -> float:
+    """By the latest end that any gives an utterance, since a consensus leaves out the final pause."""
+    ends: dict[str, float] = {}
+    for output in outputs:
+        for name, transcript in output.transcripts.items():
+            if transcript.segments:
+                ends[name] = max(ends.get(name, 0), transcript.segments[-1].end or 0)
+    return sum(ends.values()) / TICKS_PER_SECOND
+
+
 def _save_output(output: Output, folder: Path, name: str) -> None:
-    if problems := [transcript for transcript in output.transcripts.values() if transcript.problem]:
-        log.warning(
-            "%d of the %s set have no full result; %s: %s",
-            len(problems),
-            name,
-            problems[0].name,
-            problems[0].problem,
-        )
+    if problems := [f"{each.name}: {each.problem}" for each in output.transcripts.values() if each.problem]:
+        log.warning("%d of the %s set have no full result; %s", len(problems), name, "; ".join(problems[:5]))
     write_results(output.transcripts.values(), folder / f"{name}.json")
     speakers = [(speaker, transform.to_tree()) for speaker, transform in output.transforms.items()]
     storage.save(folder / f"{name}.transforms", "transforms", FORMAT_VERSION, {"speakers": speakers})

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath, atomic_path, read_text, write_text
 from wfst_asr.experiment.file_hashes import FileHashes, file_hash
+from wfst_asr.experiment.job import check_version
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,7 @@ def read_results(out: StrPath) -> dict[str, Any]:
         raise InputError(f"this is no experiment's folder, or its first run hasn't ended: no {RESULTS}", out)
     try:
         results = json.loads(read_text(path))
+        check_version(results, Path(out))
         folders = [
             stage["folder"].removeprefix("stages/") for stage in results["stages"] + results["systems"]
         ]

@@ -1,6 +1,7 @@
 """One run of one stage: where it writes, and how it reads what earlier stages made."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -128,12 +129,16 @@ def load_lexicon(folder: Path) -> Lexicon:
     return storage.load(folder / "lexicon", "lexicon", FORMAT_VERSION, Lexicon.from_tree)
 
 
+def check_version(stored: Mapping[str, Any], folder: Path) -> None:
+    if stored["version"] > FORMAT_VERSION:
+        raise InputError("a later version of wfst-asr made this experiment; upgrade", folder)
+
+
 def read_record(folder: Path) -> dict[str, Any]:
     """A finished stage's name, type, options, sources, times and figures."""
     try:
         record = json.loads(read_text(folder / RECORD))
-        if record["version"] > FORMAT_VERSION:
-            raise InputError("a later version of wfst-asr made this experiment; upgrade", folder)
+        check_version(record, folder)
         storage.require(record.keys() >= _RECORD_FIELDS, "fields are missing")
     except (ValueError, LookupError, TypeError):
         raise InputError(
@@ -155,12 +160,12 @@ class Job:
     inherited_folders: tuple[Path, ...] = ()
     """Those of the recipes that this one extends."""
     memory: dict[str, Any] = field(default_factory=dict)
-    """Where a stage may keep what it reads for `identity`, so as not to read it again for `run`."""
+    """Where a stage may keep what it reads for `content`, so as not to read it again for `run`."""
 
     def find(self, path: Path) -> Path:
         """A recipe's path: looked for in the corpus, then beside the recipe, then in the working folder."""
         places = [
-            folder / path.expanduser()
+            folder / os.path.expanduser(path)  # noqa: PTH111  Path's own fails on an unknown user.
             for folder in (self.corpus_folder, self.recipe_folder, *self.inherited_folders, Path())
             if folder
         ]

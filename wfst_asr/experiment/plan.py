@@ -1,18 +1,17 @@
-"""Working out each stage's folder, which is named for all that the stage depends on."""
+"""Working out the stages to run, each with its sources and its folder."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.recipe import Recipe
 from wfst_asr.experiment.stage import Stage
+from wfst_asr.experiment.stage_folders import StageFolders, inputs_hash
 
 
 class Task(NamedTuple):
@@ -20,6 +19,8 @@ class Task(NamedTuple):
 
     stage: Stage
     job: Job
+    inputs: str
+    """The hash of what it reads."""
     settings: dict[str, Any]
     """Those of a sweep that bear on it."""
 
@@ -34,8 +35,8 @@ def plan(
     recipes: Sequence[Recipe], out: Path, hashes: FileHashes, *, corpus: StrPath | None, until: str | None
 ) -> list[list[Task]]:
     """Each recipe's tasks in order. Missing inputs are found here, before any time is spent."""
-    known: dict[tuple[Any, ...], Job] = {}
-    plans = []
+    known: dict[tuple[Any, ...], tuple[Job, str]] = {}
+    folders, plans = StageFolders(out), []
     for recipe in recipes:
         if until is not None and until not in recipe.stages:
             raise WfstAsrError(f"there is no stage {until}; the stages are {', '.join(recipe.stages)}")
@@ -45,19 +46,21 @@ def plan(
         tasks: dict[str, Task] = {}
         for name, sources in recipe.sources().items():
             stage, earlier = recipe.stages[name], {role: tasks[other] for role, other in sources.items()}
-            inputs = {role: task.job.folder for role, task in earlier.items()}
-            job = Job(name, out, inputs, root, beside, out / "cache", inherited)
-            same = name, repr(stage), root, beside, *inputs.values()  # A sweep reads its corpus only once.
-            try:
-                known[same] = known.get(same) or replace(job, folder=_folder(stage, job, hashes))
-            except WfstAsrError as error:
-                raise WfstAsrError(f"{place(recipe, name)} {error}") from None
+            upstream = {role: task.job.folder for role, task in earlier.items()}
+            same = name, repr(stage), root, beside, *upstream.values()  # A sweep reads its corpus only once.
+            if same not in known:
+                job = Job(name, out, upstream, root, beside, out / "cache", inherited)
+                try:
+                    inputs = inputs_hash(stage, job, hashes)
+                except WfstAsrError as error:
+                    raise WfstAsrError(f"{place(recipe, name)} {error}") from None
+                known[same] = replace(job, folder=folders.find(stage, name, inputs)), inputs
             settings = {
                 key: value
                 for key, value in recipe.varied.items()
                 if key.split(".")[0] == name or any(key in task.settings for task in earlier.values())
             }
-            tasks[name] = Task(stage, known[same], settings)
+            tasks[name] = Task(stage, *known[same], settings)
             if name == until:
                 break
         plans.append(list(tasks.values()))
@@ -77,34 +80,6 @@ def distinct(plans: Sequence[Sequence[Task]]) -> list[Task]:
 def place(recipe: Recipe, stage: str) -> str:
     """What an error's message starts with."""
     return f"{recipe.files[0]}: [{stage}]" if recipe.files else f"[{stage}]"
-
-
-def type_name(stage: Stage) -> str:
-    return stage.type or type(stage).__name__
-
-
-def _folder(stage: Stage, job: Job, hashes: FileHashes) -> Path:
-    identity = stage.identity(job)
-    for option, path in stage.paths():
-        if not job.find(path).exists():
-            where = "" if path.is_absolute() else " in the corpus, beside the recipe or in the working folder"
-            raise WfstAsrError(f"{option}: there is no {path}{where}")
-    upstream = {role: folder.name for role, folder in job.sources.items()}
-    contents = hashes.of(stage.files(job))
-    key = storage.fingerprint([type_name(stage), identity, contents, upstream, *_own_code(stage)])
-    return job.folder / "stages" / f"{job.name}-{key[:16]}"
-
-
-def _own_code(stage: Stage) -> list[str]:
-    """The source of a user's stage classes, so that editing one runs it again."""
-    texts = []
-    for kind in type(stage).__mro__:
-        if issubclass(kind, Stage) and not kind.__module__.startswith("wfst_asr."):
-            try:
-                texts.append(inspect.getsource(kind))
-            except (OSError, TypeError):  # Typed at a prompt.
-                texts.append(kind.__qualname__)
-    return texts
 
 
 def _brief(value: Any) -> str:

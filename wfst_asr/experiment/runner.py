@@ -13,12 +13,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.files import StrPath, write_text
+from wfst_asr.base.files import StrPath, file_name, write_text
 from wfst_asr.base.parallel import cpu_seconds
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import Publisher, locked, remove_stage
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, read_record
-from wfst_asr.experiment.plan import Task, place, plan, type_name
+from wfst_asr.experiment.plan import Task, place, plan
 from wfst_asr.experiment.recipe import Recipe
 from wfst_asr.experiment.results import is_scored, publish
 
@@ -42,7 +41,7 @@ def run_recipe(
     address of a Dask scheduler, or a `distributed.Client`.
     """
     recipes = [recipe] if isinstance(recipe, Recipe) else recipe
-    out = Path(out or Path("exp") / recipes[0].name).absolute()
+    out = Path(out or Path("exp") / file_name(recipes[0].name)).absolute()
     with ExitStack() as stack:
         if scheduler is not None:
             from wfst_asr.experiment.cluster import cluster
@@ -54,13 +53,6 @@ def run_recipe(
         plans = plan(recipes, out, publisher.hashes, corpus=corpus, until=until)
         _run_plans(recipes, plans)
         return publish(recipes[0].name, plans, publisher)
-
-
-def run_stages(recipe: Recipe, corpus: StrPath | None, out: Path, until: str | None) -> dict[str, Path]:
-    """Only run the stages, with no lock and nothing published, and give each one's folder."""
-    plans = plan([recipe], out, FileHashes(out / "cache" / "file-hashes"), corpus=corpus, until=until)
-    _run_plans([recipe], plans)
-    return {task.job.name: task.job.folder for task in plans[0]}
 
 
 def _run_plans(recipes: Sequence[Recipe], plans: Sequence[Sequence[Task]]) -> None:
@@ -90,9 +82,10 @@ def _bring_up_to_date(task: Task, warnings: list[str]) -> None:
     record = {
         "version": FORMAT_VERSION,
         "name": job.name,
-        "type": type_name(stage),
+        "type": stage.type_name(),
         "makes": stage.makes,
-        "options": stage.model_dump(mode="json"),
+        "options": stage.model_dump(mode="json") | stage.deciding_options(),
+        "inputs": task.inputs,
         "sources": {role: folder.name for role, folder in job.sources.items()},
         "cpu_seconds": round(cpu_seconds() - cpu, 2),
         "wall_seconds": round(time.monotonic() - began, 2),

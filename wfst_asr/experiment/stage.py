@@ -37,6 +37,10 @@ class Stage(BaseModel):
         if vars(cls).get("type"):
             STAGE_TYPES[cls.type] = cls
 
+    @classmethod
+    def type_name(cls) -> str:
+        return cls.type or cls.__name__
+
     def roles(self) -> tuple[str, ...]:
         """The roles that it reads. Only changes to those make it run again."""
         return self.needs
@@ -57,12 +61,26 @@ class Stage(BaseModel):
                 if isinstance(item, Path):
                     yield option, item
 
-    def identity(self, job: "Job") -> Any:
-        """What its result depends on, besides other stages and the content of its files.
+    def deciding_options(self) -> dict[str, Any]:
+        """The options that its result depends on, as JSON, with the values that unset ones stand for.
+
+        Results from before an option was added count as made with its default. So that default must
+        do what the stage did without the option, and can't change later.
+        """
+        return self.model_dump(mode="json", exclude={"after", "use"})
+
+    def content(self, job: "Job") -> Any:
+        """What its result depends on, besides those options, other stages and the bytes of its `files`.
 
         It is asked for before any stage runs, so it can't read what they make.
         """
-        return self.model_dump(mode="json", exclude={"after", "use"})
+        return None
+
+    def refuse_changes(self, *options: str, reason: str) -> None:
+        """For validators: fail if any of these options isn't at its default."""
+        for option in options:
+            if getattr(self, option) != type(self).model_fields[option].default:
+                raise ValueError(f"`{option}` {reason}")
 
     def refresh(self, job: "Job") -> None:
         """Called in place of `run` if it is up to date, to follow files that have moved."""

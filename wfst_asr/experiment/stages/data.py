@@ -1,5 +1,6 @@
 """The stages that bring in the corpus, the lexicon and the features."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,8 @@ from wfst_asr.language.dictionary import read_dictionary
 from wfst_asr.language.g2p import G2p
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.language.text import read_sentences
+
+log = logging.getLogger(__name__)
 
 
 class CorpusStage(Stage):
@@ -66,13 +69,19 @@ class CorpusStage(Stage):
             raise ValueError("with `folder_in_name`, transcripts and speakers come from the layout alone")
         return self
 
-    def identity(self, job: Job) -> Any:
-        """Files count by their content alone, so that the corpus can move."""
-        sets, numbers = self.read(job), dict[Path, int]()
-        return self.equivalent, [
-            [each.to_tree() | {"path": numbers.setdefault(each.path, len(numbers))} for each in part]
-            for part in sets[:3]
-        ]
+    def deciding_options(self) -> dict[str, Any]:
+        """The others only pick the utterances, which `content` has."""
+        return self.model_dump(mode="json", include={"equivalent"})
+
+    def content(self, job: Job) -> Any:
+        """Files are numbered, not named, so that the corpus can move."""
+        numbers: dict[Path, int] = {}
+
+        def described(utterance: Utterance) -> list[tuple[str, Any]]:
+            tree = utterance.to_tree() | {"path": numbers.setdefault(utterance.path, len(numbers))}
+            return sorted((name, value) for name, value in tree.items() if value is not None)
+
+        return [list(map(described, part)) for part in self.read(job)[:3]]
 
     def refresh(self, job: Job) -> None:
         if (sets := self.read(job)) != Sets.load(job.folder):
@@ -122,11 +131,18 @@ class CorpusStage(Stage):
                 if path.is_relative_to(folder) or not path.exists():
                     raise WfstAsrError(f"{error}" + ("" if path.exists() else where)) from None
                 found = read(path)
+            untranscribed = [each.name for each in found if each.words is None and each.name not in excluded]
             found = [each for each in found if each.words is not None and each.name not in excluded]
             if not found:
                 raise WfstAsrError(
                     f"{path if path.exists() else name} has no transcripts; "
                     "put NAME.txt beside each NAME.wav, or name a file of `transcripts`"
+                )
+            if untranscribed and job.memory.get(f"untranscribed {name}") is None:
+                job.memory[f"untranscribed {name}"] = untranscribed  # A set may be read several times.
+                listed = ", ".join(untranscribed[:20])
+                log.warning(
+                    "leaving out utterances without a transcript (%d): %s", len(untranscribed), listed
                 )
             utterances += found
         if self.speaker_in_name:
@@ -213,6 +229,11 @@ class FeatureStage(Stage):
     def _known(cls, settings: dict[str, Any]) -> dict[str, Any]:
         FrontEnd.from_tree(settings)
         return settings
+
+    def deciding_options(self) -> dict[str, Any]:
+        """Without a config, which has HTK's defaults, those of `FrontEnd` count too."""
+        whole = {} if self.config else FrontEnd.from_tree(self.front_end).to_tree()
+        return super().deciding_options() | {"front_end": self.front_end | whole}
 
     def run(self, job: Job) -> Figures:
         front_end = front_end_from_config(read_config(job.find(self.config))) if self.config else FrontEnd()

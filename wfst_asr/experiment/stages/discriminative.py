@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -16,7 +16,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.evaluation import load_output
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
-from wfst_asr.experiment.stages.training import FRAMES_PER_HOUR
+from wfst_asr.experiment.stages.training import frames_in
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recognize_lattices
@@ -103,6 +103,9 @@ class DiscriminativeStage(Stage):
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
+        if self.lattices:
+            search = "lm_order", "lm_scale", "word_penalty", "beam", "lattice_beam", "max_active", "density"
+            self.refuse_changes(*search, reason="has no effect on the lattices of an earlier stage")
         try:
             self.settings()
         except WfstAsrError as error:
@@ -114,6 +117,10 @@ class DiscriminativeStage(Stage):
         given = {name: getattr(self, name, None) for name in vars(Smoothing())}
         changes = {name: value for name, value in given.items() if value is not None}
         return criterion, replace(usual_smoothing(criterion), **changes)
+
+    def deciding_options(self) -> dict[str, Any]:
+        options, smoothing = super().deciding_options(), self.settings()[1]
+        return options | {name: value for name, value in vars(smoothing).items() if name in options}
 
     def roles(self) -> tuple[str, ...]:
         return (*self.needs, "corpus", "output") if self.select else self.needs
@@ -128,7 +135,7 @@ class DiscriminativeStage(Stage):
             if unknown := set(self.speakers) - {one.speaker for one in speech.utterances}:
                 raise WfstAsrError(f"the training set has no speaker {min(unknown)}")
             speech = speech.subset(one for one in speech.utterances if one.speaker in self.speakers)
-        speech = speech.sample(round(self.hours * FRAMES_PER_HOUR)) if self.hours else speech
+        speech = speech.sample(frames_in(self.hours, speech)) if self.hours else speech
         development = _Development(job, system) if self.select else None
         lattices = self.training_lattices(job, speech, system.model)
         prior = TrainedSystem.load(job.sources[f"[{self.prior}]"]).model if self.prior else None

@@ -1,7 +1,7 @@
 """The stages that make an n-gram model or a grammar."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -72,7 +72,10 @@ class GrammarStage(Stage):
             raise ValueError("give either `file` or `jsgf`")
         return self
 
-    def identity(self, job: Job) -> str:
+    def deciding_options(self) -> dict[str, Any]:
+        return {}
+
+    def content(self, job: Job) -> str:
         return storage.fingerprint(self._read(job).to_tree())  # This covers the files that it imports.
 
     def run(self, job: Job) -> Figures:

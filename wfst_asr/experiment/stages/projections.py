@@ -14,7 +14,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures
-from wfst_asr.experiment.stages.training import MlStage
+from wfst_asr.experiment.stages.training import MlStage, align_or_fail
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.schedule import Alignments
 
@@ -45,9 +45,9 @@ class SemiTiedStage(MlStage):
         def rotate(iteration: int, speech: Speech, model: Model, aligned: Alignments) -> tuple[Speech, Model]:
             if iteration >= self.rotations:
                 return speech, model
-            return speech, class_semi_tied(speech, model, aligned, tree) if tree else global_semi_tied(
-                speech, model, aligned
-            )
+            if tree:
+                return speech, class_semi_tied(speech, model, aligned, tree)
+            return speech, global_semi_tied(speech, model, aligned)
 
         return self.finish(job, system, self.train(self.speech(job, system), system.model, None, rotate))
 
@@ -72,7 +72,7 @@ class HldaStage(MlStage):
     def run(self, job: Job) -> Figures:
         system = job.system()
         speech = self.speech(job, system)
-        alignments = speech.align(system.model, beam=self.beam)
+        alignments = align_or_fail(speech, system.model, self.beam)
         speech, front_end = speech.subset(alignments), system.model.front_end
         front_end = front_end.replace(deltas=self.deltas, splice=self.splice)
         columns = self.columns or (
@@ -111,7 +111,7 @@ class RetrainStage(MlStage):
         # A model that splices frames for its projection goes on doing so.
         finish = {name: getattr(system.model.front_end, name) for name in ("deltas", "splice")}
         front_end = new.features.front_end.replace(**finish) if system.model.projection is not None else None
-        alignments = old.align(system.model, beam=self.beam)
+        alignments = align_or_fail(old, system.model, self.beam)
         model = retrain(
             old, system.model, alignments, new.features, front_end=front_end, columns=self.columns
         )

@@ -17,9 +17,10 @@ from wfst_asr.adaptation.speakers import estimate_transforms
 from wfst_asr.adaptation.vtln import FACTORS, WarpEstimator, Warps
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import FORMAT_VERSION, Job
 from wfst_asr.experiment.stage import Figures
-from wfst_asr.experiment.stages.training import TriphoneStage
+from wfst_asr.experiment.stages.training import TriphoneStage, align_or_fail
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.schedule import Alignments
 
@@ -46,15 +47,17 @@ class SatStage(TriphoneStage):
     """The sizes of the matrix's diagonal blocks. By default it is full."""
 
     @model_validator(mode="after")
-    def _keeps_the_projection(self) -> Self:
-        if self.lda or self.semi_tied:
-            raise ValueError("estimate `lda` and `semi_tied` in a stage before this one")
+    def _has_no_idle_options(self) -> Self:
+        self.refuse_changes("lda", "splice", "semi_tied", reason="belongs in a stage before this one")
+        if not self.states:
+            trees = "context", "questions", "word_position", "state_count", "variance_floor"
+            self.refuse_changes(*trees, reason="has no effect unless `states` ties the states anew")
         return self
 
     def run(self, job: Job) -> Figures:
         system = job.system()
         speech, model = self.speech(job, system), system.model
-        alignments = speech.align(model, beam=self.beam)
+        alignments = align_or_fail(speech, model, self.beam)
         speech = speech.subset(alignments)
 
         def interlude(
@@ -89,9 +92,9 @@ class _TrainedMethodStage(SatStage):
 
     @model_validator(mode="after")
     def _has_no_cmllr_options(self) -> Self:
-        for name in ("silence_weight", "prior_count", "blocks"):
-            if getattr(self, name) != SatStage.model_fields[name].default:
-                raise ValueError(f"`{name}` is an option of the sat stage only")
+        self.refuse_changes(
+            "silence_weight", "prior_count", "blocks", reason="is an option of the sat stage only"
+        )
         return self
 
     def keep(self, job: Job, method: Method) -> None:
@@ -102,6 +105,7 @@ class VtlnStage(_TrainedMethodStage):
     """Training with each speaker's frequency axis warped."""
 
     type = "vtln"
+    needs = (*SatStage.needs, "corpus")
 
     warps: list[float] = list(FACTORS)
     """The factors to try for each speaker."""
@@ -110,7 +114,7 @@ class VtlnStage(_TrainedMethodStage):
         self, job: Job, speech: Speech, model: Model, alignments: Alignments
     ) -> dict[str, Transform]:
         if not (job.folder / "method").exists():
-            self.keep(job, Warps.fit(speech.sample(_WARP_FRAMES).utterances, model, self.warps))
+            self.keep(job, Warps.fit(_recordings(job, speech.sample(_WARP_FRAMES)), model, self.warps))
         warps = load_method(job.folder)
         assert isinstance(warps, Warps)
         return estimate_transforms(speech, model, alignments, WarpEstimator(model, warps))
@@ -142,6 +146,16 @@ class CatStage(_TrainedMethodStage):
         clusters, transforms, _ = estimate_clusters(speech, model, alignments, classes, self.clusters)
         self.keep(job, clusters)
         return transforms
+
+
+def _recordings(job: Job, speech: Speech) -> list[Utterance]:
+    """The utterances with their files' present paths, since the corpus may have moved."""
+    paths = {each.name: each.path for each in job.sets().train}
+    # A copy at another speed has its original's name after a prefix.
+    return [
+        replace(each, path=paths.get(each.name) or paths.get(each.name.partition("-")[2], each.path))
+        for each in speech.utterances
+    ]
 
 
 def load_method(folder: Path) -> Method:

@@ -35,15 +35,9 @@ class SplicedStage(CorpusStage):
     hold_out_speaker: str | None = None
     """Test on this speaker alone, and train and tune on the others."""
 
-    def identity(self, job: Job) -> Any:
-        return [
-            super().identity(job),
-            self.shortest,
-            self.longest,
-            self.train_repeats,
-            self.repeats,
-            self.seed,
-        ]
+    def deciding_options(self) -> dict[str, Any]:
+        own = self.model_dump(mode="json", exclude=set(CorpusStage.model_fields))
+        return super().deciding_options() | own
 
     def refresh(self, job: Job) -> None:
         """The strings lie in the stage's folder, and move with the experiment."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,6 +11,8 @@ from wfst_asr.acoustic.context import Silence
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.questions import read_questions
 from wfst_asr.adaptation.semi_tied import global_semi_tied
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech
@@ -20,14 +22,27 @@ from wfst_asr.training.pronunciations import estimate_pronunciations
 from wfst_asr.training.schedule import Alignments, Interlude, Schedule, Trained, train
 from wfst_asr.training.trees import tie_states
 
-FRAMES_PER_HOUR = 360_000
+_ROTATION_FRAMES = 720_000
+
+
+def frames_in(hours: float, speech: Speech) -> int:
+    """So many hours as frames of the speech's front end, but no more than it has."""
+    per_hour = 3600 * TICKS_PER_SECOND / speech.features.front_end.frame_ticks
+    return round(min(max(hours * per_hour, 1), speech.frame_count))
+
+
+def align_or_fail(speech: Speech, model: Model, beam: float = DEFAULT_BEAM) -> Alignments:
+    """The alignments of the utterances that have one, of which there must be some."""
+    if not (alignments := speech.align(model, beam=beam)):
+        raise WfstAsrError("no utterance could be aligned to its transcript")
+    return alignments
 
 
 class MlStage(Stage):
     """Re-estimates the model as it is tied, and may add Gaussians."""
 
     type = "ml"
-    needs = ("features", "system")
+    needs: ClassVar[tuple[str, ...]] = ("features", "system")
     makes = ("system",)
 
     iterations: int = Field(10, ge=1)
@@ -53,7 +68,7 @@ class MlStage(Stage):
 
     def speech(self, job: Job, system: TrainedSystem) -> Speech:
         speech = job.speech(system.lexicon, system.transforms)
-        return speech.sample(round(self.hours * FRAMES_PER_HOUR)) if self.hours else speech
+        return speech.sample(frames_in(self.hours, speech)) if self.hours else speech
 
     def train(
         self,
@@ -99,7 +114,7 @@ class MonophoneStage(MlStage):
     """How much speech those passes use."""
     states: int = Field(3, ge=1, le=100)
     """Emitting states for each phone."""
-    states_of: dict[str, int] = {}
+    states_of: dict[str, Annotated[int, Field(ge=1, le=100)]] = {}
     """The phones that have another number of states."""
     skips: bool = False
     """Let a path skip a state."""
@@ -118,6 +133,8 @@ class MonophoneStage(MlStage):
 
     def run(self, job: Job) -> Figures:
         lexicon = job.lexicon()
+        if unknown := self.states_of.keys() - {*lexicon.phones, self.garbage}:
+            raise WfstAsrError(f"states_of: the lexicon has no phone {min(unknown)}")
         speech = job.speech(lexicon)
         silence = Silence(self.silence or None, self.short_pause or None, garbage=self.garbage or None)
         shapes = Shapes(self.states, self.states_of, self.skips, self.silence_states, self.silence_loops)
@@ -131,8 +148,8 @@ class MonophoneStage(MlStage):
         by_length = sorted(speech.utterances, key=speech.features.frame_count)
         frames = np.cumsum([speech.features.frame_count(utterance) for utterance in by_length])
         # The shortest alone may lack some phones, so every other one is taken from twice as many.
-        shortest = by_length[: np.searchsorted(frames, 2 * self.flat_hours * FRAMES_PER_HOUR) + 1]
-        first = speech.subset(shortest).sample(round(self.flat_hours * FRAMES_PER_HOUR))
+        shortest = by_length[: np.searchsorted(frames, frames_in(2 * self.flat_hours, speech)) + 1]
+        first = speech.subset(shortest).sample(frames_in(self.flat_hours, speech))
         flat = train(first, model, Schedule(self.flat_iterations, method="baum-welch", beam=self.beam))
         system = TrainedSystem(flat.model, lexicon)
         return self.finish(job, system, self.train(self.speech(job, system), flat.model))
@@ -166,7 +183,7 @@ class TriphoneStage(MlStage):
     def run(self, job: Job) -> Figures:
         system = job.system()
         speech = self.speech(job, system)
-        alignments = speech.align(system.model, beam=self.beam)
+        alignments = align_or_fail(speech, system.model, self.beam)
         speech, model = speech.subset(alignments), system.model
         if self.lda:
             system, speech = replace(system, transforms={}), replace(speech, transforms={})
@@ -199,7 +216,7 @@ class TriphoneStage(MlStage):
         self, iteration: int, speech: Speech, model: Model, alignments: Alignments
     ) -> tuple[Speech, Model]:
         if iteration % 2 == 1 and iteration < 2 * self.semi_tied:
-            model = global_semi_tied(speech.sample(2 * FRAMES_PER_HOUR), model, alignments)
+            model = global_semi_tied(speech.sample(_ROTATION_FRAMES), model, alignments)
         return speech, model
 
 
@@ -212,6 +229,6 @@ class PronunciationStage(Stage):
 
     def run(self, job: Job) -> Figures:
         system = job.system()
-        alignments = job.speech(system.lexicon, system.transforms).align(system.model)
+        alignments = align_or_fail(job.speech(system.lexicon, system.transforms), system.model)
         replace(system, lexicon=estimate_pronunciations(system.lexicon, alignments)).save(job.folder)
         return {}
