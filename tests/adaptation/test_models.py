@@ -15,7 +15,6 @@ from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.semi_tied import class_semi_tied, global_semi_tied
 from wfst_asr.adaptation.single_pass import retrain, unadapted_model
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.evidence import gather
 from wfst_asr.training.maximum_likelihood import update
 
 
@@ -74,7 +73,7 @@ def test_hlda_drops_the_directions_that_tell_nothing(tmp_path, structure):
 def test_map_runs_from_the_prior_to_maximum_likelihood(tmp_path, structure):
     model = model_of(structure)
     speech, evidence = speech_of(tmp_path, {"s": with_means(model, lambda means: means + 0.4)}, 5000)
-    statistics = gather(speech, model, evidence)
+    statistics = speech.statistics(model, evidence)
     ends = (map_update(model, statistics, tau=0), update(model, statistics, min_count=0))
     for ours, theirs in (ends, (map_update(model, statistics, tau=1e10), model)):
         for name in ("means", "variances", "weights"):
@@ -86,7 +85,7 @@ def test_map_runs_from_the_prior_to_maximum_likelihood(tmp_path, structure):
 def test_a_map_mean_is_the_weighted_average(tmp_path):
     model = model_of()
     speech, evidence = speech_of(tmp_path, {"s": model}, 200)
-    statistics = gather(speech, model, evidence)
+    statistics = speech.statistics(model, evidence)
     sums, old = statistics.streams[0], model.streams[0]
     new = map_update(model, statistics, tau=7, parameters=["means"]).streams[0]
     assert np.allclose(new.means, (7 * old.means + sums.sums) / (7 + sums.counts[:, None]), atol=1e-5)
@@ -110,7 +109,7 @@ def test_single_pass_retraining_follows_the_new_features(tmp_path, structure):
     speech, evidence = speech_of(tmp_path / "old", {"s": model})
     frames = speech.features.load("s")
     new = retrain(speech, model, evidence, feature_set(tmp_path / "new", {"s": 3 * frames[:-1] + 5}))
-    same = update(model, gather(speech, model, evidence))
+    same = update(model, speech.statistics(model, evidence))
     used = np.unique(model.streams[0].mean_of[model.streams[0].gaussians])
     assert np.median(np.abs(new.streams[0].means - 3 * same.streams[0].means - 5)[used]) < 0.05
     with pytest.raises(WfstAsrError, match="frames"):

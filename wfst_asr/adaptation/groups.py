@@ -10,7 +10,7 @@ from wfst_asr.adaptation.clusters import estimate_clusters
 from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.regression_tree import regression_tree
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.evidence import Evidence, batch_occupancies, gather
+from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.posteriors import component_posteriors
 from wfst_asr.statistics.speech import Batch, Speech
 
@@ -29,7 +29,7 @@ def group_models(
     models = {}
     for group in sorted(set(groups.values())):
         if own := [u for u in speech.utterances if groups.get(u.speaker) == group and u.name in evidence]:
-            models[group] = map_update(model, gather(speech.subset(own), model, evidence), tau=tau)
+            models[group] = map_update(model, speech.subset(own).statistics(model, evidence), tau=tau)
     if not models:
         raise WfstAsrError("no speaker with aligned speech is in a group")
     return models
@@ -52,5 +52,5 @@ def select_models(speech: Speech, models: Sequence[Model], evidence: Evidence) -
 
 
 def _likelihood(evidence: Evidence, batch: Batch) -> tuple[str, float]:
-    occupancies = batch_occupancies(batch, evidence, silence_weight=0)
+    occupancies = batch.aligned(evidence, silence_weight=0)
     return batch.utterances[0].speaker, component_posteriors(batch.scores, occupancies)[1]

@@ -12,7 +12,7 @@ from wfst_asr.adaptation.semi_tied import global_semi_tied
 from wfst_asr.adaptation.single_pass import global_moments
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import StreamStatistics
-from wfst_asr.statistics.evidence import Evidence, gather
+from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.speech import Speech
 
 
@@ -37,7 +37,7 @@ def hlda(
         raise WfstAsrError("HLDA takes at least one iteration")
     model, useful = global_semi_tied(speech, model, evidence), list[np.ndarray]()
     for _ in range(iterations):
-        statistics = gather(speech, model, evidence)
+        statistics = speech.statistics(model, evidence)
         model = map_update(model, statistics, tau=1.0, parameters=("means", "variances"))
         useful = useful or list(map(_most_telling, model.streams, statistics.streams, dimensions))
         model = replace(model, streams=tuple(map(_tie_the_rest, model.streams, statistics.streams, useful)))

@@ -11,7 +11,7 @@ from wfst_asr.acoustic.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.evidence import Evidence, batch_occupancies
+from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.scatter import extended
 from wfst_asr.statistics.speech import Batch, Speech
 
@@ -71,7 +71,7 @@ def _rotations(
     estimator = Estimator(model, TransformOptions("mllrcov", classes=classes))
 
     def work(batch: Batch) -> tuple[SpeakerStatistics, np.ndarray]:
-        occupancies = batch_occupancies(batch, evidence, silence_weight=silence_weight)
+        occupancies = batch.aligned(evidence, silence_weight=silence_weight)
         vectors = extended(batch.scores.features)
         return estimator.statistics(batch.scores, occupancies, None), (vectors.T @ vectors).astype(np.float64)
 

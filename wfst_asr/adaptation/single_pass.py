@@ -12,7 +12,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.statistics.accumulator import StreamStatistics
-from wfst_asr.statistics.evidence import Evidence, gather
+from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.speech import Batch, Speech
 
 _SLACK = 3
@@ -21,7 +21,7 @@ _SLACK = 3
 
 def unadapted_model(speech: Speech, model: Model, evidence: Evidence) -> Model:
     """A speaker-adaptive model's twin for speech without a transform, as in a first pass."""
-    statistics = gather(speech, model, evidence, target=(model, lambda batch: batch.scores.features))
+    statistics = speech.statistics(model, evidence, target=(model, lambda batch: batch.scores.features))
     return map_update(model, statistics, tau=1.0, parameters=("means", "variances"))
 
 
@@ -56,7 +56,7 @@ def retrain(
         return np.concatenate(parts)
 
     both = speech.subset(each for each in speech.utterances if each.name not in features.failed)
-    statistics = gather(both, model, evidence, target=(blank, load))
+    statistics = both.statistics(model, evidence, target=(blank, load))
     streams = []
     for stream, sums in zip(blank.streams, statistics.streams, strict=True):
         mean, variance = global_moments(sums)

@@ -12,7 +12,7 @@ from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.supervision import Supervision
 from wfst_asr.corpus.utterance import by_speaker
-from wfst_asr.statistics.evidence import Evidence, batch_occupancies
+from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.speech import Batch, Speech
 
 
@@ -63,7 +63,7 @@ def speaker_statistics(
 
     def work(batch: Batch) -> tuple[str, SpeakerStatistics]:
         speaker = batch.utterances[0].speaker
-        occupancies = batch_occupancies(batch, evidence, silence_weight=estimator.options.silence_weight)
+        occupancies = batch.aligned(evidence, silence_weight=estimator.options.silence_weight)
         return speaker, estimator.statistics(batch.scores, occupancies, parents.get(speaker))
 
     parts = speech.map(estimator.model, work, per_speaker=True, progress="adapting")

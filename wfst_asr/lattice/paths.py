@@ -58,7 +58,7 @@ def best_links(lattice: Lattice, scores: np.ndarray | None = None) -> np.ndarray
     """The links of the best path, in order."""
     require_acyclic(lattice)
     scores = lattice.scores if scores is None else scores
-    return _best_links(lattice.offsets, lattice.target, _read_only(scores))
+    return _best_links(lattice.offsets, lattice.target, _one_each(lattice, scores))
 
 
 def best(lattice: Lattice) -> Transcript:
@@ -162,10 +162,14 @@ def posteriors(lattice: Lattice, *, scale: float | None = None) -> np.ndarray:
     """(links,) the probability of passing each link, where a path's is in proportion to
     exp(scale x total score). `scale` defaults to 1 / LM scale.
     """
+    return link_posteriors(lattice, posterior_scale(lattice, scale) * lattice.scores)[0]
+
+
+def link_posteriors(lattice: Lattice, scores: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each link's posterior under these scores, and the log of the sum over paths of exp(score)."""
     require_acyclic(lattice)
-    chances = posterior_scale(lattice, scale) * lattice.scores
-    _to_posteriors(lattice.offsets, lattice.target, chances, np.zeros(lattice.node_count))
-    return chances
+    chances = np.array(_one_each(lattice, scores))
+    return chances, _to_posteriors(lattice.offsets, lattice.target, chances, np.zeros(lattice.node_count))
 
 
 def info(lattice: Lattice) -> dict[str, Any]:
@@ -200,8 +204,10 @@ def _phones(marks: list[tuple[str, int, float]], start: int) -> tuple[Segment, .
     return tuple(phones)
 
 
-def _read_only(scores: np.ndarray) -> np.ndarray:
-    """One array type, so that each kernel compiles once."""
+def _one_each(lattice: Lattice, scores: np.ndarray) -> np.ndarray:
+    """The scores, checked, and as one array type, so that each kernel compiles once."""
+    if scores.shape != lattice.source.shape:
+        raise WfstAsrError("there must be one score for each link")
     view = np.ascontiguousarray(scores, np.float64).view()
     view.flags.writeable = False
     return view
@@ -211,11 +217,9 @@ def _sweep(
     lattice: Lattice, origin: np.ndarray, goal: np.ndarray, scores: np.ndarray, summed: bool, step: int
 ) -> np.ndarray:
     require_acyclic(lattice)
-    if scores.shape != origin.shape:
-        raise WfstAsrError("there must be one score for each link")
     totals = np.full(lattice.node_count, -np.inf)
     totals[0 if step > 0 else -1] = 0
-    _relax(origin, goal, _read_only(scores), summed, step, totals)
+    _relax(origin, goal, _one_each(lattice, scores), summed, step, totals)
     return totals
 
 
@@ -233,7 +237,7 @@ def _relax(
 
 
 @hot
-def _to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, nodes: np.ndarray) -> None:
+def _to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, nodes: np.ndarray) -> float:
     """Turn the links' scores into their probabilities given their sources, and then into posteriors.
 
     `nodes` first holds the log sums of the paths ahead, and then the nodes' posteriors.
@@ -249,12 +253,14 @@ def _to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, n
         for link in range(offsets[node], offsets[node + 1]):
             links[link] /= total
         nodes[node] = peak + math.log(total) if total > 1 else peak
+    log_sum = nodes[0]
     for node in range(len(nodes)):
         nodes[node] = node == 0
     for node in range(len(nodes) - 1):
         for link in range(offsets[node], offsets[node + 1]):
             links[link] *= min(nodes[node], 1.0)
             nodes[target[link]] += links[link]
+    return log_sum
 
 
 @kernel

@@ -105,13 +105,10 @@ class LatticeTrellis:
 
     def posteriors(self, link_scores: np.ndarray) -> tuple[np.ndarray, float]:
         """Each link's posterior, and the log of the sum over paths of exp(score)."""
-        lattice = self.lattice
-        behind = paths.forward(lattice, link_scores, summed=True)
-        ahead = paths.backward(lattice, link_scores, summed=True)
-        if not np.isfinite(ahead[0]):
+        posteriors, total = paths.link_posteriors(self.lattice, link_scores)
+        if not np.isfinite(total):
             raise WfstAsrError("no path of the lattice is possible with the model's transitions")
-        through = behind[lattice.source] + link_scores + ahead[lattice.target]
-        return np.exp(through - ahead[0]), float(ahead[0])
+        return posteriors, total
 
     def occupancies(self, *link_weights: np.ndarray, signed: np.ndarray | None = None) -> list[Occupancies]:
         """For each (links,) array of weights, the occupancies, with one entry for a frame and state.

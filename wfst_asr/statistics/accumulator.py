@@ -1,6 +1,7 @@
 """The sufficient statistics of a model. They add, and every update is a function of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.acoustic.stream import Stream
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import hot
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.posteriors import Posteriors, component_posteriors
@@ -26,11 +28,6 @@ class StreamStatistics:
     squares: np.ndarray
     """(G, D)"""
 
-    def __add__(self, other: "StreamStatistics") -> "StreamStatistics":
-        return StreamStatistics(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
@@ -40,12 +37,20 @@ class Statistics:
     log_likelihood: float
     frames: float
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        streams = tuple(a + b for a, b in zip(self.streams, other.streams, strict=True))
-        totals = self.log_likelihood + other.log_likelihood, self.frames + other.frames
-        return Statistics(streams, self.transitions + other.transitions, *totals)
+    @classmethod
+    def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
+        """The sum of parts that together hold some frames, taken one at a time."""
+        total = None
+        for part in parts:
+            total = deepcopy(part) if total is None else total._absorb(part)
+        if total is None or total.frames == 0:
+            raise WfstAsrError("no utterance could be aligned to its transcript")
+        return total
 
-    def __iadd__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return deepcopy(self)._absorb(other)
+
+    def _absorb(self, other: "Statistics") -> "Statistics":
         """The sum, in this one's arrays, which saves a large model's allocations."""
         for mine, theirs in zip(self.streams, other.streams, strict=True):
             for array, more in zip(vars(mine).values(), vars(theirs).values(), strict=True):

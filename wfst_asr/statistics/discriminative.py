@@ -18,8 +18,8 @@ from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
 from wfst_asr.statistics.accuracy import with_exact_errors
 from wfst_asr.statistics.criteria import Criterion, Figures, evidence
-from wfst_asr.statistics.lattice_store import LatticeStore, attempt_each, report
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.speech import Batch, Speech, report
 
 S = TypeVar("S")
 
@@ -162,7 +162,7 @@ def _on_batch(
             lattice = with_exact_errors(lattice, hmms, criterion.level)
         return evidence(LatticeTrellis(lattice, hmms, scores), criterion, competing=competing)
 
-    results, failures = attempt_each(batch.each(), one)
+    results, failures = batch.attempt_each(one)
     figures, sets = Figures(), dict[str, dict[str, Occupancies]]()
     for name, (more, occupancies) in results.items():
         figures = figures.plus(more)

@@ -1,11 +1,9 @@
 """A corpus's lattices on disk, an archive for each batch, so that memory doesn't grow with the corpus."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import xxhash
 
@@ -17,11 +15,7 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.lattice.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.statistics.speech import Batch, Speech
-
-log = logging.getLogger(__name__)
-
-R = TypeVar("R")
+from wfst_asr.statistics.speech import Batch, Speech, report
 
 LatticeMaker = Callable[[Utterance, Scores], Lattice]
 
@@ -97,30 +91,12 @@ class LatticeStore:
         )
 
 
-def attempt_each(
-    items: Iterable[tuple[Utterance, Scores]], job: Callable[[Utterance, Scores], R]
-) -> tuple[dict[str, R], dict[str, str]]:
-    """By name, the job's result for each utterance, and the cause for each that failed."""
-    results, failures = {}, {}
-    for utterance, scores in items:
-        try:
-            results[utterance.name] = job(utterance, scores)
-        except WfstAsrError as error:
-            failures[utterance.name] = str(error)
-    return results, failures
-
-
-def report(failures: Mapping[str, str]) -> None:
-    for name, cause in failures.items():
-        log.warning("skipped %s: %s", name, cause)
-
-
 def _path(folder: Path, number: int) -> Path:
     return folder / f"{number:016x}.lats"
 
 
 def _write_batch(maker: LatticeMaker, folder: Path, batch: Batch) -> tuple[dict[str, int], dict[str, str]]:
-    lattices, failures = attempt_each(batch.each(), maker)
+    lattices, failures = batch.attempt_each(maker)
     number = xxhash.xxh3_64_intdigest(batch.utterances[0].name.encode(errors="surrogatepass"))
     if lattices:
         LatticeArchive.write(

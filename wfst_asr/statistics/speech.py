@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from operator import iadd
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +22,7 @@ from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis import NoPathError, Trellis
 from wfst_asr.statistics.accumulator import Statistics, accumulate
+from wfst_asr.statistics.evidence import Evidence, occupancies_of, with_silence_weight
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,16 @@ class Batch(NamedTuple):
             yield utterance, self.scores.over(self.scores.features[first:last])
         self.scores.block[0] = -1
 
+    def attempt_each(self, job: Callable[[Utterance, Scores], R]) -> tuple[dict[str, R], dict[str, str]]:
+        """By name, the job's result for each utterance, and the cause for each that failed."""
+        results, failures = {}, {}
+        for utterance, scores in self.each():
+            try:
+                results[utterance.name] = job(utterance, scores)
+            except WfstAsrError as error:
+                failures[utterance.name] = str(error)
+        return results, failures
+
     def adapted_features(self) -> np.ndarray:
         """The features in the one space that all the Gaussians share, as after a global CMLLR transform."""
         features = self.scores.features
@@ -68,10 +78,11 @@ class Batch(NamedTuple):
             [parts.get(utterance.name, empty) for utterance in self.utterances], self.starts[:-1].tolist()
         )
 
-    def aligned(self, alignments: Mapping[str, Alignment]) -> Occupancies:
-        """The batch's occupancies along the alignments that its utterances have."""
-        names = (utterance.name for utterance in self.utterances if utterance.name in alignments)
-        return self.join({name: alignments[name].occupancies(self.model) for name in names})
+    def aligned(self, evidence: Evidence, *, silence_weight: float = 1.0) -> Occupancies:
+        """The batch's occupancies, from the evidence that its utterances have, with silence's scaled."""
+        names = (utterance.name for utterance in self.utterances if utterance.name in evidence)
+        parts = {name: occupancies_of(evidence[name], self.model) for name in names}
+        return with_silence_weight(self.join(parts), self.model, silence_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,15 +166,27 @@ class Speech:
             for name, alignment in results.items():
                 table = table or alignment.table  # Each batch comes back with a copy of the same one.
                 alignments[name] = replace(alignment, table=table)
-            _report(failures)
+            report(failures)
         return alignments
 
-    def statistics(self, model: Model, alignments: Mapping[str, Alignment]) -> Statistics:
-        """Statistics along alignments, which may be those of another model with the same topologies."""
-        parts = self.map(
-            model, lambda batch: accumulate(batch.model, batch.scores, batch.aligned(alignments))
-        )
-        return _total(parts)
+    def statistics(
+        self,
+        model: Model,
+        evidence: Evidence,
+        *,
+        target: tuple[Model, Callable[[Batch], np.ndarray]] | None = None,
+    ) -> Statistics:
+        """Statistics from evidence, which may be that of another model with the same topologies.
+
+        For single-pass retraining, `target` is a model with the same mixtures and a function that gives
+        its features for a batch: the sums are then of those.
+        """
+
+        def work(batch: Batch) -> Statistics:
+            other = (target[0].streams, target[1](batch)) if target else None
+            return accumulate(batch.model, batch.scores, batch.aligned(evidence), target=other)
+
+        return Statistics.total(self.map(model, work))
 
     def baum_welch(self, model: Model, *, beam: float = DEFAULT_BEAM) -> Statistics:
         """Statistics over all paths through the transcripts, with their total log likelihood."""
@@ -178,26 +201,29 @@ class Speech:
 
         def reported() -> Iterator[Statistics]:
             for statistics, failures in self.map(model, work, progress="Baum-Welch", processes=True):
-                _report(failures)
+                report(failures)
                 yield statistics
 
-        return _total(reported())
+        return Statistics.total(reported())
 
 
 def search_batch(
     speech: Speech, compiler: Compiler, beam: float, search: Callable[[Trellis], R], batch: Batch
 ) -> tuple[dict[str, R], dict[str, str]]:
     """`search` of each utterance's trellis, by name, and the cause for each one that fails."""
-    results, failures = {}, {}
-    for utterance, scores in batch.each():
-        try:
-            if (words := speech.words(utterance)) is None:
-                raise NoPathError("it has no transcript")
-            graph = compiler.state_graph(WordAcceptor.of_sentence(words))
-            results[utterance.name] = search(Trellis(graph, batch.model, scores, beam=beam))
-        except WfstAsrError as error:
-            failures[utterance.name] = str(error)
-    return results, failures
+
+    def one(utterance: Utterance, scores: Scores) -> R:
+        if (words := speech.words(utterance)) is None:
+            raise NoPathError("it has no transcript")
+        graph = compiler.state_graph(WordAcceptor.of_sentence(words))
+        return search(Trellis(graph, batch.model, scores, beam=beam))
+
+    return batch.attempt_each(one)
+
+
+def report(failures: Mapping[str, str]) -> None:
+    for name, cause in failures.items():
+        log.warning("skipped %s: %s", name, cause)
 
 
 def best_alignment(trellis: Trellis) -> Alignment:
@@ -214,16 +240,3 @@ def _on_batch(
     for utterance, first, last in zip(utterances, starts, starts[1:], strict=False):
         features[first:last] = model.project(speech.features.load(utterance, model.front_end))
     return function(Batch(utterances, starts, model, scorer.scores(features, projected=True)))
-
-
-def _total(parts: Iterator[Statistics]) -> Statistics:
-    first = next(parts, None)
-    total = None if first is None else reduce(iadd, parts, first)
-    if total is None or total.frames == 0:
-        raise WfstAsrError("no utterance could be aligned to its transcript")
-    return total
-
-
-def _report(failures: Mapping[str, str]) -> None:
-    for name, cause in failures.items():
-        log.warning("%s: %s", name, cause)

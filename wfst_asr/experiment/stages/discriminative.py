@@ -23,7 +23,7 @@ from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recogn
 from wfst_asr.search.lattice_marking import Marker
 from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
 from wfst_asr.statistics.criteria import Criterion, ErrorKind, Kind
-from wfst_asr.statistics.lattice_store import LatticeStore, attempt_each
+from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.speech import Batch, Speech
 from wfst_asr.training.discriminative import train_discriminatively, usual_smoothing
 from wfst_asr.training.ebw import Centre, Smoothing
@@ -226,4 +226,4 @@ class _Rescoring:
             ]
             return tuple(lattice.text[label] for label in labels[np.flatnonzero(labels)].tolist())
 
-        return attempt_each(batch.each(), best)[0]
+        return batch.attempt_each(best)[0]
