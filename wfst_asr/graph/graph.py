@@ -10,7 +10,7 @@ from wfst_asr.base.storage import Tree, require, require_indices
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.labels import Labels
 from wfst_asr.graph.lexicon import END, LexiconFst
-from wfst_asr.graph.order import search_order
+from wfst_asr.graph.order import renumbered, search_order
 from wfst_asr.graph.topology import Topology
 
 ARC = np.dtype([("label", np.int32), ("target", np.int32), ("weight", np.float32)])
@@ -30,12 +30,7 @@ class StateGraph(NamedTuple):
     @classmethod
     def of(cls, fst: ArrayFst, labels: Labels, topology: Topology, lexicon: LexiconFst) -> "StateGraph":
         order = search_order(fst, labels.emits, depth_first=False)
-        rank = np.full(fst.state_count, -1, np.int32)
-        rank[order] = np.arange(len(order))
-        source = rank[fst.sources()]
-        kept = source >= 0
-        arcs = source[kept], rank[fst.target[kept]], fst.ilabel[kept], None, fst.weight[kept]
-        return cls(ArrayFst.from_arcs(0, fst.final[order], *arcs), labels, topology, lexicon)
+        return cls(renumbered(fst, order), labels, topology, lexicon)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,23 @@ def search_order(fst: ArrayFst, emits: np.ndarray, *, depth_first: bool) -> np.n
 
 
 @kernel
+def renumbered(acceptor: ArrayFst, order: np.ndarray) -> ArrayFst:
+    """An acceptor with its nodes in a `search_order`."""
+    rank, final = np.empty(len(acceptor.final), np.int32), np.empty(len(order), np.float32)
+    offsets = np.zeros(len(order) + 1, np.int32)
+    for new, old in enumerate(order):
+        rank[old], final[new] = new, acceptor.final[old]
+        offsets[new + 1] = offsets[new] + acceptor.offsets[old + 1] - acceptor.offsets[old]
+    label, target = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int32)
+    weight = np.empty(offsets[-1], np.float32)
+    for new, old in enumerate(order):
+        for place, arc in enumerate(range(acceptor.offsets[old], acceptor.offsets[old + 1]), offsets[new]):
+            label[place], weight[place] = acceptor.ilabel[arc], acceptor.weight[arc]
+            target[place] = rank[acceptor.target[arc]]
+    return ArrayFst(np.int64(rank[acceptor.start]), final, offsets, label, label, weight, target)
+
+
+@kernel
 def _order(fst: ArrayFst, emits: np.ndarray, depth_first: bool) -> tuple[np.ndarray, bool]:
     """Traverse the graph, then hold each node back until the arcs that take no frame have all come in."""
     count = len(fst.final)

@@ -189,25 +189,31 @@ class Search:
 
     def _make_room(self, records: int) -> None:
         """Drop the records that no token needs, and enlarge the arrays that are more than half full."""
-        tokens, progress, fan_out = self.tokens, self._progress, self.decoder.network.fan_out
-        active, arrivals = int(progress["active"]), int(max(progress["arrivals"], progress["arrived"]))
-        records += 8 * (active + fan_out)
-        needs = dict.fromkeys(("active", "held", "exits"), active + fan_out)
-        needs["arrivals"] = arrivals + active + fan_out
-        if progress["records"] + records > len(tokens.records):
-            holders = [tokens.held[:active].ravel(), tokens.arrivals[: progress["arrivals"]]]
-            if progress["expanded"] < 0 and self._end is not None:
-                holders[1] = tokens.arrivals[: progress["arrived"]]
-            roots = np.concatenate([*(holder["record"] for holder in holders), [self._end or 0]])
-            roots = self._collect(roots)[0]
-            holders[0]["record"], holders[1]["record"] = np.split(roots[:-1], [len(holders[0])])
-            self._end = None if self._end is None else int(roots[-1])
+        progress = self._progress
+        chains = int(progress["active"]) + self.decoder.network.fan_out
+        needs = dict.fromkeys(("active", "held", "exits"), chains)
+        needs["arrivals"] = chains + int(max(progress["arrivals"], progress["arrived"]))
+        records += 8 * chains
+        if progress["records"] + records > len(self.tokens.records):
+            self._drop_dead_records()
             needs["records"] = int(progress["records"]) + records
         for name, size in needs.items():
             if size > MAX_TOKENS:
                 raise WfstAsrError("the search has grown too large; narrow its beams")
             while 2 * size > len(getattr(self.tokens, name)):
                 self.tokens = self.tokens._replace(**{name: _doubled(getattr(self.tokens, name))})
+
+    def _drop_dead_records(self) -> None:
+        """Keep what leads to a token, and point the tokens to their records' new places."""
+        progress = self._progress
+        # After the last frame, the tokens that matter are those that it left at nodes.
+        finishing = progress["expanded"] < 0 and self._end is not None
+        held = self.tokens.held[: progress["active"]].ravel()
+        arrivals = self.tokens.arrivals[: progress["arrived" if finishing else "arrivals"]]
+        roots, _ = self._collect(np.concatenate([held["record"], arrivals["record"], [self._end or 0]]))
+        held["record"], arrivals["record"] = np.split(roots[:-1], [len(held)])
+        if self._end is not None:
+            self._end = int(roots[-1])
 
     def _collect(self, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, roots, excess = trace.collect(

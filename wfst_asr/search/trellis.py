@@ -14,6 +14,7 @@ from wfst_asr.acoustic.scoring import Scores, score_at
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import grown, hot, inline, kernel
 from wfst_asr.base.units import Scales
+from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.graph import StateGraph
 from wfst_asr.search.occupancies import Occupancies
 
@@ -85,15 +86,11 @@ class Trellis:
             )
         self.graph, self.frame_count, self._scores, self._beam = graph, scores.frame_count, scores, beam
         fst, labels, scales = graph.fst, graph.labels, scales or Scales()
-        piece = (fst.ilabel - labels.first_piece) >> 1
-        self._steps = np.where(piece[:, None] >= 0, labels.steps[np.maximum(piece, 0), 0], -1)
         self._transition_count = len(model.transition_scores)
-        loop, leave = (np.where(t >= 0, model.transition_scores[t], 0) for t in self._steps.T[1:])
         enter = labels.mark_scores(fst.ilabel, scales) - scales.lm * fst.weight.astype(np.float64)
-        final = np.where(np.isfinite(fst.final), 0, -np.inf)
-        state = self._steps[:, 0].copy()
-        to_end = _frames_to_end(fst.offsets, fst.target, state, final)
-        self._arcs = _Arcs(fst.offsets, fst.target, state, enter, loop, leave, final, to_end)
+        self._arcs, self._transitions = _scored(
+            fst, labels.first_piece, labels.steps, model.transition_scores, enter
+        )
 
     def viterbi(self) -> Path:
         """The best path."""
@@ -105,7 +102,7 @@ class Trellis:
         """Each state's posterior probability at each frame, and the log likelihood of all paths."""
         trellis, total, _ = self._forward(summed=True)
         frames, states, weights, counts = _backward(self._arcs, trellis, total)
-        numbers = self._steps[:, 1:]
+        numbers = self._transitions
         transitions = np.bincount(numbers[numbers >= 0], counts[numbers >= 0], self._transition_count)
         return Occupancies(frames, states, weights, transitions), total
 
@@ -136,6 +133,27 @@ def _arrive(front: _Front, node: int, arc: int, score: float, summed: bool) -> N
     if score > front.at_node[node]:
         front.came_by[node] = arc
     front.at_node[node] = _plus(front.at_node[node], score, summed)
+
+
+@kernel
+def _scored(
+    fst: ArrayFst, first_piece: int, steps: np.ndarray, transition_scores: np.ndarray, enter: np.ndarray
+) -> tuple[_Arcs, np.ndarray]:
+    """The arcs, and the numbers of each one's self-loop and leaving transition, or -1."""
+    count = len(fst.target)
+    state, transitions = np.full(count, -1, np.int32), np.full((count, 2), -1, np.int32)
+    scores, final = np.zeros((2, count)), np.zeros(len(fst.final))
+    for arc in range(count):
+        if fst.ilabel[arc] >= first_piece:
+            step = steps[(fst.ilabel[arc] - first_piece) >> 1, 0]
+            state[arc] = step[0]
+            for kind in range(2):
+                number = transitions[arc, kind] = step[kind + 1]
+                scores[kind, arc] = transition_scores[number] if number >= 0 else 0.0
+    for node in range(len(final)):
+        final[node] = 0.0 if fst.final[node] < np.inf else -np.inf
+    to_end = _frames_to_end(fst.offsets, fst.target, state, final)
+    return _Arcs(fst.offsets, fst.target, state, enter, scores[0], scores[1], final, to_end), transitions
 
 
 @kernel

@@ -28,6 +28,9 @@ class StreamStatistics:
     squares: np.ndarray
     """(G, D)"""
 
+    def __add__(self, other: "StreamStatistics") -> "StreamStatistics":
+        return StreamStatistics(*map(np.add, vars(self).values(), vars(other).values()))
+
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
