@@ -62,6 +62,29 @@ def test_misuse_is_an_error_and_no_audio_a_problem(demo):
         stream.feed(np.zeros(10))
 
 
+def test_leading_digital_silence_only_delays_the_words(demo):
+    samples, rate = read_audio(demo.dev[0].path)
+    muted, late = Stream(demo.recognizer, rate), Stream(demo.recognizer, rate, lattice=True)
+    for stream in (muted, late):
+        stream.feed(np.zeros(5 * int(rate)))
+    silence = muted.finish().transcript
+    assert (silence.segments, silence.problem) == ((), None)
+    late.feed(samples)
+    transcript, lattice = late.finish()
+    assert transcript.words == lattice.best().words == late.partial().words != ()
+    assert next(s.start for s in transcript.segments if not s.silent) > 4.9e7
+    assert transcript.segments[-1].end / 1e7 == pytest.approx(5 + len(samples) / rate, abs=0.05)
+
+
+def test_samples_on_the_scale_of_one_get_a_warning(demo, caplog):
+    samples, rate = read_audio(demo.dev[0].path)
+    for scale, warned in ((1, False), (32768, True)):
+        stream = Stream(demo.recognizer, rate)
+        stream.feed(samples / scale)
+        stream.finish()
+        assert ("16-bit scale" in caplog.text) == warned
+
+
 def test_the_free_loop_finds_the_best_path_through_the_states(demo):
     loop = StateLoop.of(demo.recognizer.model)
     states, nodes = loop.state_count, len(loop.offsets) - 1

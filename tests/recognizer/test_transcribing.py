@@ -4,12 +4,13 @@ import threading
 
 import numpy as np
 import pytest
+import soundfile
 
 from wfst_asr.base.resources import cache_folder, resource
-from wfst_asr.corpus.inputs import read_corpus
+from wfst_asr.corpus.inputs import read_corpus, read_inputs
 from wfst_asr.corpus.scoring import score
-from wfst_asr.language import G2p, Lexicon, NgramModel, Pronunciation, train_lm
-from wfst_asr.recognizer import Bundle, Recognizer, Transcriber, pronounce
+from wfst_asr.language import G2p, Grammar, Lexicon, NgramModel, Pronunciation, train_lm
+from wfst_asr.recognizer import Bundle, Recognizer, System, Transcriber, pronounce, with_adaptation
 from wfst_asr.recognizer.cache import MAX_ENTRIES, cached
 
 
@@ -58,6 +59,26 @@ def test_all_passes_run_and_results_keep_their_order(demo, bundle, tmp_path):
         {each.name: each.words for each in utterances}, {each.name: each.words for each in results}
     )
     assert figures.errors < 0.3 * figures.words
+
+
+def test_digital_silence_has_no_words_and_is_no_failure(demo, bundle, tmp_path, caplog):
+    soundfile.write(tmp_path / "short.wav", np.zeros(16_000), 16_000)
+    soundfile.write(tmp_path / "long.wav", np.zeros(70 * 16_000), 16_000)
+    utterances = read_inputs([tmp_path / "short.wav", tmp_path / "long.wav"])
+    for language, reject in ((None, None), (Grammar.from_phrases([demo.dev[0].words]), 5)):
+        transcriber = Transcriber(language, bundle=bundle, cache=tmp_path, reject=reject)
+        outcomes = [
+            (each.words, each.problem, each.rejected) for each, _ in transcriber.transcribe(utterances)
+        ]
+        assert outcomes == [((), None, bool(reject))] * 2
+    assert "left out" not in caplog.text
+
+
+def test_incremental_adaptation_goes_on_after_audio_too_short_for_a_word(demo, tmp_path):
+    soundfile.write(tmp_path / "click.wav", np.random.default_rng(0).uniform(-0.1, 0.1, 400), 16_000)
+    system = with_adaptation(System.of(demo.recognizer), second_pass=False, incremental=True)
+    click, speech = system.decode(read_inputs([tmp_path / "click.wav", demo.dev[0].path]))
+    assert "no path" in click.transcript.problem and speech.transcript.words
 
 
 def test_words_keep_their_spelling_and_only_unknown_ones_are_guessed():

@@ -1,5 +1,6 @@
 """`wfst-asr compile`, `decode` and `align`."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,6 +23,7 @@ from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.outcome import write_outcome
 
 app = new_app()
+log = logging.getLogger(__name__)
 
 Dictionaries = Annotated[
     list[Path], typer.Option("--dict", help="A pronouncing dictionary; repeat for more.")
@@ -57,9 +59,9 @@ def threshold_of(reject: bool, threshold: float | None, *, lenient: bool = False
     """What `--reject` and `--reject-threshold` ask for."""
     from wfst_asr.recognizer.rejection import DEFAULT_THRESHOLD, LENIENT_THRESHOLD
 
-    return (
-        (LENIENT_THRESHOLD if lenient else DEFAULT_THRESHOLD) if reject and threshold is None else threshold
-    )
+    if threshold is not None or not reject:
+        return threshold
+    return LENIENT_THRESHOLD if lenient else DEFAULT_THRESHOLD
 
 
 @app.command("compile")
@@ -230,6 +232,8 @@ def align(
     from wfst_asr.recognizer.recognizer import Result
     from wfst_asr.recognizer.vocabulary import bundle_lexicon, completed
 
+    if out is None:
+        log.info("note: times are not printed; give -o with a .ctm, .mlf, .json or .TextGrid file")
     with workers(jobs):
         acoustic = Model.load(model) if model else Bundle.english().model
         utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)

@@ -23,7 +23,8 @@ def transcribe(
     slots: Slots = None,
     symbols: Symbols = None,
     dictionaries: Annotated[
-        list[Path] | None, typer.Option("--dict", help="Pronunciations to use first, in CMUdict's phones.")
+        list[Path] | None,
+        typer.Option("--dict", help="Pronunciations to use first, in CMUdict's phones without stress."),
     ] = None,
     reject: Reject = False,
     reject_threshold: RejectThreshold = None,

@@ -50,7 +50,10 @@ class Adapt(Pass):
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
         source, features = inputs[0], audio.features(self.model.front_end)
-        speech = Speech(features, self.lexicon, source.transforms if self.keep else {}, source.words())
+        audible = features.subset(
+            each for each in features.utterances if features.moments(each, self.model.front_end).frames
+        )
+        speech = Speech(audible, self.lexicon, source.transforms if self.keep else {}, source.words())
         supervision = (
             LatticeSupervision(source.lattices.get, beam=self.lattice_beam, sharpness=self.sharpness)
             if self.from_lattices

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NoReturn, Self
 
 from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.scoring import Scorer
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree
@@ -14,10 +15,11 @@ from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.lattice import formats
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.decoding import Decode
-from wfst_asr.recognizer.lattice_passes import Consensus, refine
+from wfst_asr.recognizer.lattice_passes import NO_LATTICE, Consensus, refine
 from wfst_asr.recognizer.passes import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import Result
-from wfst_asr.recognizer.restricted import BEAMS, AcousticRescore, speaker_scores
+from wfst_asr.recognizer.restricted import BEAMS, AcousticRescore
+from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.recognizer.system import Step, System
 from wfst_asr.search.lattice_marking import Marker
 
@@ -73,10 +75,8 @@ class Mark(Pass):
     lexicon: Lexicon
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
-        marker, scores = (
-            Marker(self.model, self.lexicon),
-            speaker_scores(audio, self.model, inputs[-1].transforms),
-        )
+        marker, features = Marker(self.model, self.lexicon), audio.features(self.model.front_end)
+        scores = speaker_scores(features, Scorer(self.model), inputs[-1].transforms)
 
         def work(name: str) -> Result:
             lattice = marker.mark(inputs[0].lattices[name], scores(name), trailing_pauses=False)
@@ -100,10 +100,10 @@ class _Given(Pass):
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
         transcripts, found = {}, {}
         for name in (utterance.name for utterance in audio.utterances):
-            transcripts[name] = Transcript(name)
             try:
-                if name in self.loaders:
-                    found[name] = self.loaders[name]()
+                if name not in self.loaders:
+                    raise WfstAsrError(NO_LATTICE)
+                transcripts[name], found[name] = Transcript(name), self.loaders[name]()
             except WfstAsrError as error:
                 transcripts[name] = Transcript(name, problem=str(error))
         return Output(transcripts, found, inputs[0].transforms)

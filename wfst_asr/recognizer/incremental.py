@@ -56,7 +56,8 @@ class AdaptingRecognizer:
         """Recognize the front end's (frames, dimension) output, and learn from its lattice."""
         scores = self._scorer.scores(features)
         result = self.recognizer.decode_scores(scores, name=name, lattice=True)
-        assert result.lattice is not None
+        if result.lattice is None:  # Too short for a word to end.
+            return result
         try:
             marked = self._supervision.marked(result.lattice, self._marker, scores)
             occupancies = self._supervision.occupancies(marked, self._hmms, scores)

@@ -17,6 +17,8 @@ from wfst_asr.recognizer.language import Language, language_from_tree, language_
 from wfst_asr.recognizer.passes import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import Result
 
+NO_LATTICE = "there is no lattice of it"
+
 _CHUNK = 8
 """Utterances to a task: most take less time than it takes to reach a worker."""
 
@@ -31,9 +33,11 @@ def refine(
 
     def attempt(name: str) -> Result:
         sources = [each for each in inputs if name in each.lattices]
-        before = (sources or inputs)[0].transcripts.get(name) or Transcript(name)
+        known = (sources or inputs)[0].transcripts.get(name)
+        before = known or Transcript(name)
         if not sources:
-            return Result(replace(before, problem=before.problem or "there is no lattice of it"))
+            silence = known is not None and not known.words
+            return Result(before if silence or before.problem else replace(before, problem=NO_LATTICE))
         try:
             transcript, lattice = work(name)
         except WfstAsrError as error:

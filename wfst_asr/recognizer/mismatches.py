@@ -65,7 +65,7 @@ class Listener:
         """A quick test on every few frames: whether the aligned states anywhere lie far behind the best."""
         states = alignment.occupancies(self._model).states[::_STRIDE]
         sample = scores.over(scores.features[::_STRIDE]).matrix()
-        scores.over(scores.features)
+        scores.over(scores.features)  # Forgets the sample's frames, which share its working memory.
         behind = (sample.max(axis=1) - sample[np.arange(len(states)), states]) * ~np.isin(
             states, self._garbage
         )

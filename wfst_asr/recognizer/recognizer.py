@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ from wfst_asr.recognizer.language import (
     usable,
 )
 from wfst_asr.recognizer.rejection import misfit, rejected
+from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.search.decoder import Beams, Decoder, Search
 from wfst_asr.search.free_loop import FreeLoop
 
@@ -132,8 +133,23 @@ class Recognizer:
         transforms: Mapping[str, Transform] | None = None,
         lattices: bool = False,
     ) -> Iterator[Result]:
-        """Recognize each utterance in parallel, with its speaker's transform if there is one."""
-        work = _Decoding(self, features, transforms or {}, lattices)
+        """Recognize each utterance in parallel, with its speaker's transform if there is one.
+
+        One whose speaker has only digital silence gets no words and no lattice.
+        """
+        scores = speaker_scores(features, self.scorer, transforms or {})
+        _ = self.decoder  # Made once, before the workers start.
+
+        def work(utterance: Utterance) -> Result:
+            name = utterance.name
+            if not features.moments(name, self.model.front_end).frames:
+                # Normalised by itself, silence would look like average speech.
+                return Result(Transcript(name, rejected=self.reject is not None))
+            try:
+                return self.decode_scores(scores(name), name=name, lattice=lattices)
+            except WfstAsrError as error:
+                return Result(Transcript(name, problem=str(error)))
+
         return parallel_map(work, features.utterances, progress="decoding", processes=lattices)
 
     def decode_features(self, features: np.ndarray, *, name: str = "", lattice: bool = False) -> Result:
@@ -148,14 +164,10 @@ class Recognizer:
             # A grammar's last words may fit so badly that the beam drops every path to its end.
             beams = replace(beams, beam=_RETRY_FACTOR * beams.beam)
             search = self.decoder.search(scores, beams, lattice=keep)
-        if not lattice and (gain := undercut(search, self.language)):
-            # The exactly best path is within `gain`. Where that is rare, a second search is the cheaper way.
-            if keep:
-                search.narrow_lattice(gain)
-            else:
-                search = self.decoder.search(
-                    scores, replace(beams, lattice=min(gain, beams.lattice)), lattice=True
-                )
+        if not keep and (gain := undercut(search, self.language)):
+            # Where this is rare, a second search is cheaper than keeping every lattice.
+            beams = replace(beams, lattice=min(gain, beams.lattice))
+            search = self.decoder.search(scores, beams, lattice=True)
         gains = None if self.reject is None else FreeLoop(self.decoder.loop).gains(scores)
         return self.result(search, name=name, lattice=lattice, gains=gains)
 
@@ -166,21 +178,20 @@ class Recognizer:
 
         Rejection needs the `gains` of a `FreeLoop` on the same frames.
         """
-        path = None
-        if isinstance(self.language, NgramModel) and search.keeps_lattice and undercut(search, self.language):
-            path = exact_path(search, self.language)
-        transcript = to_transcript(search, self.language, self.model.front_end.frame_ticks, name, path)
+        language, ticks, path = self.language, self.model.front_end.frame_ticks, None
+        if isinstance(language, NgramModel) and search.keeps_lattice and (gain := undercut(search, language)):
+            if not lattice:
+                search.narrow_lattice(gain)  # The exactly best path is within it.
+            path = exact_path(search, language)
+        transcript = to_transcript(search, language, ticks, name, path)
         if not search.complete:
             transcript = replace(
                 transcript, problem="no path reached the end of the graph; this is the best partial one"
             )
         if gains is not None and self.reject is not None:
-            fits = misfit(transcript, gains, self.model.front_end.frame_ticks) <= self.reject
+            fits = misfit(transcript, gains, ticks) <= self.reject
             transcript = transcript if fits and search.complete else rejected(transcript)
-        return Result(
-            transcript,
-            to_lattice(search, self.language, self.model.front_end.frame_ticks, name) if lattice else None,
-        )
+        return Result(transcript, to_lattice(search, language, ticks, name) if lattice else None)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -236,39 +247,8 @@ class Recognizer:
             Lexicon.from_tree(tree["lexicon"]),
             Scales(**tree["scales"]),
             Beams(**tree["beams"]),
-            tree.get("reject"),
+            tree["reject"],
         )
-
-
-class _Decoding:
-    """Decodes one utterance at a time, and keeps the last few speakers' adapted models."""
-
-    def __init__(
-        self,
-        recognizer: Recognizer,
-        features: FeatureSet,
-        transforms: Mapping[str, Transform],
-        lattices: bool,
-    ) -> None:
-        self.recognizer, self.features, self.transforms, self.lattices = (
-            recognizer,
-            features,
-            transforms,
-            lattices,
-        )
-        self.scorer = lru_cache(maxsize=8)(self._scorer)
-        _ = recognizer.decoder  # Made once, before the workers start.
-
-    def __call__(self, utterance: Utterance) -> Result:
-        features = self.features.load(utterance, self.recognizer.model.front_end)
-        try:
-            scores = self.scorer(utterance.speaker).scores(features)
-            return self.recognizer.decode_scores(scores, name=utterance.name, lattice=self.lattices)
-        except WfstAsrError as error:
-            return Result(Transcript(utterance.name, problem=str(error)))
-
-    def _scorer(self, speaker: str) -> Scorer:
-        return self.recognizer.scorer.adapted(self.transforms.get(speaker))
 
 
 def _acceptor(language: Language, lexicon: Lexicon) -> WordAcceptor:

@@ -1,16 +1,14 @@
 """Acoustic rescoring: decoding with a lattice as the grammar, and with any model."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scorer, Scores
-from wfst_asr.acoustic.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import Scales
@@ -23,6 +21,7 @@ from wfst_asr.recognizer.hypotheses import to_lattice
 from wfst_asr.recognizer.lattice_passes import refine
 from wfst_asr.recognizer.passes import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Result
+from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.search.decoder import Beams, Decoder, Search
 from wfst_asr.search.lookahead import StateLoop
 from wfst_asr.search.word_states import WordStates
@@ -112,7 +111,7 @@ class AcousticRescore(Pass):
         within = {name: source.lattices[name] for name in names}
         words = sorted({word for lattice in within.values() for word in lattice.words})
         decoder = LatticeDecoder(self.model, self.lexicon, scales=self.scales, beams=self.beams, words=words)
-        scores = speaker_scores(audio, self.model, transforms)
+        scores = speaker_scores(audio.features(self.model.front_end), Scorer(self.model), transforms)
 
         def work(name: str) -> Result:
             lattice = within[name] if self.prune is None else within[name].prune(self.prune)
@@ -150,22 +149,3 @@ class AcousticRescore(Pass):
             Beams(**tree["beams"]),
             None if tree["prune"] is None else float(tree["prune"]),
         )
-
-
-def speaker_scores(
-    audio: Audio, model: Model, transforms: Mapping[str, Transform]
-) -> Callable[[str], Scores]:
-    """A function from an utterance's name to its scores under its speaker's model."""
-    features = audio.features(model.front_end)
-    speakers = {utterance.name: utterance.speaker for utterance in audio.utterances}
-
-    unadapted = Scorer(model)
-
-    @lru_cache(maxsize=8)
-    def scorer(speaker: str) -> Scorer:
-        return unadapted.adapted(transforms.get(speaker))
-
-    def scores(name: str) -> Scores:
-        return scorer(speakers[name]).scores(features.load(name, model.front_end))
-
-    return scores

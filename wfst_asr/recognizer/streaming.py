@@ -1,5 +1,6 @@
 """Recognition of audio that arrives in pieces."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from wfst_asr.recognizer.recognizer import Recognizer, Result
 from wfst_asr.recognizer.recordings import LONG_SECONDS, can_cut, join
 from wfst_asr.search.decoder import Search
 from wfst_asr.search.free_loop import FreeLoop
+
+log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.25
 
@@ -44,7 +47,7 @@ class Stream:
         self._features = FeatureStream(model.front_end, rate, moments, adapt=adapt)
         self._scorer = recognizer.scorer.adapted(transform)
         self._waiting = np.empty((0, model.front_end.dimension), np.float32)
-        self._odd_byte = b""
+        self._odd_byte, self._peak, self._finished = b"", 0.0, False
         frames_a_second = 1000 / model.front_end.shift_ms
         self._longest = LONG_SECONDS * frames_a_second if can_cut(recognizer.language) else np.inf
         self._pause, self._silent = max(round(_PAUSE_SECONDS * frames_a_second), 1), model.silence_states()
@@ -67,10 +70,13 @@ class Stream:
         samples = np.asarray(samples, np.float32)
         if samples.shape[1:] not in ((), (1,)) or not np.isfinite(samples).all():
             raise WfstAsrError("a stream takes finite samples of one channel")
+        self._peak = float(np.abs(samples).max(initial=self._peak))
         self._take(self._features.feed(samples.ravel()), whole_blocks=True)
 
     def partial(self) -> Transcript:
         """The likeliest words so far, without the one being spoken. The last few may yet change."""
+        if self._finished:
+            return self._settled
         self._take(self._waiting[:0], whole_blocks=False)
         self._search.catch_up()
         ticks = self.recognizer.model.front_end.frame_ticks
@@ -80,22 +86,31 @@ class Stream:
     def finish(self) -> Result:
         """End the recording, and give its result."""
         self._take(self._features.flush(), whole_blocks=False)
+        self._finished = True
+        if 0 < self._peak <= 1:
+            log.warning("no sample was above 1, but a stream takes the 16-bit scale; multiply them by 32768")
         if self._fed:
             self._settle()
-        if not self._results:
+        if self._offsets == [0]:
             return Result(Transcript(self.name, problem="the audio is shorter than one frame"))
-        if len(self._results) == 1:
+        if not self._results:  # It was all digital silence.
+            return Result(Transcript(self.name, rejected=self.recognizer.reject is not None))
+        if self._offsets[:-1] == [0]:
             return self._results[0]
         return join(self.name, self._offsets[:-1], self._results)
 
     def _take(self, frames: np.ndarray, *, whole_blocks: bool) -> None:
         """Scoring one frame costs as much as scoring a block, so frames wait until they are needed."""
+        if not self.moments.frames:  # Only digital silence so far, which would look like average speech.
+            self._offsets[0] += len(frames) * self.recognizer.model.front_end.frame_ticks
+            return
         frames = np.concatenate([self._waiting, frames])
         count = len(frames) - len(frames) % WIDTH * whole_blocks
         self._waiting = frames[count:]
-        scores = self._scorer.scores(frames[:count]) if count else None
+        if not count:
+            return
+        scores = self._scorer.scores(frames[:count])
         for first in range(0, count, WIDTH):
-            assert scores is not None
             block = scores.matrix(first, first + WIDTH)
             if (place := self._place_to_cut(block)) is not None:
                 self._advance(block[:place])

@@ -19,6 +19,7 @@ from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.hypotheses import to_lattice
 from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.recognizer.restricted import LatticeDecoder
+from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.search.decoder import Beams
 from wfst_asr.search.lattice_marking import Marker
 from wfst_asr.statistics.lattice_store import LatticeMaker, LatticeStore
@@ -81,11 +82,13 @@ def read_lattices(
     scales["lm"] = scales.pop("lm_scale", None)
 
     def maker(path: StrPath) -> LatticeMaker:
+        sources = list(formats.find([path]))
         loaders: dict[str, list[Callable[[], Lattice]]] = {}
-        for source in formats.find([path]):
+        for source in sources:
             loaders.setdefault(source.name, []).append(source.load)
         if not any(utterance.name in loaders for utterance in speech.utterances):
-            next(iter(loaders.values()), [tuple])[0]()  # A path that can't be opened gives its own error.
+            if sources:
+                sources[0].load()  # A path that can't be opened gives its own error.
             raise WfstAsrError(f"no lattice in {path} has the name of an utterance")
 
         def load(utterance: Utterance, scores: Scores) -> Lattice:
@@ -107,15 +110,10 @@ def speech_marker(speech: Speech, model: Model) -> Callable[[Lattice], Lattice]:
     A lattice with cycles, or without times that run forwards, is first decoded within.
     """
     marker, timed = Marker(model, speech.lexicon), _timer(model, speech.lexicon)
-    speakers, unadapted = {one.name: one.speaker for one in speech.utterances}, Scorer(model)
-
-    @lru_cache(maxsize=4)
-    def scorer(speaker: str) -> Scorer:
-        return unadapted.adapted(speech.transforms.get(speaker))
+    scores_of = speaker_scores(speech.features, Scorer(model), speech.transforms)
 
     def mark(lattice: Lattice) -> Lattice:
-        features = speech.features.load(lattice.name, model.front_end)
-        scores = scorer(speakers[lattice.name]).scores(features)
+        scores = scores_of(lattice.name)
         return marker.mark(timed(lattice, scores), scores)
 
     return mark
