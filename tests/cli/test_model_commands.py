@@ -24,6 +24,13 @@ def test_export_marks_the_dictionary(cli, tmp_path):
     assert lines == ["</s> [] sil", "<s> [] sil", "CAB c_B a_I b_E", "CAB c_B a_I b_E sil"]
 
 
+def test_export_keeps_the_dictionary_that_it_reads(cli, tmp_path):
+    random_model(positions=4).save(tmp_path / "model")
+    (tmp_path / "dict").write_text("CAB c a b\n")
+    done = cli("model", "export", tmp_path / "model", "--dict", tmp_path / "dict", "-o", tmp_path)
+    assert done.status == 2 and (tmp_path / "dict").read_text() == "CAB c a b\n"
+
+
 def test_a_wrong_file_gets_a_message(cli, tmp_path):
     (tmp_path / "list").write_text("aa\nae\n")
     done = cli("model", "import", tmp_path / "list", "-o", tmp_path / "model")

@@ -106,6 +106,10 @@ def export(
 
     model = Model.load(path)
     lexicon = read_dictionary(dictionary) if dictionary else None
+    if dictionary and (out / "dict").exists() and dictionary.samefile(out / "dict"):
+        raise typer.BadParameter(
+            f"{dictionary} would be overwritten; give another folder", param_hint="--out"
+        )
     for note in export_model(model, out, binary=binary):
         print(f"note: {note}")
     if lexicon:
