@@ -150,3 +150,10 @@ def test_clusters_recover_the_direction_in_which_speakers_differ(tmp_path, struc
     estimator = ClusterEstimator(model, method_from_tree(method_to_tree(clusters)))
     anew = estimate_transforms(speech, model, evidence, estimator)["s0"]
     assert anew.parent is None and np.abs(anew.matrices[0] - truth["s0"].matrices[0]).max() < 0.1
+
+
+@pytest.mark.parametrize("options", ["--class-count 5", "--kind mllrvar --blocks 2,3", "-C cfg --classes 8"])
+def test_the_command_refuses_options_without_effect(cli, tmp_path, options):
+    given = options.split()
+    outcome = cli("adapt", tmp_path, "--model", "model", "--dict", "dict", "-o", tmp_path / "out", *given)
+    assert outcome.status == 2 and given[-2] in outcome.err

@@ -121,9 +121,8 @@ def estimate_clusters(
     weights = np.linalg.svd(own - own.mean(axis=0), full_matrices=False)[0][:, :count] * np.sqrt(len(own))
     for _ in range(_ALTERNATIONS):
         weights /= np.sqrt(np.maximum((weights**2).mean(axis=0), 1e-12))
-        normal = np.tensordot(precisions, weights[:, :, None] * weights[:, None], (0, 0)) + _RIDGE * np.eye(
-            count
-        )
+        products = weights[:, :, None] * weights[:, None]
+        normal = np.tensordot(precisions, products, (0, 0)) + _RIDGE * np.eye(count)
         offsets = np.linalg.solve(normal, np.tensordot(pulls, weights, (0, 0))[..., None])[..., 0]
         offsets = np.ascontiguousarray(offsets.transpose(2, 0, 1))
         weights = np.array([_weights(offsets, *sums) for sums in statistics.values()])

@@ -146,9 +146,8 @@ def estimate_warps(
             if len(features) != sum(counts):
                 return None  # A copy at another speed, which takes its original's factor.
             likelihood = component_posteriors(scorer.scores(features, projected=True), spoken)[1]
-            spread = np.cov(features[spoken.frames].T, aweights=spoken.weights) + 1e-8 * np.eye(
-                model.dimension
-            )
+            spread = np.cov(features[spoken.frames].T, aweights=spoken.weights)
+            spread = spread + 1e-8 * np.eye(model.dimension)
             values.append(likelihood / spoken.weights.sum() + np.linalg.slogdet(spread)[1] / 2)
         return factors[int(np.argmax(values))]
 

@@ -81,6 +81,12 @@ def adapt(
         raise typer.BadParameter("give either --lattices or transcripts")
     if lm_scale is not None and not lattices:
         raise typer.BadParameter("--lm-scale has no effect without --lattices")
+    if class_count is not None and not (classes or config):
+        raise typer.BadParameter("--class-count has no effect without --classes")
+    if blocks and kind == "mllrvar" and not config:
+        raise typer.BadParameter("--blocks has no effect on mllrvar, which is diagonal")
+    if config and classes and not Path(classes).is_dir():
+        raise typer.BadParameter("with --config, --classes is the folder of the files that it names")
     start, twin = Model.load(model), Model.load(unadapted) if unadapted else None
     counts = {"silence_weight": silence_weight, "prior_count": prior_count, "class_count": class_count}
     steps = _steps(start, kind, config, classes, blocks, counts)

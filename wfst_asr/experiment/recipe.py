@@ -67,11 +67,14 @@ class Recipe:
         latest: dict[str, dict[str, str]] = {}
         sources, roles = {}, dict[str, str]()
         for name, stage in self.stages.items():
-            for other in filter(None, (stage.after, *stage.use.values(), *stage.named_stages())):
+            for other in (
+                *([stage.after] if stage.after else []),
+                *stage.use.values(),
+                *stage.named_stages(),
+            ):
                 if other not in latest:
-                    raise WfstAsrError(
-                        f"[{name}] names {other}, which is no earlier stage{_hint(other, latest)}"
-                    )
+                    cause = f"names {other or 'nothing'}, which is no earlier stage{_hint(other, latest)}"
+                    raise WfstAsrError(f"[{name}] {cause}")
             roles = latest[stage.after] if stage.after else roles
             for role, other in stage.use.items():
                 if role not in stage.roles() or role not in self.stages[other].makes:

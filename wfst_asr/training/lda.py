@@ -39,9 +39,8 @@ def lda(
     means = np.where(counts[:, None] > 0, moments[:, :-1] / np.maximum(counts, 1)[:, None] - centre, 0)
     between = (means.T * counts * speech_states) @ means / total
     within = scatter[:-1, :-1] / total - np.outer(centre, centre) - between
-    within += np.eye(size) * max(
-        1e-6 * np.trace(within) / size, 1e-8
-    )  # Features may be constant or redundant.
+    ridge = max(1e-6 * np.trace(within) / size, 1e-8)  # Features may be constant or redundant.
+    within += ridge * np.eye(size)
     matrix = scipy.linalg.eigh(between, within)[1].T[::-1][:dimension]
     return _single_gaussians(model, front_end, np.column_stack([matrix, -matrix @ centre]), means @ matrix.T)
 

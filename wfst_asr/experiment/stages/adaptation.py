@@ -147,7 +147,7 @@ class GroupStage(DecodeStage):
     adapted: Literal[True] = True
     table: Path | None = None
     """Lines of `speaker group`. By default, the speakers are split in two where they differ most."""
-    tau: float = Field(20.0, ge=0)
+    tau: float = Field(20.0, ge=0, le=1_000_000)
     """Frames' worth of pull toward the common model."""
 
     def roles(self) -> tuple[str, ...]:

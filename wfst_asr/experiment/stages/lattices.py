@@ -99,7 +99,7 @@ class ConsensusStage(PassStage):
 
     tune: bool = True
     """Pick the two options below on the development set."""
-    sharpness: float = Field(Consensus.sharpness, gt=0)
+    sharpness: float = Field(Consensus.sharpness, ge=0.01, le=100)
     """The posterior scale, as a multiple of 1 / LM scale."""
     word_bonus: float = Field(0.0, gt=-100, lt=100)
     """Added to the word penalty, in units of the LM scale."""
