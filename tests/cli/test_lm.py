@@ -1,4 +1,5 @@
 import json
+import os
 
 import pynini
 import pytest
@@ -51,3 +52,32 @@ def test_g2p(cli, tmp_path):
     outcome = cli("g2p", "apply", "words", "--letters", "-o", "letters")
     assert (outcome.status, "???" in outcome.err) == (1, True)
     assert read_dictionary("letters")["Bat"][0].phones == ("b", "a", "t")
+
+
+def test_a_dictionary_is_its_own_word_list_and_prints_as_it_is_written(cli, tmp_path):
+    text = '"NEW YORK" n uw\n"#X" [x] 0.5 "9"\nA\\\\B ey\n'
+    (tmp_path / "dict").write_text(f"# My words\n{text}")
+    assert cli("g2p", "apply", "dict", "--letters", "--dict", "dict") == (0, text, "")
+    (tmp_path / "words").write_text("bat B AE T\n")
+    assert "a list of 4 words" in cli("g2p", "apply", "words", "--letters").err
+
+
+def test_models_and_grammars_come_whole_through_a_pipe(cli, tmp_path):
+    def through_pipe(*arguments, data):
+        reader, writer = os.pipe()
+        with os.fdopen(reader), os.fdopen(writer, "wb") as stream:
+            stream.write(data)
+            stream.close()
+            return cli(*arguments, f"/dev/fd/{reader}").out
+
+    cli("lm", "train", "a.txt", "-o", "a.arpa")
+    through_pipe("lm", "compile", "-o", "b.arpa", data=(tmp_path / "a.arpa").read_bytes())
+    assert read_lm("b.arpa").sizes == read_lm("a.arpa").sizes
+    assert "words: 2" in through_pipe("grammar", "compile", "-o", "g.fst", data=b"yes\nno\n")
+
+
+def test_formats_that_only_look_like_ours_are_refused(cli, tmp_path):
+    (tmp_path / "ilm").write_text("iARPA\n\n\\data\\\nngram 1=1\n\\1-grams:\n-1 red\n\\end\\\n")
+    assert "compile-lm" in cli("lm", "perplexity", "ilm", "a.txt").err
+    (tmp_path / "g.grxml").write_text('<?xml version="1.0"?>\n<grammar root="a">\n</grammar>\n')
+    assert "SRGS" in cli("grammar", "sample", "g.grxml").err

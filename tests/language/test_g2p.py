@@ -113,3 +113,11 @@ def test_english_words_held_out(shared):
     guessed = G2p.train(lexicon.subset(train)).pronounce(test)
     right = sum(guessed[word][0].phones in [entry.phones for entry in lexicon[word]] for word in test)
     assert right / len(test) > 0.78
+
+
+@pytest.mark.parametrize("letter", [" ", "z"])
+def test_stored_letters_are_checked(g2p, letter, tmp_path):
+    graphones = ((letter, ("A",)), *g2p.graphones[1:])
+    storage.save(tmp_path / "model", KIND, VERSION, g2p.to_tree() | {"graphones": graphones})
+    with pytest.raises(InputError, match="letters"):
+        G2p.load(tmp_path / "model")

@@ -36,7 +36,7 @@ def train(
 
 @app.command()
 def apply(
-    words: Annotated[Path, typer.Argument(help="A word list.")],
+    words: Annotated[Path, typer.Argument(help="A word list, with one word to a line.")],
     model: Annotated[Path | None, typer.Option(help="A model from `g2p train`.")] = None,
     letters: Annotated[
         bool, typer.Option("--letters", help="Use each word's letters as its phones.")
@@ -51,7 +51,7 @@ def apply(
     jobs: Jobs = None,
 ) -> None:
     """Write a dictionary for a list of words. Exits with 1 if a word gets no pronunciation."""
-    from wfst_asr.language.dictionary import read_dictionary, write_dictionary
+    from wfst_asr.language.dictionary import format_entry, read_dictionary, write_dictionary
     from wfst_asr.language.g2p import G2p, letter_lexicon
     from wfst_asr.language.lexicon import Lexicon
     from wfst_asr.language.text import is_mark, read_vocabulary
@@ -67,6 +67,6 @@ def apply(
         write_dictionary(lexicon, out)
     else:
         for entry in lexicon.subset(wanted).pronunciations():
-            print(entry.word, *entry.phones)
+            print(format_entry(entry))
     if missing := [word for word in new if word not in lexicon]:
         raise WfstAsrError(f"no pronunciation could be made for: {' '.join(missing)}")

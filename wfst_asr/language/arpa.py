@@ -39,7 +39,8 @@ _FAULTS = {
 
 def read_lm(path: StrPath) -> NgramModel:
     """Open an ARPA file, plain or compressed, or a binary LM."""
-    return NgramModel.load(path) if storage.kind_of(path) else read_arpa(path)
+    is_stored = Path(path).is_file() and storage.kind_of(path)  # A look into a pipe would use up its start.
+    return NgramModel.load(path) if is_stored else read_arpa(path)
 
 
 def write_lm(model: NgramModel, path: StrPath) -> None:
@@ -106,11 +107,6 @@ def write_arpa(model: NgramModel, path: StrPath) -> None:
         stream.write(b"\n\\end\\\n")
 
 
-def unescaped(word: str, path: StrPath) -> str:
-    r"""A word without the escapes that HTK writes, as in `\'EM` and `CAF\303\211`; other backslashes stay."""
-    return unquote(word, path) if _ESCAPED.search(word) else word
-
-
 class _Reader:
     """A position in a file that comes in blocks of whole lines."""
 
@@ -140,6 +136,8 @@ class _Reader:
 
     def header(self) -> list[int]:
         """The number of n-grams of each length."""
+        if self.block.startswith((b"iARPA", b"qARPA")):  # They look alike, but hold other numbers.
+            raise InputError("this is IRSTLM's own format; make it ARPA with compile-lm --text", self.path)
         match = _HEADER.search(self.block)
         if not match:
             files.decode(self.block, self.path)  # The wrong encoding would be the likelier cause.
@@ -180,9 +178,14 @@ class _Reader:
         return Rows.joined(parts)
 
 
+def _unescaped(word: str, path: StrPath) -> str:
+    r"""A word without the escapes that HTK writes, as in `\'EM` and `CAF\303\211`; other backslashes stay."""
+    return unquote(word, path) if _ESCAPED.search(word) else word
+
+
 def _words(tokens: list[bytes], path: StrPath) -> list[str]:
     try:
-        words = [unescaped(token.decode(), path) for token in tokens]
+        words = [_unescaped(token.decode(), path) for token in tokens]
     except UnicodeDecodeError as error:
         raise InputError(f"the word {error.object!r} is not UTF-8; save the file as UTF-8", path) from None
     if len(set(words)) < len(words):

@@ -18,9 +18,9 @@ MAX_VARIANTS = 1000
 
 _VARIANT = re.compile(r"(.+)\(\d+\)")
 _OUTPUT = re.compile(r"\[((?:[^\]\\]|\\.)*+)\](?!\S)")
-_COMMENT = re.compile(r";;;|##|#\s+(?!\[)")
+_COMMENT = re.compile(r";;;|##|#$|#\s+(?!\[)")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
-_LONE_QUOTE = re.compile(r"^'\S*[^'\s]\s[^'\n]*$", re.MULTILINE)
+_LONE_QUOTE = re.compile(r"^'\S*[^'\s](\s[^'\n]*)?$", re.MULTILINE)
 
 
 def read_dictionary(*paths: StrPath) -> Lexicon:
@@ -67,27 +67,30 @@ def _is_probability(field: str, all_weighted: bool) -> bool:
     return bool(_NUMBER.fullmatch(field)) and (not field.isdigit() or (all_weighted and field == "1"))
 
 
-def _rows(path: StrPath) -> Iterator[tuple[int, str, str | None, list[str]]]:
-    """Each entry's line number, word, output symbol and remaining fields."""
+def word_lines(path: StrPath) -> Iterator[tuple[int, str, str]]:
+    """The number, the word and the rest of each line of a dictionary or word list, without comments."""
     text = files.read_text(path)
     # A file with a bare 'EM was not written for HTK, so its 'N' is a word with two apostrophes.
     apostrophes_quote = not _LONE_QUOTE.search(text)
-    for number, line in enumerate(text.split("\n"), 1):
-        fields = line.split()
-        if not fields or (fields[0][0] in ";#" and (line.strip() == "#" or _COMMENT.match(line.lstrip()))):
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if not line or (line[0] in ";#" and _COMMENT.match(line)):
             continue
-        written = word = fields[0]
+        written = word = line.split(maxsplit=1)[0]
         if not is_plain(word) and (apostrophes_quote or word[0] != "'"):
             written = FIELD.findall(line)[0]
             word = unquote(written, path, number)
-            fields = [word, *line.lstrip()[len(written) :].split()]
         if not word:
             raise InputError("the word is empty", path, number)
         if written[-1] == ")" and (variant := _VARIANT.fullmatch(word)):
             word = variant[1]
-        output, fields = None, fields[1:]
-        if fields and fields[0][0] == "[":
-            rest = line.lstrip()[len(written) :].lstrip()
+        yield number, word, line[len(written) :].lstrip()
+
+
+def _rows(path: StrPath) -> Iterator[tuple[int, str, str | None, list[str]]]:
+    """Each entry's line number, word, output symbol and remaining fields."""
+    for number, word, rest in word_lines(path):
+        output, fields = None, rest.split()
+        if rest.startswith("["):
             symbol = _OUTPUT.match(rest)
             if not symbol:
                 raise InputError(f"the output symbol of {word} has no closing ]", path, number)
@@ -103,21 +106,22 @@ def _rows(path: StrPath) -> Iterator[tuple[int, str, str | None, list[str]]]:
 
 def write_dictionary(lexicon: Lexicon, path: StrPath) -> None:
     """Write HTK's format, sorted by word as HTK's tools need. It has no place for pause probabilities."""
-    lines = []
-    for word in sorted(lexicon):
-        for entry in lexicon[word]:
-            fields = [quote(word, always=word[0] in ";#" or word[-1] == ")")]
-            if entry.output is not None:
-                symbol = re.sub(r"[\s\[\]\\'\"]", lambda match: octal(match[0]), entry.output)
-                fields.append(f"[{symbol}]")
-            if entry.probability != 1:
-                fields.append(repr(float(entry.probability)))
-            fields += [
-                quote(phone, always=phone[0] in "#[" or bool(_NUMBER.fullmatch(phone)))
-                for phone in entry.phones
-            ]
-            lines.append(" ".join(fields) + "\n")
-    files.write_text(path, "".join(lines))
+    entries = (entry for word in sorted(lexicon) for entry in lexicon[word])
+    files.write_text(path, "".join(f"{format_entry(entry)}\n" for entry in entries))
+
+
+def format_entry(entry: Pronunciation) -> str:
+    """A dictionary's line, quoted wherever a word or phone could be read as something else."""
+    fields = [quote(entry.word, always=entry.word[0] in ";#" or entry.word[-1] == ")")]
+    if entry.output is not None:
+        symbol = re.sub(r"[\s\[\]\\'\"]", lambda match: octal(match[0]), entry.output)
+        fields.append(f"[{symbol}]")
+    if entry.probability != 1:
+        fields.append(repr(float(entry.probability)))
+    fields += [
+        quote(phone, always=phone[0] in "#[" or bool(_NUMBER.fullmatch(phone))) for phone in entry.phones
+    ]
+    return " ".join(fields)
 
 
 def fewest_phones(lexicon: Lexicon) -> dict[str, int]:

@@ -18,7 +18,7 @@ from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.fst.arrays import ArrayFst, symbol_table
 from wfst_asr.language import ngram_packing
-from wfst_asr.language.acceptor import RESERVED
+from wfst_asr.language.acceptor import RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.estimation import estimate
 from wfst_asr.language.g2p_search import Beam, Spellings, search
 from wfst_asr.language.graphones import Graphone, align, can_align
@@ -73,7 +73,7 @@ class G2p:
         if len(entries) < len(pairs):
             log.info("%d pronunciations are empty or too long to learn from", len(pairs) - len(entries))
         graphones, ids = align(entries)
-        names = tuple(map(str, range(len(graphones))))
+        names = _names(graphones)
         ends = np.cumsum([len(spelling) for spelling, _ in entries])
         ngrams = estimate(Text(names, np.insert(ids.astype(np.int32), ends, LINE_END)), names, order=order)
         if size is not None:
@@ -136,10 +136,11 @@ class G2p:
     def from_tree(cls, tree: Tree) -> "G2p":
         graphones = tuple((str(letter), tuple(map(str, phones))) for letter, phones in tree["graphones"])
         g2p = cls(graphones, ngram_packing.unpack(tree["ngrams"]), bool(tree["keeps_case"]))
-        require(
-            graphones and g2p.ngrams.end_id + 1 + len(graphones) == len(g2p.ngrams.words),
-            "graphones are missing",
-        )
+        letters, words = [letter for letter, _ in graphones], g2p.ngrams.words
+        require(words[:3] == (UNKNOWN, SENTENCE_START, SENTENCE_END), "its marks are out of place")
+        require(words[3:] == _names(graphones) != (), "graphones are missing")
+        # The search has room for the paths of a word only if nothing but the sentence end can close it.
+        require(letters == sorted(letters) and _BREAK not in letters, "its letters are out of order")
         return g2p
 
     @cached_property
@@ -211,6 +212,11 @@ def letter_lexicon(words: Iterable[str]) -> Lexicon:
         if phones and not is_mark(word):
             entries.append(Pronunciation(word, phones))
     return Lexicon(entries)
+
+
+def _names(graphones: Sequence[Graphone]) -> tuple[str, ...]:
+    """The n-gram model's words for them."""
+    return tuple(map(str, range(len(graphones))))
 
 
 def _distinct(words: Iterable[str]) -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
@@ -23,6 +24,11 @@ _SIGNS = {
     "slf": r"(VERSION|SUBLAT|N|NODES|I|J)=\S",
     "hparse": r"\$[^\s=]++\s*+=",
     "arpa": r"\\data\\",
+    "xml": r"<(\?xml|grammar)\s",
+}
+_REFUSED = {
+    "arpa": "this is an n-gram, not a grammar; give it with --lm",
+    "xml": "grammars in XML (SRGS) are not read; write JSGF",
 }
 _SUFFIXES = {
     "jsgf": (".jsgf", ".jsg"),
@@ -50,7 +56,7 @@ def read_grammar(
     `Grammar.require_filled` once no more slots are to come.
     """
     try:
-        if storage.kind_of(path) is not None:
+        if Path(path).is_file() and storage.kind_of(path):  # A look into a pipe would use up its start.
             _check_options("stored", rule, symbols)
             grammar = Grammar.load(path)
         else:
@@ -100,8 +106,8 @@ def _read_network(path: StrPath, rule: str | None, symbols: StrPath | None) -> N
         return slf_network(text, path)
     if notation == "att":
         return fst_network(*fst_files.parse_text(text, path, table))
-    if notation == "arpa":
-        raise InputError("this is an n-gram, not a grammar; give it with --lm")
+    if notation in _REFUSED:
+        raise InputError(_REFUSED[notation])
     if not lines:
         raise InputError("the file holds no phrases")
     network = phrase_network(lines)

@@ -188,6 +188,7 @@ class NgramModel:
         *lower, top = self.levels
         require((top.start, top.stop) == (len(suffix), len(word)), "its n-grams are out of order")
         require_indices(word, len(self.words), "words")
+        require((word[1 : first[1]] == np.arange(len(self.words))).all(), "its unigrams are out of order")
         for level in lower:  # Backing off ends because each suffix is shorter.
             require_indices(suffix[level], max(level.start, 1), "suffixes")
         require(np.isfinite(score).all() and np.isfinite(back_off).all(), "a score is not a number")

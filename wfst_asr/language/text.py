@@ -1,7 +1,7 @@
 """The text that language models are trained and tested on, as word indices."""
 
+import logging
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,10 +12,13 @@ import numpy as np
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.corpus.htk_text import split_fields
 from wfst_asr.corpus.normalize import Case, normalize, speller
 from wfst_asr.language.acceptor import RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN
-from wfst_asr.language.arpa import unescaped
+from wfst_asr.language.dictionary import word_lines
 from wfst_asr.language.token_table import LINE_END, TokenTable, line_blocks
+
+log = logging.getLogger(__name__)
 
 TextSource = StrPath | Iterable[StrPath | Sequence[str]]
 """A file with a sentence on each line, or any number of such files and of sentences.
@@ -25,8 +28,6 @@ is that file.
 """
 
 MAX_TOKENS = 1_000_000_000
-
-_VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 
 
 class Text(NamedTuple):
@@ -71,13 +72,15 @@ def read_vocabulary(source: StrPath | Iterable[str]) -> list[str]:
     """The distinct words of a collection or a file.
 
     A file has all its words on one line, or one at the start of each line, as word lists, lexicons
-    and symbol tables do.
+    and symbol tables do. Quotes, escapes and comments are those of dictionaries.
     """
     if not isinstance(source, str | os.PathLike):
         return list(dict.fromkeys(source))
-    rows = [line.split() for _, line in files.read_lines(source) if not line.startswith(("##", ";;;"))]
-    fields = rows[0] if len(rows) == 1 else [row[0] for row in rows]
-    words = [_VARIANT.sub("", unescaped(field, source)) for field in fields if field not in RESERVED]
+    lines = list(word_lines(source))
+    words = [word for _, word, _ in lines if word not in RESERVED]
+    if len(lines) == 1 and (others := split_fields(lines[0][2], source, lines[0][0])):
+        log.warning("%s has a single line, so it is read as a list of %d words", source, 1 + len(others))
+        words += others
     if not words:
         raise InputError("the file has no words", source)
     return list(dict.fromkeys(words))
