@@ -104,3 +104,22 @@ def test_bad_lattices_are_named_and_skipped(cli, folder, jobs):
     assert outcome.status == 1
     assert all(text in outcome.err for text in ("u1.lat:1: the header", "same name", "missing.lat"))
     assert [best_scores(x) for x in read_all("out")] == [best_scores(LATTICES[seed]) for seed in (0, 2, 3)]
+
+
+def test_rescoring_with_htk_grammars_unfilled_rules_and_another_case(cli, folder):
+    cli("lattice", "from-transcripts", "ref.txt", "-o", "num")
+    (folder / "htk").write_text("( SENT-START < A | B > SENT-END )")
+    assert cli("lattice", "rescore", "num", "--grammar", "htk", "-o", "kept").status == 0
+    assert read("kept/u0.lat").best().words == ("A", "B")
+    (folder / "g.jsgf").write_text("public <s> = A B | A <typo>;")
+    outcome = cli("lattice", "rescore", "num", "--grammar", "g.jsgf", "-o", "none")
+    assert (outcome.status, "<typo> is not defined" in outcome.err) == (1, True)
+    (folder / "lower.arpa").write_text(UNIGRAM.lower().replace(" c\n", " <unk>\n"))
+    outcome = cli("lattice", "rescore", "num/u0.lat", "--lm", "lower.arpa", "-o", "unknown", "--jobs", 1)
+    assert "A, B only in another letter case" in outcome.err
+
+
+def test_a_picture_gives_the_posteriors_of_the_whole_lattice(cli, folder):
+    (folder / "a.lat").write_text("N=2 L=2 base=0\nJ=0 S=0 E=1 W=<A&> l=0.75\nJ=1 S=0 E=1 W=B l=0.25\n")
+    cli("lattice", "draw", "a.lat", "--max-links", 1, "-o", "a.svg")
+    assert "&lt;A&amp;&gt;: posterior 0.750" in (folder / "a.svg").read_text()

@@ -1,6 +1,7 @@
 import gzip
 import math
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -227,3 +228,45 @@ def test_merged_lattices_open_but_have_no_best_path(shared):
     for operation in (Lattice.best, Lattice.determinize, Lattice.consensus, Lattice.posteriors, Lattice.draw):
         with pytest.raises(WfstAsrError, match="cycles"):
             operation(cyclic[0])
+
+
+def marked(*fields):
+    links = "".join(f"J={link} S={link} E={link + 1} {field}\n" for link, field in enumerate(fields))
+    return parse_slf(f"N={len(fields) + 1} L={len(fields)}\n{links}".encode(), path="file")
+
+
+def test_forms_of_model_marks():
+    marks = marked("d=é:,0.1,-2::b,0.2", "", "d=:a:b:", "d=:").marks
+    assert marks.offsets.tolist() == [0, 2, 2, 4, 4]
+    assert [marks.names[model] for model in marks.model] == ["é:", ":b", "a", "b"]
+    assert marks.duration.tolist() == [1_000_000, 2_000_000, 0, 0]
+    np.testing.assert_array_equal(marks.score, [-2, np.nan, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("text", [":,1:", "a,x", "a,-1", "a,1e9", "a,1,x", "a,1,2,3", "a,1:b", "a,"])
+def test_faulty_model_marks_are_named(text):
+    with pytest.raises(InputError, match="file:3: d="):
+        marked("d=:a,1:", f"d={text}", "d=:b,1:")
+
+
+@pytest.mark.parametrize("name", ["", " a", "a\nb", "caf\udce9"])
+def test_names_that_kaldis_format_would_lose_are_refused(name, tmp_path):
+    with pytest.raises(WfstAsrError, match="can't hold the name"):
+        Lattice.from_words("a", name=name).write(tmp_path / "a.ark")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_that_is_not_utf_8(tmp_path):
+    (tmp_path / "caf\udce9.lat").write_text(SLF)
+    write(read_all(tmp_path), tmp_path / "a.llf")
+    assert read(tmp_path / "a.llf").name == "caf\ufffd"
+
+
+@pytest.mark.parametrize(("part", "span"), [(0, []), (0, [None]), (3, 0)])
+def test_spans_of_an_archive_are_checked(part, span, tmp_path):
+    write(random_lattice(0), tmp_path / "a.lats")
+    tree = storage.load(tmp_path / "a.lats", KIND, VERSION, dict)
+    tree["entries"][0][1]["spans"][part] = span
+    storage.save(tmp_path / "a.lats", KIND, VERSION, tree)
+    with pytest.raises(InputError, match="damaged"):
+        read(tmp_path / "a.lats")

@@ -79,7 +79,8 @@ def rescore(
 ) -> None:
     """Replace LM scores with those of another n-gram, or of a grammar."""
     from wfst_asr.language.acceptor import WordAcceptor
-    from wfst_asr.language.arpa import NgramModel, read_lm
+    from wfst_asr.language.arpa import read_lm
+    from wfst_asr.language.ngram import NgramModel
 
     model: NgramModel | WordAcceptor
     if lm and not grammar:
@@ -87,7 +88,9 @@ def rescore(
     elif grammar and not lm:
         from wfst_asr.language.grammar_files import read_grammar
 
-        model = read_grammar(grammar).acceptor
+        compiled = read_grammar(grammar)
+        compiled.require_filled()
+        model = compiled.acceptor
     else:
         raise typer.BadParameter("give either --lm or --grammar")
     scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}

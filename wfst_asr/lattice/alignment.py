@@ -10,6 +10,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.normalize import fold
 from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.lexicon import Lexicon
@@ -151,8 +152,8 @@ def _problem(
     reference = reference.split() if isinstance(reference, str) else reference
     if level == "word":
         words = reference.words if isinstance(reference, Transcript) else reference
-        wanted = [word.casefold() for word in words if not is_silent(word)]
-        names = tuple(text.casefold() for text in lattice.text)
+        wanted = [fold(word) for word in words if not is_silent(word)]
+        names = tuple(map(fold, lattice.text))
         symbols, links = lattice.word, np.arange(lattice.link_count)
     elif level == "phone":
         wanted = [phone for phone in _reference_phones(reference, lexicon) if phone not in pauses]

@@ -80,7 +80,7 @@ class LatticeArchive(Mapping[str, Lattice]):
         entry = self._entries[name]
         try:
             return self._lattice(name, entry)
-        except (WfstAsrError, LookupError, TypeError, ValueError) as error:
+        except (WfstAsrError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(f"the lattice {name} is damaged: {error}", self.path) from None
 
     def _adopt(self, tree: Tree) -> None:
@@ -91,10 +91,11 @@ class LatticeArchive(Mapping[str, Lattice]):
 
     def _lattice(self, name: str, entry: Tree) -> Lattice:
         arrays = self._arrays
-        nodes, links, offsets, marks = (span and slice(*span) for span in entry["spans"])
-        if marks:
-            columns = (arrays[part][marks] for part in ("model", "duration", "score"))
-            marks = Marks(self._models, arrays["offsets"][offsets], *columns)
+        nodes, links, offsets, marks = entry["spans"]
+        nodes, links = slice(*nodes), slice(*links)
+        if marks is not None:
+            columns = (arrays[part][slice(*marks)] for part in ("model", "duration", "score"))
+            marks = Marks(self._models, arrays["offsets"][slice(*offsets)], *columns)
         return Lattice(
             name=name,
             words=self._words,

@@ -29,8 +29,9 @@ def draw(lattice: Lattice, path: files.StrPath | None = None, *, max_links: int 
     """
     if not 1 <= max_links <= 5000:
         raise WfstAsrError("a picture holds from 1 to 5000 links")
-    shown = paths.prune(lattice, max_links=max_links)
-    posterior = paths.posteriors(shown)
+    # Posteriors are those in the whole lattice: the links that are left out keep their share.
+    shown = paths.prune(lattice.replace(link_fields={"p": paths.posteriors(lattice)}), max_links=max_links)
+    posterior = shown.link_fields["p"]
     on_best = np.zeros(shown.link_count, bool)
     on_best[paths.best_links(shown)] = True
     timed = shown.seconds > 0

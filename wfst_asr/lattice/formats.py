@@ -1,6 +1,7 @@
 """Finding, reading and writing lattices in any format. Content picks the reader, and a name the writer."""
 
 import codecs
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -49,7 +50,7 @@ def read(path: StrPath, name: str | None = None, *, kaldi: KaldiOptions = _DEFAU
 
 def read_all(*paths: StrPath, kaldi: KaldiOptions = _DEFAULT_KALDI) -> Iterator[Lattice]:
     """Each lattice of some files, archives, folders and `.scp` lists, in turn."""
-    return (source.load() for path in paths for source in _sources(Path(path), kaldi))
+    return (source.load() for source in find(paths, kaldi=kaldi))
 
 
 def find(paths: Iterable[StrPath], *, kaldi: KaldiOptions = _DEFAULT_KALDI) -> Iterator[Source[Lattice]]:
@@ -122,7 +123,8 @@ def _distinct(lattices: Iterable[Lattice]) -> Iterator[Lattice]:
 
 
 def _name(path: StrPath) -> str:
-    return unquote(PurePosixPath(files.plain_name(path)).stem)
+    """From bytes, so that a file name that is not UTF-8 still gives text that can be written."""
+    return unquote(os.fsencode(files.plain_name(path).stem))
 
 
 def _sources(path: Path, options: KaldiOptions, *, listed: bool = False) -> Iterator[Source[Lattice]]:

@@ -15,6 +15,7 @@ import numpy as np
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.fst import files as fst_files
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.columns import choices, numbers, render
 from wfst_asr.lattice.lattice import Lattice
@@ -56,13 +57,7 @@ class KaldiOptions:
 
 def read_symbols(path: files.StrPath) -> dict[str, str]:
     """The word for each number of an OpenFst symbol table, such as Kaldi's `words.txt`."""
-    symbols = {}
-    for line, text in files.read_lines(path):
-        fields = text.split()
-        if len(fields) != 2 or not fields[1].isdecimal():
-            raise InputError("expected a word and its number", path, line)
-        symbols[fields[1]] = fields[0]
-    return symbols
+    return {str(number): word for number, word in fst_files.read_symbols(path).items()}
 
 
 def looks_like_kaldi(text: str) -> bool:
@@ -131,8 +126,11 @@ def format_kaldi(lattice: Lattice, options: KaldiOptions) -> bytes:
     labels = [
         _label(word, options) if text else "0" for word, text in zip(lattice.words, lattice.text, strict=True)
     ]
-    if any(len(label.split()) != 1 for label in labels) or len(lattice.name.splitlines()) != 1:
-        raise WfstAsrError("Kaldi's format needs a name on one line, and words without spaces")
+    name = lattice.name
+    if not (name and name.isprintable() and name == name.strip()):
+        raise WfstAsrError(f"Kaldi's format can't hold the name {name!r}")
+    if spaced := [label for label in labels if label.split() != [label]]:
+        raise WfstAsrError(f"Kaldi's format can't hold the word {spaced[0]!r}")
     if ALIGNMENT_FIELD in lattice.link_fields:
         alignments, places = distinct(lattice.link_fields[ALIGNMENT_FIELD])
     else:
@@ -147,7 +145,7 @@ def format_kaldi(lattice: Lattice, options: KaldiOptions) -> bytes:
     columns = [numbers("", lattice.source), numbers(" ", lattice.target), choices(" ", labels, lattice.word)]
     columns += [numbers(" ", -lattice.lm - extra / (scales.lm or 1), 6), numbers(",", -lattice.acoustic, 6)]
     arcs = render([*columns, choices("", [f",{alignment}" for alignment in alignments], places)]).data
-    return b"".join([f"{lattice.name}\n".encode(), arcs.data, f"{lattice.node_count - 1}\n\n".encode()])
+    return b"".join([f"{name}\n".encode(), arcs.data, f"{lattice.node_count - 1}\n\n".encode()])
 
 
 def _frame_counts(alignments: np.ndarray) -> np.ndarray:

@@ -53,6 +53,7 @@ def rescore(
         ids = lm.word_ids(lattice.words)
         labels = _labels(lattice, np.arange(len(ids)), [word in lm for word in lattice.words])
         unknown = [lattice.words[label] for label in labels[(labels > 0) & (ids < 0)]]
+        _warn_of_letter_case(lattice, lm)
         acceptor = _reached_part(lattice, lm, ids, labels, math.inf if beam is None else beam, weight)
     else:
         acceptor, numbers = _prepared(lm) if isinstance(lm, WordAcceptor) else _with_symbols(lm)
@@ -60,7 +61,7 @@ def rescore(
         labels, unknown = _labels(lattice, ids, [word in numbers for word in lattice.words]), []
     links = np.arange(1, lattice.link_count + 1, dtype=np.int32)
     product = pynini.compose(link_fst(lattice, links, labels[lattice.word], None).to_pynini(), acceptor)
-    lacking = f"the LM has no <unk>, and lacks {', '.join(unknown[:5])}" + ", ..." * (len(unknown) > 5)
+    lacking = f"the LM has no <unk>, and lacks {_some(unknown)}"
     if product.num_states() == 0:
         raise WfstAsrError("the LM accepts no path of the lattice" + (f": {lacking}" if unknown else ""))
     if unknown:
@@ -68,6 +69,19 @@ def rescore(
     copies, costs = unfold(lattice, ArrayFst.from_pynini(product))
     result = lattice.expand(*copies, lm=(1 - weight) * lattice.lm[copies.links] - weight * costs)
     return result if beam is None else paths.prune(result, beam)
+
+
+def _warn_of_letter_case(lattice: Lattice, lm: NgramModel) -> None:
+    """Scoring every word as `<unk>` would otherwise pass for success."""
+    unknown = [
+        word for word, text in zip(lattice.words, lattice.text, strict=True) if text and word not in lm
+    ]
+    if near := [word for word in unknown if word.upper() in lm or word.lower() in lm]:
+        log.warning("%s: the LM has %s only in another letter case", lattice.name, _some(near))
+
+
+def _some(words: list[str]) -> str:
+    return ", ".join(words[:5]) + ", ..." * (len(words) > 5)
 
 
 def _labels(lattice: Lattice, numbers: np.ndarray, known: list[bool]) -> np.ndarray:
@@ -85,7 +99,13 @@ def _prepared(acceptor: WordAcceptor) -> tuple[pynini.Fst, dict[str, int]]:
     if (acceptor.fst.ilabel == BACK_OFF).any():
         raise WfstAsrError("this acceptor has back-off arcs; rescore with the n-gram model itself")
     numbers = {word: label for label, word in enumerate(acceptor.words) if label >= len(RESERVED)}
-    return acceptor.fst.to_pynini().rmepsilon().arcsort("ilabel"), numbers
+    # An HTK grammar has its sentence marks as words, and `_labels` hides those of the lattice.
+    fst = acceptor.fst
+    is_mark = np.array([word.upper() in SENTENCE_MARKS for word in acceptor.words])[fst.ilabel]
+    label = np.where(is_mark, np.int32(0), fst.ilabel)
+    weight = np.where(is_mark, np.maximum(fst.weight, 0), fst.weight)  # Or a cycle could gain for ever.
+    fst = fst._replace(ilabel=label, olabel=label, weight=weight)
+    return fst.to_pynini().rmepsilon().arcsort("ilabel"), numbers
 
 
 def _with_symbols(fst: pynini.Fst) -> tuple[pynini.Fst, dict[str, int]]:
