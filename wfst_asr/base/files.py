@@ -8,8 +8,7 @@ import re
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,8 +19,9 @@ StrPath = str | os.PathLike[str]
 MAX_FILE_BYTES = 8 << 30
 """The most that one input file may hold, after decompression."""
 
-_OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": partial(gzip.open, compresslevel=4),
+_CODECS: dict[str, Callable[..., Any]] = {
+    # Otherwise the header would hold the time and the scratch file's name, which some tools unpack to.
+    ".gz": lambda file, mode: gzip.GzipFile("", mode, compresslevel=4, fileobj=file, mtime=0),
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
@@ -30,14 +30,20 @@ _OPENERS: dict[str, Callable[..., Any]] = {
 def plain_name(path: StrPath) -> Path:
     """The path without a compression suffix: `a.lat.gz` gives `a.lat`."""
     path = Path(path)
-    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+    return path.with_suffix("") if path.suffix.lower() in _CODECS else path
+
+
+def _through_codec(file: IO[bytes], name: StrPath) -> Any:
+    """A context manager that gives the open file, compressed or decompressed as its name says."""
+    codec = _CODECS.get(Path(name).suffix.lower())
+    return codec(file, file.mode) if codec else nullcontext(file)
 
 
 def read_chunks(path: StrPath, size: int = 1 << 24) -> Iterator[bytes]:
     """A file's content in pieces, decompressed if its name ends in .gz, .bz2 or .xz."""
     total = 0
     try:
-        with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as stream:
+        with Path(path).open("rb") as file, _through_codec(file, path) as stream:
             while chunk := stream.read(size):
                 total += len(chunk)
                 if total > MAX_FILE_BYTES:
@@ -105,7 +111,7 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[IO[bytes]]:
     """A binary stream to `path`, compressed if its name says so, that appears whole or not at all."""
-    with atomic_path(path) as scratch, _OPENERS.get(Path(path).suffix.lower(), open)(scratch, "wb") as stream:
+    with atomic_path(path) as scratch, scratch.open("wb") as file, _through_codec(file, path) as stream:
         yield stream
 
 
