@@ -12,6 +12,7 @@ from wfst_asr.acoustic.htk_export import PhoneNames, export_model
 from wfst_asr.acoustic.htk_import import import_model
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.transform import Transform
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.front_end import FrontEnd
 
 
@@ -133,3 +134,10 @@ def test_what_htk_cant_express_is_named(tmp_path):
     )
     assert_same_scores(model, round_trip(model, tmp_path))
     assert "by speaker" in export_model(random_model(front_end=FrontEnd(), projected=True), tmp_path)[0]
+
+
+def test_a_damaged_record_of_the_model_list_is_our_error(tmp_path):
+    model = from_text(tmp_path, EVERY_MACRO)
+    model.macros["list"] = model.macros["list"][::-1]
+    with pytest.raises(WfstAsrError, match="damaged"):
+        export_model(model, tmp_path / "out")

@@ -211,7 +211,7 @@ def _add_unseen(
 def _assemble(
     model_set: ModelSet, listing: dict[str, str], rules: ContextRules, settings: Mapping[str, Any]
 ) -> Model:
-    kind = ParameterKind.parse(model_set.options["KIND"][0])
+    kind = model_set.options["KIND"][0]
     front_end, projection = _front_end(model_set, kind, settings)
     columns = stream_columns(kind, model_set.widths)
     streams, origins = zip(*(build_stream(model_set, *entry) for entry in enumerate(columns)), strict=True)

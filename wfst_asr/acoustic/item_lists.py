@@ -8,9 +8,11 @@ import numpy as np
 from wfst_asr.acoustic.classes import gaussian_layout
 from wfst_asr.acoustic.mmf_layout import unpack_text
 from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.questions import compile_patterns, parse_patterns
+from wfst_asr.acoustic.questions import parse_patterns
+from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import InputError
 from wfst_asr.corpus.htk_text import quote, split_fields
+from wfst_asr.corpus.patterns import compile_pattern
 
 _INDEX = r"\s*\[([-\d,\s]*)\]"
 _ITEM_SET = re.compile(
@@ -61,8 +63,10 @@ class ItemLists:
                 wanted.setdefault((index, mixes or "1-32767"), []).extend(states)
         found = [np.zeros(stream.gaussian_count, bool) for stream in self.model.streams]
         for (index, mixes), states in wanted.items():
-            stream, numbers = self.model.streams[index], self.numbers[index]
-            named = np.isin(stream.component_states(), states) & _chosen(mixes, int(numbers.max()))[numbers]
+            stream = self.model.streams[index]
+            components = _components(stream, states)
+            numbers = self.numbers[index][components]
+            named = components[_chosen(mixes, int(numbers.max(initial=0)))[numbers]]
             found[index][stream.gaussians[named]] = True
         return [np.flatnonzero(flags) for flags in found]
 
@@ -102,8 +106,8 @@ class ItemLists:
             if pattern in self._physical:
                 hmms.append(self._physical[pattern])
             elif "*" in pattern or "?" in pattern:
-                matcher = compile_patterns([pattern])
-                hmms += [number for number, name in enumerate(self.names) if matcher.match(name)]
+                matcher = compile_pattern(pattern)
+                hmms += [number for number, name in enumerate(self.names) if matcher.fullmatch(name)]
             elif self._ties.get(pattern) in self._physical:
                 hmms.append(self._physical[self._ties[pattern]])
             else:
@@ -111,6 +115,13 @@ class ItemLists:
                     f"the model has no HMM named {pattern}; were these classes made for another?"
                 )
         return hmms
+
+
+def _components(stream: Stream, states: list[int]) -> np.ndarray:
+    """The components of these states, in a time that doesn't grow with the stream. A -1 is no state."""
+    own = np.array(list(set(states) - {-1}), np.int64)
+    starts, sizes = stream.offsets[own], stream.offsets[own + 1] - stream.offsets[own]
+    return np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
 
 
 @lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ import numpy as np
 from wfst_asr.acoustic.mmf_items import Cursor, Item, ItemFile
 from wfst_asr.acoustic.mmf_macros import LinearTransform, MacroLibrary, is_definition, read_input_transform
 from wfst_asr.base.errors import InputError
+from wfst_asr.features.parameter_kind import ParameterKind
 
 MAX_STREAMS = 64
 
@@ -138,10 +139,8 @@ class ModelSet:
             elif key == "PARENTXFORM":
                 self.parent_transform = cursor.take("~a").args[0]
             elif key in ("STREAMINFO", "VECSIZE", "KIND"):
-                same = sorted(str(self.options.setdefault(key, args))) == sorted(str(args))
-                cursor.require(
-                    same if key == "KIND" else self.options[key] == args, f"the set's {key} changes"
-                )
+                value = (ParameterKind.parse(args[0]),) if key == "KIND" else args
+                cursor.require(self.options.setdefault(key, value) == value, f"the set's {key} changes")
                 if key == "STREAMINFO":
                     valid = 0 < args[0] == len(args) - 1 <= MAX_STREAMS and min(args) > 0
                     cursor.require(valid, "<STREAMINFO> needs the number of streams and the width of each")

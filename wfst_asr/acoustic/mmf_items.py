@@ -7,6 +7,7 @@ In binary form a keyword is `:` and a code byte, and its numbers are big-endian.
 import codecs
 import re
 import struct
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.htk_text import unquote
+from wfst_asr.features.parameter_kind import BASES, QUALIFIERS
 
 MAX_TIED_WEIGHTS = 1 << 25
 """The most <TMIX> weights in a file, since a few bytes may stand for thousands of them."""
@@ -30,7 +32,7 @@ class Item(NamedTuple):
     numbers: np.ndarray = NO_NUMBERS
 
 
-_KIND = re.compile(r"(WAVEFORM|LPC|LPREFC|LPCEPSTRA|LPDELCEP|IREFC|MFCC|FBANK|MELSPEC|USER|PLP)(_\w)*")
+_KIND = re.compile(f"({'|'.join(BASES)})(_[{QUALIFIERS}])*")
 _TOKEN = re.compile(rb"\s*+(?:<(\w{1,40})>|:(.)|~(.)|(#!MMF!#|\.(?=\s*\S))|\.?\s*\Z)", re.DOTALL)
 _STRING = re.compile(rb"""\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[^\s"']\S*)""")
 _NUMBERS = re.compile(rb"[^<~:]*")
@@ -152,34 +154,35 @@ class ItemFile:
         self._tied += size
         if not size or self._tied > MAX_TIED_WEIGHTS:
             raise InputError(f"tied mixtures must have from 1 to {MAX_TIED_WEIGHTS} weights in all")
-        weights: list[Any] = []
-        counts: list[int] = []
-        try:
-            if binary:
-                total = 0
-                while total < size:
-                    ahead = min(size - total, max(1, (len(self._data) - self._at) // 4))
-                    run = self._take("f", ahead)
-                    plain = int(np.argmax(np.append(run < 0, True)))
-                    weights += run[: plain + 1].tolist()
-                    counts += [1] * plain
-                    total += plain
-                    if plain < ahead:
-                        self._at -= 4 * (ahead - plain - 1)
-                        weights[-1] += 2
-                        counts.append(int(self._take("B", 1)[0]))
-                        total += counts[-1]
-            else:
-                runs = np.strings.partition(np.array(self._span(_NUMBERS, "weights")[0].split(), "S64"), b"*")
-                weights, counts = (
-                    runs[0].tolist(),
-                    np.where(runs[1] == b"", b"1", runs[2]).astype(int).tolist(),
-                )
+        with suppress(ValueError, OverflowError):
+            weights, counts = self._binary_runs(size) if binary else self._text_runs()
             if sum(counts) == size:
                 return np.repeat(np.array(weights, np.float32), counts)
-        except (ValueError, OverflowError):
-            pass
         raise InputError(f"<TMIX> should have {size} weights")
+
+    def _text_runs(self) -> tuple[list[Any], list[int]]:
+        fields = np.array(self._span(_NUMBERS, "weights")[0].split(), "S64")
+        weights, stars, counts = np.strings.partition(fields, b"*")
+        return weights.tolist(), np.where(stars == b"", b"1", counts).astype(int).tolist()
+
+    def _binary_runs(self, size: int) -> tuple[list[Any], list[int]]:
+        """Takes the floats up to the next negative one at once, and steps back to its count byte."""
+        weights: list[float] = []
+        counts: list[int] = []
+        total = 0
+        while total < size:
+            ahead = min(size - total, max(1, (len(self._data) - self._at) // 4))
+            run = self._take("f", ahead)
+            plain = int(np.argmax(np.append(run < 0, True)))
+            weights += run[: plain + 1].tolist()
+            counts += [1] * plain
+            total += plain
+            if plain < ahead:
+                self._at -= 4 * (ahead - plain - 1)
+                weights[-1] += 2
+                counts.append(int(self._take("B", 1)[0]))
+                total += counts[-1]
+        return weights, counts
 
     def _class(self, binary: bool) -> Item:
         number = self._take("i", 1)[0] if binary else self._span(re.compile(rb"\s*\d{1,9}"), "a number")[0]

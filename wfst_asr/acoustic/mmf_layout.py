@@ -13,6 +13,7 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.acoustic.transform import distinct_pairs
 from wfst_asr.base import storage
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import Tree
 
 MAX_LIST_BYTES = 1 << 30
@@ -47,7 +48,10 @@ def pack_text(text: str) -> np.ndarray:
 
 def unpack_text(array: np.ndarray) -> str:
     """The reverse of `pack_text`."""
-    return zlib.decompressobj().decompress(array.tobytes(), MAX_LIST_BYTES).decode()
+    try:
+        return zlib.decompressobj().decompress(array.tobytes(), MAX_LIST_BYTES).decode()
+    except (zlib.error, UnicodeDecodeError):
+        raise WfstAsrError("the model's record of its HTK model list is damaged") from None
 
 
 def structure_of(model: Model) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wfst_asr.acoustic.context import Context
 from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.tied_list import split_name
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -86,8 +87,7 @@ class Model:
         """The HMM with this name, or else the one for the context that a name like `a-b+c` spells."""
         if name in self._hmm_numbers:
             return self._hmm_numbers[name]
-        left, _, rest = name.rpartition("-")
-        phone, _, right = rest.partition("+")
+        left, phone, right = split_name(name)
         phones = (*self.context.phones, "")
         if phone and {left, phone, right} <= set(phones):
             hmm = self.context.full_table[0, phones.index(left), phones.index(phone), phones.index(right)]

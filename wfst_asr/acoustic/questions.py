@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import translate
 from typing import Literal
 
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.htk_text import quote, unquote
+from wfst_asr.corpus.patterns import compile_pattern
 
 Side = Literal["left", "right", "centre", "other"]
 
@@ -46,12 +46,12 @@ class Question:
     def phones_on(self, side: Side, phones: Iterable[str]) -> tuple[str, ...]:
         """Those of the phones that, on this side, make the answer yes whatever the rest may be."""
         matcher = compile_patterns(self.to_patterns())
-        return tuple(p for p in phones if matcher.match(_FORMS[side].replace("*", "\0").format(p)))
+        return tuple(p for p in phones if matcher.fullmatch(_FORMS[side].replace("*", "\0").format(p)))
 
 
 def compile_patterns(patterns: Iterable[str]) -> re.Pattern[str]:
-    """An expression whose `match` accepts the names that fit any of HTK's `*` and `?` patterns."""
-    return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns) or "(?!)")
+    """An expression whose `fullmatch` accepts the names that fit any of HTK's `*` and `?` patterns."""
+    return re.compile("|".join(compile_pattern(each).pattern for each in patterns) or "(?!)", re.DOTALL)
 
 
 def parse_patterns(text: str) -> list[str]:

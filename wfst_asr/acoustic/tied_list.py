@@ -26,10 +26,7 @@ def read_tied_list(path: StrPath, defined: Container[str] | None = None) -> dict
     """Each logical model's physical name, which must be among the `defined` ones if those are given."""
     listing: dict[str, str] = {}
     for number, line in files.read_lines(path):
-        try:
-            names = split_fields(line)
-        except InputError as error:
-            raise InputError(error.cause, path, number) from None
+        names = split_fields(line, path, number)
         if len(names) not in (1, 2):
             raise InputError(
                 "expected a model's name, and perhaps the model that it is tied to", path, number

@@ -48,7 +48,9 @@ class DecisionTree(NamedTuple):
         if question.side == "right":
             return np.array([[right in question.phones for right in rights]])
         matcher = compile_patterns(question.to_patterns())
-        return np.array([[bool(matcher.match(join_name(a, self.phone, b))) for b in rights] for a in lefts])
+        return np.array(
+            [[bool(matcher.fullmatch(join_name(a, self.phone, b))) for b in rights] for a in lefts]
+        )
 
 
 def read_trees(path: StrPath) -> list[DecisionTree]:

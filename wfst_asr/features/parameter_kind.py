@@ -5,8 +5,9 @@ from typing import NamedTuple
 from wfst_asr.base.errors import WfstAsrError
 
 BASES = "WAVEFORM LPC LPREFC LPCEPSTRA LPDELCEP IREFC MFCC FBANK MELSPEC USER DISCRETE PLP ANON".split()  # noqa: SIM905
+QUALIFIERS = "ENDACZK0VT"
 
-_BITS = {letter: 64 << place for place, letter in enumerate("ENDACZK0VT")}
+_BITS = {letter: 64 << place for place, letter in enumerate(QUALIFIERS)}
 
 
 class ParameterKind(NamedTuple):
