@@ -156,3 +156,18 @@ def test_splicing_uses_each_recording_equally_often(tmp_path):
         assert np.array_equal(soundfile.read(string.path, dtype="int16")[0], expected)
     assert read_corpus(tmp_path / "out") == strings
     assert splice_strings(reversed(recordings.values()), tmp_path / "again", repeats=3).sources == sources
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("s.csv", "utterance,speaker\na,Ann Lee\nb,Bo\n"),
+        ("s.CSV", '"a";"Ann Lee";\nb;Bo;\n;;\n'),
+        ("s.tsv", "a\tAnn Lee\t\nb\t\tBo\n"),
+        ("s.txt", 'a "Ann Lee"\nb, Bo\nc,1 Cy\nc,2 Cy\n'),
+    ],
+)
+def test_speaker_tables_as_spreadsheets_save_them(tmp_path, name, text):
+    make(tmp_path, {"all.scp": "a.wav\nb.wav\n", name: text})
+    utterances = read_corpus(tmp_path / "all.scp", speakers=tmp_path / name)
+    assert [utterance.speaker for utterance in utterances] == ["Ann Lee", "Bo"]

@@ -128,7 +128,7 @@ def test_levels_nest(shared):
 
 def test_patterns_and_redirection(tmp_path):
     (tmp_path / "labels/deep").mkdir(parents=True)
-    (tmp_path / "labels/r1.lab").write_text("0 5 FLAT\n")
+    (tmp_path / "labels/r1.lab").write_text("0 500000 FLAT\n")
     (tmp_path / "labels/deep/r2.lab").write_text("DEEP\n")
     entries = [
         '"*/one_*.lab"\nONE\n.',
@@ -177,3 +177,20 @@ def test_windows_files_and_damage(tmp_path, suffix):
     path.write_bytes(("\ufeff" + "\r\n".join(lines) + "\r\n\r\n").encode())
     assert read_transcripts(path) == clean
     survives_damage(path, "\n".join(lines) + "\n", read_transcripts)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("u.lab", "4 0 7", "4 0 7"),
+        ("u.lab", "10 20 MAIN STREET", "10 20 MAIN STREET"),
+        ("u.lab", "0 5000000 7", "7"),
+        ("u.lab", "0.0 0.5 GO", "GO"),
+        ("u.trn", ";; results (first pass)\nGO (u)", "GO"),
+        ("u.txt", "# Results\n#\nu GO", "GO"),
+        ("u.hyp", ";; results\nGO (u)", "GO"),
+    ],
+)
+def test_spoken_numbers_are_not_times_and_comments_are_not_words(tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    assert read_words(tmp_path / name) == {"u": tuple(words.split())}

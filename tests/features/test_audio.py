@@ -65,3 +65,13 @@ def test_samples_that_are_not_numbers(tmp_path):
 def test_a_name_need_not_be_utf8(tmp_path):
     path = write_wav(tmp_path / "a.wav", babble()).rename(tmp_path / "caf\udce9.wav")
     np.testing.assert_array_equal(read_audio(path)[0], babble())
+
+
+@pytest.mark.parametrize(("name", "length"), [("a.wav", slice(40, 44)), ("a.flac", slice(22, 26))])
+def test_a_header_without_a_length_is_named_as_the_cause(tmp_path, name, length):
+    soundfile.write(tmp_path / name, babble().astype(np.int16), 16000)
+    data = bytearray((tmp_path / name).read_bytes())
+    data[length] = bytes(4)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match="gives no length"):
+        duration(tmp_path / name)

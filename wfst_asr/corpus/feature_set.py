@@ -50,7 +50,9 @@ class FeatureSet:
         fits = self._shapes.shape == (total, 2) and self._counts.shape == (total,)
         storage.require(fits and self._vectors.shape == (total, 3, size), "its tables have the wrong shape")
         storage.require_indices(self._shapes, 1 << 31, "frame counts", lowest=1)
-        self._offsets = np.concatenate([[0], np.cumsum(self._shapes.prod(axis=1))]) * _NUMBER.itemsize
+        storage.require(np.isfinite(self._vectors).all(), "a mean or variance is not a finite number")
+        sizes = self._shapes.prod(axis=1, dtype=np.int64) * _NUMBER.itemsize
+        self._offsets = np.concatenate([[0], np.cumsum(sizes)])
         frames = folder / _FRAMES
         whole = frames.is_file() and frames.stat().st_size == self._offsets[-1]
         storage.require(whole, f"{_FRAMES} is missing or has the wrong size")

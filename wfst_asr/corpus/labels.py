@@ -25,6 +25,7 @@ MAX_LEVELS = 8
 
 _is_number = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+](inf|nan)").fullmatch
 _is_time = re.compile(r"\d{1,18}(\.\d*)?([eE]\+?0?\d)?", re.ASCII).fullmatch
+_is_spoken_number = re.compile(r"\d{1,4}").fullmatch  # As a time, it would be under a millisecond.
 _is_bare_word = re.compile(r"""[^\s\\'"/][^\s\\]*""").fullmatch
 
 Lines = Sequence[tuple[int, str]]
@@ -112,12 +113,14 @@ def read_label_file(path: StrPath) -> list[Transcript]:
     """A .lab or .rec file's alternatives, or the words of a .txt file, named for the file's stem.
 
     Aligners also keep plain sentences in .lab files, so several words on a line without numbers are
-    taken as text rather than as levels.
+    taken as text rather than as levels. So is a lone line such as `4 0 7`, whose numbers are no times.
     """
     plain = files.plain_name(path)
     lines = list(files.read_lines(path))
     rows = [raw_fields(line) for _, line in lines]
     is_timed = any(len(row) > 2 and _is_time(row[0]) and _is_time(row[1]) for row in rows)
+    if is_timed and len(rows) == 1 and _is_spoken_number(rows[0][1]):
+        is_timed = False
     is_column = all(len(row) == 1 or (len(row) == 2 and "." in row[1] and _is_number(row[1])) for row in rows)
     if plain.suffix.lower() == ".txt" or not (is_timed or is_column):
         return [untimed(plain.stem, (word for _, line in lines for word in line.split()))]

@@ -79,9 +79,8 @@ def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
         return [], []
     with os.scandir(folder) as scan:
         entries = sorted((e.name, e.is_dir()) for e in scan if not e.name.startswith((".", "__MACOSX")))
-    return [folder / n for n, is_dir in entries if not is_dir], [
-        folder / n for n, is_dir in entries if is_dir
-    ]
+    paths = [folder / name for name, is_dir in entries if not is_dir]
+    return paths, [folder / name for name, is_dir in entries if is_dir]
 
 
 def _speech(paths: Iterable[Path]) -> list[Path]:

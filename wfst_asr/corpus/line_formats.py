@@ -13,6 +13,7 @@ from wfst_asr.corpus.labels import LEVELS, MARKS, Level, parts_of, untimed
 from wfst_asr.corpus.transcript import Segment, Transcript
 
 _TRN = re.compile(r"\(([^()]+)\)$")
+_COMMENT = re.compile(r"#+(?!\S)")
 _OCTAL = re.compile(r"(?:\\[0-3][0-7][0-7])+")
 
 
@@ -42,7 +43,7 @@ def format_text(transcripts: Iterable[Transcript], level: Level = "word") -> str
     lines = []
     for transcript in transcripts:
         name = transcript.name
-        if not name.isprintable() or name.startswith('"') or " " in name or not name:
+        if not name.isprintable() or name.startswith('"') or " " in name or not name.strip("#"):
             name = quote(name, always=True)
         lines.append(" ".join([name, *_tokens(transcript, level)]) + "\n")
     return "".join(lines)
@@ -74,10 +75,12 @@ def _seconds(ticks: int) -> str:
 
 
 def read_table(path: StrPath) -> dict[str, tuple[int, str]]:
-    """Each line's number and the rest of it, by its first field, which may stand in double quotes."""
-    return _unique(
-        ((number, *_split_name(line, path, number)) for number, line in files.read_lines(path)), path
-    )
+    """Each line's number and the rest of it, by its first field, which may stand in double quotes.
+
+    A line whose first field is a bare `#` is a comment.
+    """
+    lines = ((number, line) for number, line in files.read_lines(path) if not _COMMENT.match(line))
+    return _unique(((number, *_split_name(line, path, number)) for number, line in lines), path)
 
 
 def _split_name(line: str, path: StrPath, number: int) -> tuple[str, str]:
@@ -112,11 +115,12 @@ def read_trn(path: StrPath) -> list[Transcript]:
 
     def rows() -> Iterator[tuple[int, str, str]]:
         for number, line in files.read_lines(path):
-            if match := _TRN.search(line):
-                name = re.sub(r" -\d+$", "", match[1].strip())  # Sphinx adds the path's score.
-                yield number, _unescape(name, path, number), line[: match.start()]
-            elif not line.startswith(";;"):
+            if line.startswith(";;"):
+                continue
+            if not (match := _TRN.search(line)):
                 raise InputError("expected `words... (name)`", path, number)
+            name = re.sub(r" -\d+$", "", match[1].strip())  # Sphinx adds the path's score.
+            yield number, _unescape(name, path, number), line[: match.start()]
 
     return [untimed(name, text.split()) for name, (_, text) in _unique(rows(), path).items()]
 

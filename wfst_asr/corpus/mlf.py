@@ -66,9 +66,9 @@ class Mlf:
         place = f"{Path(folder).as_posix()}/{name}"
         matches = self._named.get(name, [])
         if len(matches) > 1:
-            matches = [e for e in matches if compile_pattern("*" + e.stem).fullmatch(place)] or self._clash(
-                name
-            )
+            matches = [entry for entry in matches if compile_pattern("*" + entry.stem).fullmatch(place)]
+            if not matches:
+                raise self._clash(name)
         general = [entry for entry, p in self._general if p.fullmatch(place) or p.fullmatch(name)]
         for entry in sorted(matches[:1] + general):
             if not entry.arrow:
@@ -94,13 +94,13 @@ class Mlf:
                         found.setdefault(file.stem, read_label_file(file))
             elif name is not None:
                 if len(self._named[name]) > 1:
-                    self._clash(name)
+                    raise self._clash(name)
                 found.setdefault(name, parse_labels(name, entry.labels, self.path))
         return [transcript for alternatives in found.values() for transcript in alternatives]
 
-    def _clash(self, name: str) -> list[_Entry]:
+    def _clash(self, name: str) -> InputError:
         first, second, *_ = self._named[name]
-        raise InputError(f"{name} already has an entry, on line {first.line}", self.path, second.line)
+        return InputError(f"{name} already has an entry, on line {first.line}", self.path, second.line)
 
     def _target(self, entry: _Entry) -> Path:
         for folder in (Path(entry.target), self.path.parent / entry.target):

@@ -19,6 +19,7 @@ from wfst_asr.corpus.speakers import find_speakers, read_speaker_table
 from wfst_asr.corpus.textgrid import write_textgrids
 from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.corpus.transcript_files import first_words, read_label_folder, read_transcript_file, suffix_of
+from wfst_asr.corpus.utterance import Utterance
 
 log = logging.getLogger(__name__)
 
@@ -77,14 +78,17 @@ def read_transcripts(path: StrPath, *, subset: str | None = None) -> list[Transc
 
     The alternatives of an N-best list follow each other under one name.
     """
-    if subset is not None or layouts.is_corpus(Path(path)):
-        utterances = read_corpus(path, subset=subset)
-        transcripts = [untimed(u.name, u.words) for u in utterances if u.words is not None]
-        if transcripts:
-            return transcripts
-        if not Path(path).is_dir():
-            raise InputError("the corpus has no transcripts", path)
-    return read_label_folder(Path(path)) if Path(path).is_dir() else read_transcript_file(path)
+    return _read(Path(path), subset)[0]
+
+
+def _read(path: Path, subset: str | None) -> tuple[list[Transcript], list[Utterance]]:
+    """The transcripts, and the utterances if the path is a corpus."""
+    corpus = read_corpus(path, subset=subset) if subset is not None or layouts.is_corpus(path) else []
+    if transcripts := [untimed(u.name, u.words) for u in corpus if u.words is not None]:
+        return transcripts, corpus
+    if corpus and not path.is_dir():
+        raise InputError("the corpus has no transcripts", path)
+    return read_label_folder(path) if path.is_dir() else read_transcript_file(path), corpus
 
 
 def read_words(path: StrPath, *, subset: str | None = None) -> dict[str, tuple[str, ...]]:
@@ -101,8 +105,8 @@ def read_references(
     `utt2spk` beside the file. Failing those, a speaker is the name up to its first `-` or `_`.
     """
     path = Path(path)
-    words = read_words(path, subset=subset)
-    corpus = read_corpus(path, subset=subset) if subset is not None or layouts.is_corpus(path) else []
+    transcripts, corpus = _read(path, subset)
+    words = first_words(transcripts)
     if speakers is not None:
         audio = {utterance.name: utterance.path for utterance in corpus}
         return words, find_speakers(speakers, {name: audio.get(name, Path(name)) for name in words})

@@ -30,13 +30,16 @@ def find_speakers(speakers: StrPath, paths: Mapping[str, Path]) -> dict[str, str
 def read_speaker_table(path: StrPath) -> dict[str, str]:
     """Lines of `utterance speaker`, parted by spaces, a tab, a comma or a semicolon."""
     table: dict[str, str] = {}
+    # Outside a .csv, `a,b c` is the utterance `a,b`.
+    has_separator = re.compile("[,;]" if files.plain_name(path).suffix.lower() == ".csv" else "[,;]$").search
     for number, line in files.read_lines(path):
         fields = split_fields(line, path, number)
-        if len(fields) != 2 or fields[0].endswith((",", ";")):
-            fields = [field.strip().strip('"') for field in re.split("\t+" if "\t" in line else "[,;]", line)]
-        if not any(fields) or (line[0] == "#" and len(fields) != 2):
+        if len(fields) != 2 or has_separator(fields[0]):
+            cells = (cell.strip().strip('"') for cell in re.split("\t" if "\t" in line else "[,;]", line))
+            fields = [cell for cell in cells if cell]
+        if not fields or (line[0] == "#" and len(fields) != 2):
             continue
-        if len(fields) != 2 or not all(fields):
+        if len(fields) != 2:
             raise InputError("expected `utterance speaker`", path, number)
         if table.setdefault(fields[0], fields[1]) != fields[1]:
             raise InputError(f"{fields[0]} already has the speaker {table[fields[0]]}", path, number)

@@ -39,7 +39,7 @@ def read_transcript_file(path: StrPath) -> list[Transcript]:
         return reader(path)
     if suffix_of(path) in (".stm", ".csv"):
         raise InputError("this format is not read; give lines of `name words...`, trn, CTM or an MLF", path)
-    lines = [line for _, line in files.read_lines(path)]
+    lines = [line for _, line in files.read_lines(path) if not line.startswith(";;")]
     if HEADER in lines[:1]:
         return read_mlf(path)
     is_trn = line_formats.is_trn(lines) and len({line.rpartition("(")[2] for line in lines}) == len(lines)

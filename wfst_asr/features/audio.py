@@ -17,6 +17,8 @@ FULL_SCALE = 32768.0
 MIN_RATE, MAX_RATE = 1000, 768_000
 
 _BLOCK = 1 << 19
+_UNKNOWN_LENGTH = 1 << 62
+_HEADER_ROOM = 1 << 13  # Bytes. A larger file without samples has a header that was never finished.
 _RAW_SUFFIXES = (".raw", ".pcm")
 
 
@@ -122,6 +124,12 @@ def _open(path: StrPath, raw: RawFormat | None) -> Iterator[_Source]:
             rate = float(raw.rate if raw else sound.samplerate)
             if not MIN_RATE <= rate <= MAX_RATE:
                 raise InputError(f"a rate of {rate:g} Hz is outside {MIN_RATE} to {MAX_RATE}", path)
+            if sound.frames >= _UNKNOWN_LENGTH or (
+                not sound.frames and Path(path).stat().st_size > _HEADER_ROOM
+            ):
+                raise InputError(
+                    "the header gives no length, as after writing to a pipe; convert the file", path
+                )
             yield _Source(sound, rate, range(sound.frames) if samples is None else samples)
     except soundfile.LibsndfileError as error:
         raise InputError(f"unreadable as audio or HTK features: {error.error_string}", path) from None
