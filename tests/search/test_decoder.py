@@ -37,7 +37,7 @@ def best_of(search):
 def cramped(recognizer):
     """Working memory so small that records are collected, and every array grows, many times."""
     tokens = Search(recognizer.decoder, NO_PRUNING).tokens
-    names = ("active", "held", "arrivals", "exits", "records", "offsets")
+    names = ("active", "held", "arrivals", "exits", "moves", "entries", "crossings", "records", "offsets")
     return tokens._replace(**{name: getattr(tokens, name)[:2].copy() for name in names})
 
 

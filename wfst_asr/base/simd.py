@@ -92,6 +92,9 @@ maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">",
 _truncate = _unary(lambda builder, a: builder.sitofp(builder.fptosi(a, _INTEGERS), _FLOATS))
 _power_of_two = _unary(_emit_power_of_two)
 _exponent = _unary(_emit_exponent)
+_PAIRS = [lane + side for lane in range(WIDTH) for side in (0, WIDTH)]
+_zip_front = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INTEGERS(_PAIRS[:WIDTH])))
+_zip_back = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INTEGERS(_PAIRS[WIDTH:])))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -154,6 +157,18 @@ def log(x: Any) -> Any:
     z = (mantissa - 1.0) / (mantissa + 1.0)
     square = z * z
     return twos * 0.6931471806 + z * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+
+
+@inline
+def transpose(tile: np.ndarray) -> None:
+    """Transpose `tile[0]` of a (2, WIDTH, WIDTH) array, by log2(WIDTH) perfect shuffles through `tile[1]`."""
+    half = WIDTH // 2
+    for turn in range(6):
+        old, new = (turn & 1) * WIDTH, (~turn & 1) * WIDTH
+        for row in range(half):
+            a, b = load(tile, (old + row) * WIDTH), load(tile, (old + row + half) * WIDTH)
+            store(tile, (new + 2 * row) * WIDTH, _zip_front(a, b))
+            store(tile, (new + 2 * row + 1) * WIDTH, _zip_back(a, b))
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

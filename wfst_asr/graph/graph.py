@@ -1,7 +1,6 @@
 """The two forms of a compiled graph: a packed one to decode with, and a plain one to align with."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -63,11 +62,6 @@ class Graph:
         arcs["weight"][places] = fst.weight[ranked]
         arcs["label"][np.cumsum(sizes) - 1] += 1
         return cls(arcs, labels)
-
-    @cached_property
-    def fan_out(self) -> int:
-        """The most arcs that leave any node."""
-        return int(np.diff(np.flatnonzero(self.arcs["label"] & 1 == 1), prepend=-1).max())
 
     def to_arrays(self) -> ArrayFst:
         """The graph as an acceptor over `labels`."""

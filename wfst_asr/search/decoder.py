@@ -12,11 +12,9 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import END
-from wfst_asr.graph.sharing import CHAIN_LENGTH
-from wfst_asr.search import tokens as kernels
-from wfst_asr.search import trace
-from wfst_asr.search.lookahead import HORIZON, STRIDE, StateLoop, look_ahead
-from wfst_asr.search.tokens import Network, Tokens
+from wfst_asr.search import token_passing, trace
+from wfst_asr.search.lookahead import HORIZON, PHONE_COST, StateLoop, Window, look_ahead
+from wfst_asr.search.tokens import BEAMS, Network, Tokens
 
 MAX_TOKENS = 200_000_000
 _BLOCK = 4 * simd.WIDTH
@@ -56,7 +54,7 @@ class Decoder:
     def __init__(self, graph: Graph, model: Model, scales: Scales, loop: StateLoop | None = None) -> None:
         self.graph, self.scales, self.state_count = graph, scales, model.state_count
         self.loop = loop or StateLoop.of(model)
-        self.network = _network(graph, model, scales)
+        self.network = Network.of(graph, model, scales)
         self._spare = threading.local()
 
     def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> "Search":
@@ -75,23 +73,19 @@ class Search:
     def __init__(
         self, decoder: Decoder, beams: Beams, *, lattice: bool = False, memory: Tokens | None = None
     ) -> None:
-        self.decoder, self.tokens = decoder, memory or _new_tokens(len(decoder.graph.arcs))
+        self.decoder, self.tokens = decoder, memory or Tokens.new(len(decoder.graph.arcs))
         self.complete = False
         """Whether a path reached the end of the graph."""
         self.beams, self.keeps_lattice = beams, lattice
-        self.lattice_beam, self._look_ahead = beams.lattice, beams.look_ahead
+        self.lattice_beam = beams.lattice
         limits = beams.beam, beams.word_end, beams.back_off, beams.lattice if lattice else 0
-        self._beams = np.array(
-            [(*limits, decoder.scales.lm, min(beams.max_active, 2**31 - 1))], kernels.BEAMS
-        )[0]
+        self._beams = np.array([(*limits, decoder.scales.lm, min(beams.max_active, 2**31 - 1))], BEAMS)[0]
         self._progress = self.tokens.progress[0]
         self.tokens.progress[:] = 0
         self._progress["arrivals"], self._progress["expanded"], self._progress["records"] = 1, -1, 1
         self._progress["beam"] = beams.beam
         self.tokens.arrivals[0], self.tokens.records[0] = 0, (0, -1, 0, 0)
-        self._window = simd.aligned_zeros(decoder.state_count, simd.WIDTH)
-        self._work = decoder.loop.workspace()
-        self._costs = np.empty((STRIDE, decoder.state_count, 2), np.float32)
+        self._window = Window.of(decoder.loop)
         self._waiting = 0
         self._end: int | None = None
 
@@ -109,20 +103,22 @@ class Search:
         """Take (frames, states) scores. The last few frames wait for those that they look ahead to."""
         if log_likelihoods.shape[1:] != (self.decoder.state_count,):
             raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
+        window = self._window.scores
         while len(log_likelihoods):
-            count = min(simd.WIDTH - self._waiting, len(log_likelihoods))
-            self._window[:, self._waiting : self._waiting + count] = log_likelihoods[:count].T
+            count = min(window.shape[1] - self._waiting, len(log_likelihoods))
+            window[:, self._waiting : self._waiting + count] = log_likelihoods[:count].T
             self._waiting, log_likelihoods = self._waiting + count, log_likelihoods[count:]
-            if self._waiting == simd.WIDTH:
+            if self._waiting == window.shape[1]:
                 self.catch_up()
 
     def catch_up(self) -> None:
         """Search every frame whose look-ahead is in."""
-        count = self._waiting - HORIZON
+        window, count = self._window, self._waiting - HORIZON
         if count > 0:
-            look_ahead(self.decoder.loop, self._window, self._work, self._look_ahead, self._costs[:count])
-            self._run(self._costs[:count], self._beams)
-            self._window[:, :HORIZON] = self._window[:, count : self._waiting]
+            phone_cost = float(PHONE_COST * self.decoder.scales.lm)
+            look_ahead(self.decoder.loop, window, float(self.beams.look_ahead), phone_cost, count)
+            self._run(window.costs[:count], self._beams)
+            window.scores[:, :HORIZON] = window.scores[:, count : self._waiting]
             self._waiting = HORIZON
 
     def finish(self) -> None:
@@ -133,7 +129,7 @@ class Search:
         beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
         self._end = self._leader()
         # One more frame, which nothing survives, moves the tokens along the arcs that take none.
-        self._run(np.full_like(self._costs[:1], np.inf), beams)
+        self._run(np.full_like(self._window.costs[:1], np.inf), beams)
         self._progress["frame"] -= 1
         self._make_room(2 * self._progress["arrived"] + 2)
         arrivals = self.tokens.arrivals[: self._progress["arrived"]]
@@ -141,7 +137,7 @@ class Search:
         ended = np.sort(arrivals[(arcs["label"] >> 1 == END) & np.isinf(arcs["weight"])], order="cost")
         self.complete = len(ended) > 0
         if self.complete:
-            self._end = kernels.finish(self.tokens, beams, ended)
+            self._end = token_passing.finish(self.tokens, beams, ended)
 
     def best_path(self) -> trace.Links:
         """The best path's finished words: so far, or in the end."""
@@ -184,14 +180,15 @@ class Search:
         first = self.frame_count
         while first + len(costs) >= len(self.tokens.offsets):
             self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
-        while not kernels.search(self.decoder.network, self.tokens, beams, costs, first):
+        while not token_passing.search(self.decoder.network, self.tokens, beams, costs, first):
             self._make_room(0)
 
     def _make_room(self, records: int) -> None:
         """Drop the records that no token needs, and enlarge the arrays that are more than half full."""
         progress = self._progress
-        chains = int(progress["active"]) + self.decoder.network.fan_out
-        needs = dict.fromkeys(("active", "held", "exits"), chains)
+        moves, chains = int(progress["moves"]), int(progress["active"] + progress["moves"]) + 1
+        needs = dict.fromkeys(("moves", "entries", "crossings"), moves)
+        needs |= dict.fromkeys(("active", "held", "exits"), chains)
         needs["arrivals"] = chains + int(max(progress["arrivals"], progress["arrived"]))
         records += 8 * chains
         if progress["records"] + records > len(self.tokens.records):
@@ -225,38 +222,3 @@ class Search:
 
 def _doubled(array: np.ndarray) -> np.ndarray:
     return np.concatenate([array, np.zeros_like(array)])
-
-
-def _new_tokens(arc_count: int) -> Tokens:
-    size = min(2 * arc_count + 2, 1 << 14)
-    return Tokens(
-        progress=np.zeros(1, kernels.PROGRESS),
-        active=np.zeros(size, kernels.ACTIVE),
-        held=np.zeros((size, CHAIN_LENGTH), kernels.TOKEN),
-        arrivals=np.zeros(size, kernels.ARRIVAL),
-        exits=np.zeros(size, kernels.ARRIVAL),
-        records=np.zeros(64 * size, trace.RECORD),
-        places=np.zeros((arc_count, 2), np.int32),
-        offsets=np.zeros(4096),
-        histogram=np.zeros(kernels.BINS + 1, np.int64),
-    )
-
-
-def _network(graph: Graph, model: Model, scales: Scales) -> Network:
-    labels = graph.labels
-    states = labels.steps[:, :, 0]
-    # Chains share a few rows of transition costs, which then stay in the cache.
-    keys = np.column_stack([labels.steps[:, :, 1:].reshape(len(states), -1), states >= 0]).astype(np.int32)
-    _, first, shape_of = np.unique(
-        keys.view(f"V{4 * keys.shape[1]}").ravel(), return_index=True, return_inverse=True
-    )
-    costs = -np.append(model.transition_scores, 0)[labels.steps[first, :, 1:]]
-    used = states[first] >= 0
-    shapes = np.zeros(len(first), kernels.SHAPE)
-    shapes["last"] = np.maximum(used.sum(axis=1) - 1, 0)
-    shapes["loop"], shapes["exit"] = costs[:, :, 0], costs[np.arange(len(first)), shapes["last"], 1]
-    shapes["enter"][:, 1:] = np.where(used[:, 1:], costs[:, :-1, 1], np.inf)
-    chains = np.zeros(len(states), kernels.CHAIN)
-    chains["states"], chains["shape"] = np.where(states >= 0, states, states[:, :1]), 2 * shape_of
-    mark_costs = -labels.mark_scores(np.arange(labels.first_piece), scales).astype(np.float32)
-    return Network(graph.arcs, mark_costs, chains, shapes, graph.fan_out)

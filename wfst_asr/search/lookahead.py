@@ -2,7 +2,8 @@
 
 A backward Viterbi pass over a loop of all the model's states, free of words and LM, gives each state
 the best score of the next HORIZON frames. The beam is applied to a token's score plus this, so a
-token that is about to fail goes early and a narrower beam makes the same search errors.
+token that is about to fail goes early and a narrower beam makes the same search errors. Each phone costs
+a little, or the loop would fit anything by hopping from one to the next.
 """
 
 from typing import NamedTuple
@@ -11,12 +12,15 @@ import numpy as np
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.base import simd
-from wfst_asr.base.jit import hot
+from wfst_asr.base.jit import hot, inline
 from wfst_asr.base.simd import WIDTH
 
 HORIZON = 8
-STRIDE = WIDTH - HORIZON
-"""How many frames of a window have their whole horizon inside it."""
+PHONE_COST = 2.0
+"""What entering a phone costs, before the LM scale: about a real path's LM cost for each phone."""
+
+_TILE = WIDTH // 2
+"""The states whose two costs fill the lanes."""
 
 
 class StateLoop(NamedTuple):
@@ -65,38 +69,60 @@ class StateLoop(NamedTuple):
         source, following = np.divmod(keys, anything + 1)
         return cls(np.searchsorted(source, np.arange(anything + 2)), following.astype(np.int32), states)
 
-    def workspace(self) -> np.ndarray:
-        """The working memory of `look_ahead`."""
-        return simd.aligned_zeros(2, len(self.offsets), WIDTH)
+
+class Window(NamedTuple):
+    """The log likelihoods of up to WIDTH frames and of their horizon, and what `look_ahead` makes of them."""
+
+    scores: np.ndarray
+    """(S, WIDTH + HORIZON)"""
+    costs: np.ndarray
+    """(WIDTH, S or more, 2) each frame's own cost in each state, and its look-ahead."""
+    ahead: np.ndarray
+    tile: np.ndarray
+
+    @classmethod
+    def of(cls, loop: StateLoop) -> "Window":
+        return cls(
+            scores=simd.aligned_zeros(loop.state_count, WIDTH + HORIZON),
+            costs=simd.aligned_zeros(WIDTH, -(-loop.state_count // _TILE) * _TILE, 2),
+            ahead=simd.aligned_zeros(2, len(loop.offsets) - 1, WIDTH),
+            tile=simd.aligned_zeros(2, WIDTH, WIDTH),
+        )
 
 
 @hot
-def look_ahead(
-    loop: StateLoop, window: np.ndarray, work: np.ndarray, weight: float, costs: np.ndarray
-) -> None:
-    """Turn (S, WIDTH) log likelihoods into (frames, S, 2) costs: each frame's own, and its look-ahead.
+def look_ahead(loop: StateLoop, window: Window, weight: float, phone_cost: float, count: int) -> None:
+    """Fill in the window's costs for its first `count` frames.
 
-    Lanes are frames, so one step further ahead is a load that is shifted by one. The lanes past
-    STRIDE fill with values from the next row, and are not used.
+    Lanes are frames, so the scores of so many steps ahead are a load that is shifted by as many.
     """
-    states, nodes = loop.state_count, len(loop.offsets) - 1
-    entered, ahead = work[0], work[1]
-    for state in range(states + 1):
-        simd.store(ahead, state * WIDTH, simd.repeat(0.0))
-    for _ in range(HORIZON if weight > 0 else 0):
+    states, anything, length = loop.state_count, len(loop.offsets) - 2, window.scores.shape[1]
+    later, now = window.ahead[0], window.ahead[1]
+    for state in range(states):
+        simd.store(later, state * WIDTH, simd.load(window.scores, state * length + HORIZON))
+    for step in range(HORIZON - 1 if weight > 0 else -1, -1, -1):
+        for junction in range(states, anything + 1):
+            best = _best_after(loop, later, junction, simd.repeat(-np.inf))
+            simd.store(later, junction * WIDTH, best - phone_cost * (junction < anything))
         for state in range(states):
-            here = state * WIDTH
-            simd.store(entered, here, simd.load(window, here) + simd.load(ahead, here + 1))
-        for turn in range(nodes):
-            node = turn + states - (nodes if turn + states >= nodes else 0)  # Junctions first.
-            best = simd.load(entered, node * WIDTH) if node < states else simd.repeat(-np.inf)
-            for edge in range(loop.offsets[node], loop.offsets[node + 1]):
-                best = simd.maximum(best, simd.load(entered, loop.following[edge] * WIDTH))
-            simd.store(ahead if node < states else entered, node * WIDTH, best)
-    for first in range(
-        0, states, 16
-    ):  # In tiles, so that neither side of the transposition leaves the cache.
-        for frame in range(len(costs)):
-            for state in range(first, min(first + 16, states)):
-                costs[frame, state, 0] = -window[state, frame]
-                costs[frame, state, 1] = -np.float32(weight) * ahead[state, frame + 1]
+            best = _best_after(loop, later, state, simd.load(later, state * WIDTH))
+            simd.store(
+                now, state * WIDTH, best + simd.load(window.scores, state * length + step) if step else best
+            )
+        later, now = now, later
+    for first in range(0, states, _TILE):
+        for state in range(first, min(first + _TILE, states)):
+            place = 2 * (state - first) * WIDTH
+            simd.store(window.tile, place, 0.0 - simd.load(window.scores, state * length))
+            ahead = simd.load(later, state * WIDTH) * -weight if weight > 0 else simd.repeat(0.0)
+            simd.store(window.tile, place + WIDTH, ahead)
+        simd.transpose(window.tile)
+        for frame in range(count):
+            simd.store(window.costs[frame], 2 * first, simd.load(window.tile, frame * WIDTH))
+
+
+@inline
+def _best_after(loop: StateLoop, scores: np.ndarray, node: int, best: simd.Lanes) -> simd.Lanes:
+    for following in loop.following[loop.offsets[node] : loop.offsets[node + 1]]:
+        best = simd.maximum(best, simd.load(scores, following * WIDTH))
+    return best
