@@ -207,12 +207,23 @@ def _gaussian_terms(model: Model) -> tuple[np.ndarray, np.ndarray]:
 @inline
 def score_at(scores: Scores, frame: int, state: int) -> float:
     """One log likelihood. Cheap as long as successive calls stay within a block of WIDTH frames."""
+    return loaded_score(scores, load_block(scores, frame), state)
+
+
+@inline
+def load_block(scores: Scores, frame: int) -> int:
+    """See that a frame's block is loaded, and give its lane."""
     if scores.block[0] != frame // WIDTH:
         _load_run(scores, frame - frame % WIDTH)
         scores.block[0] = frame // WIDTH
+    return frame % WIDTH
+
+
+@inline
+def loaded_score(scores: Scores, lane: int, state: int) -> float:
     if scores.state_stamps[state] != scores.block[1]:
-        _score_state(scores, state)
-    return scores.table[state, frame % WIDTH]
+        _score_state(scores, np.int64(state))
+    return scores.table[state, np.uint64(lane)]
 
 
 @inline
@@ -232,7 +243,10 @@ def score_mixture(scores: Scores, stream: int, state: int, out: np.ndarray, inde
     """
     mixtures = scores.mixtures
     first, last = mixtures.offsets[stream, state], mixtures.offsets[stream, state + 1]
-    peak = simd.repeat(-np.inf)
+    size, peak = mixtures.terms.shape[1] * 2, simd.repeat(-np.inf)
+    for component in range(first, last):  # A model is larger than the nearer caches.
+        for place in range(0, size, 16):
+            simd.prefetch(mixtures.terms, mixtures.gaussians[component] * size + place)
     for component in range(first, last):
         weighted = _density(scores, mixtures.gaussians[component]) + mixtures.log_weights[component]
         simd.store(scores.components, (component - first) * WIDTH, weighted)
