@@ -243,10 +243,9 @@ def score_mixture(scores: Scores, stream: int, state: int, out: np.ndarray, inde
     """
     mixtures = scores.mixtures
     first, last = mixtures.offsets[stream, state], mixtures.offsets[stream, state + 1]
-    size, peak = mixtures.terms.shape[1] * 2, simd.repeat(-np.inf)
     for component in range(first, last):  # A model is larger than the nearer caches.
-        for place in range(0, size, 16):
-            simd.prefetch(mixtures.terms, mixtures.gaussians[component] * size + place)
+        simd.prefetch_row(mixtures.terms, mixtures.gaussians[component])
+    peak = simd.repeat(-np.inf)
     for component in range(first, last):
         weighted = _density(scores, mixtures.gaussians[component]) + mixtures.log_weights[component]
         simd.store(scores.components, (component - first) * WIDTH, weighted)

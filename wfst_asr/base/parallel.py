@@ -1,5 +1,6 @@
 """One parallel map, whose results come in order, so that they don't depend on the worker count."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -140,6 +141,7 @@ def _adopt(function: Callable[[Any], Any]) -> None:
 def _start_fork(function: Callable[[Any], Any]) -> None:
     """Leave Ctrl-C to the parent, and end with it: an orphan would wait for ever, holding its file locks."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # A collection would write to, and so copy, every page of the parent's objects.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _adopt(function)
 

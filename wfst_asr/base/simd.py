@@ -140,6 +140,14 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @inline
+def prefetch_row(array: np.ndarray, row: int) -> None:
+    """Start fetching `array[row]`, of float32, into the cache."""
+    size = array.strides[0] // 4
+    for place in range(0, size, 16):
+        prefetch(array, row * size + place)
+
+
+@inline
 def exp(x: Any) -> Any:
     """e to the x, for x <= 0, to float32 precision; it stays above 1e-26, clear of slow denormals."""
     x = maximum(x, -60.0)

@@ -154,16 +154,25 @@ class FeatureSet:
 
         Another `front_end` may differ from the set's in normalisation, differentials and splicing.
         """
+        return self.load_all([utterance], front_end)
+
+    def load_all(
+        self, utterances: Sequence[Utterance | str], front_end: FrontEnd | None = None
+    ) -> np.ndarray:
+        """`load` of at least one utterance, end to end."""
         front_end = front_end or self.front_end
         if front_end is not self.front_end and not front_end.same_statics(self.front_end):
             raise WfstAsrError(f"the features in {self.folder} were made by another front end")
-        row = self._row(utterance)
-        frames = np.empty(self._shapes[row], _NUMBER)
+        rows = np.array([self._row(utterance) for utterance in utterances])
+        ends = np.cumsum(self._shapes[rows].prod(axis=1, dtype=np.int64))
+        values = np.empty(ends[-1], _NUMBER)
         with (self.folder / _FRAMES).open("rb") as stream:
-            stream.seek(self._offsets[row])
-            if stream.readinto(frames.data) != frames.nbytes:
-                raise InputError("the file is cut short", self.folder / _FRAMES)
-        return front_end.finish(frames, self.moments(utterance, front_end))
+            for offset, part in zip(self._offsets[rows].tolist(), np.split(values, ends[:-1]), strict=True):
+                stream.seek(offset)
+                if stream.readinto(part.data) != part.nbytes:
+                    raise InputError("the file is cut short", self.folder / _FRAMES)
+        moments = [self.moments(utterance, front_end) for utterance in utterances]
+        return front_end.finish_all(values, self._shapes[rows], moments)
 
     def moments(self, utterance: Utterance | str, front_end: FrontEnd | None = None) -> Moments:
         """The moments that normalise an utterance: its own or its speaker's, as the front end says."""

@@ -1,5 +1,6 @@
 """The front end: how speech becomes the vectors that a model scores."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from operator import attrgetter
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import TICKS_PER_SECOND
-from wfst_asr.features import dynamics
 from wfst_asr.features.analysis import Analyser, normalise_energy
 from wfst_asr.features.audio import RawFormat
 from wfst_asr.features.moments import Moments
@@ -214,36 +214,37 @@ class FrontEnd:
         `moments` default to those of `statics`. As in HTK, log energy keeps its mean. Differentials
         that follow the statics in their rows, as in a feature file, are used rather than recomputed.
         """
-        size = self.static_dimension
-        if statics.ndim != 2 or statics.shape[1] == 0 or statics.shape[1] % size:
-            raise WfstAsrError(
-                f"the front end takes frames of {size} values, not an array of {statics.shape}"
-            )
-        if moments is None:
-            moments = self.moments(statics)
-        if any(np.shape(vector) != (size,) for vector in moments[1:]):
-            raise WfstAsrError(f"the front end takes moments of {size} values")
-        blocks = self._normalised(np.asarray(statics, np.float32), moments)
-        for window in self.windows[len(blocks) - 1 :]:
-            blocks.append(dynamics.differentiate(blocks[-1], window, simple=self.simple_differences))
-        blocks[0] = blocks[0][:, : size - self.drop_energy]
-        return dynamics.splice(np.concatenate(blocks, axis=1), self.splice)
+        self._require_shape(statics.shape)
+        moments = self.moments(statics) if moments is None else moments
+        return self.finish_all(np.ravel(statics), np.array([statics.shape]), [moments])
 
-    def _normalised(self, given: np.ndarray, moments: Moments) -> list[np.ndarray]:
-        """The statics, and each wanted order of differentials that is given with them."""
+    def finish_all(self, values: np.ndarray, shapes: np.ndarray, moments: Sequence[Moments]) -> np.ndarray:
+        """`finish` of several utterances, end to end. `values` are those of their matrices of these shapes."""
+        from wfst_asr.features import finishing  # Late, since extraction alone needs no kernel.
+
         size = self.static_dimension
-        orders = min(given.shape[1] // size, 1 + self.deltas)
-        blocks = [given[:, order * size : (order + 1) * size].copy() for order in range(orders)]
-        if not given[:, 0].all():
-            blocks[0][~blocks[0].any(axis=1)] = moments.background
-        if self.mean_norm != "none":
-            mean = np.array(moments.mean, np.float32)
-            mean[size - self.energy :] = 0
-            blocks[0] -= mean
-        if self.variance_norm != "none":
-            for block in blocks:
-                block /= np.sqrt(np.maximum(moments.variance, _MIN_VARIANCE), dtype=np.float32)
-        return blocks
+        for shape in shapes.tolist():
+            self._require_shape(tuple(shape))
+        if shapes.min() < 0 or shapes.prod(axis=1).sum() != len(values) or len(moments) != len(shapes):
+            raise WfstAsrError("the shapes don't fit the values and moments")
+        if any(len(vector) != size for each in moments for vector in each[1:]):
+            raise WfstAsrError(f"the front end takes moments of {size} values")
+        means, variances, backgrounds = (
+            np.array([each[field] for each in moments], np.float32) for field in (1, 2, 3)
+        )
+        means[:, 0 if self.mean_norm == "none" else size - self.energy :] = 0
+        deviations = np.sqrt(np.maximum(variances, _MIN_VARIANCE)) ** (self.variance_norm != "none")
+        settings = np.array(self.windows, np.int64), self.simple_differences, self.drop_energy, self.splice
+        work = np.empty((1 + self.deltas, shapes[:, 0].max() * size), np.float32)
+        out = np.empty((shapes[:, 0].sum(), self.dimension), np.float32)
+        how = finishing.Finishing(*settings, means, deviations, backgrounds)
+        finishing.finish(how, np.require(values, np.float32, "CW"), shapes.astype(np.int64), work, out)
+        return out
+
+    def _require_shape(self, shape: tuple[int, ...]) -> None:
+        size = self.static_dimension
+        if len(shape) != 2 or shape[1] == 0 or shape[1] % size:
+            raise WfstAsrError(f"the front end takes frames of {size} values, not an array of {shape}")
 
     def replace(self, **changes: Any) -> "FrontEnd":
         """A copy with some settings changed."""

@@ -1,19 +1,17 @@
 """An utterance's best path as words, phones and states."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wfst_asr.acoustic.context import FINAL, INITIAL, Context
 from wfst_asr.acoustic.model import Model
-from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcript import Segment
 from wfst_asr.graph.graph import StateGraph
 from wfst_asr.graph.lexicon import FIRST_MARK, Marks
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis import Path
+from wfst_asr.search.visits import Visits
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +37,6 @@ class Alignment:
     phone_scores: np.ndarray
     visit_scores: np.ndarray
     """Acoustic scores as HVite's: a visit's holds its emissions, its loops and the transition out of it."""
-    _resolved: list = field(default_factory=lambda: [(None, None)], init=False, repr=False)
-    """The last context table asked about and its answer, which many training passes share."""
 
     @classmethod
     def of(cls, graph: StateGraph, path: Path, frame_count: int) -> "Alignment":
@@ -70,56 +66,13 @@ class Alignment:
             visit_scores=visit_scores.astype(np.float32),
         )
 
-    def contexts(self, context: Context) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each phone's position, left context, identity and right context: indices into `full_table`."""
-        none, silence, phones = len(context.phones), context.silence, self.phones
-        short, pause = (
-            context.phones.index(name) if name else -1 for name in (silence.short_pause, silence.phone)
-        )
-        inner = np.append(False, self.word_of[1:] == self.word_of[:-1])
-        seen = ~((phones == short) & inner & (np.roll(phones, 1) != short) & (context.kind == "cross-word"))
-        neighbours, edges = np.concatenate([[none], phones[seen], [none]]), np.append(~inner[seen], True)
-        if context.kind == "word-internal":
-            neighbours[(neighbours == short) | (neighbours == pause)] = none
-        apart = edges & (context.kind != "cross-word")
-        position, left, right = (
-            np.zeros(len(phones), int),
-            np.full(len(phones), none),
-            np.full(len(phones), none),
-        )
-        position[seen] = INITIAL * edges[:-1] + FINAL * edges[1:]
-        left[seen], right[seen] = (
-            np.where(apart[:-1], none, neighbours[:-2]),
-            np.where(apart[1:], none, neighbours[2:]),
-        )
-        return position, left, phones, right
-
     def hmms(self, model: Model) -> np.ndarray:
         """(phones,) the model's HMM for each."""
-        context, hmms = self._resolved[0]
-        if context is not model.context:
-            hmms = model.context.full_table[self.contexts(model.context)]
-            if (hmms < 0).any():
-                raise WfstAsrError("the model has no HMM for a phone of the alignment in its context")
-            self._resolved[0] = model.context, hmms
-        return hmms
+        return Visits.of([self], [0]).hmms(model)
 
     def occupancies(self, model: Model) -> Occupancies:
         """One tied state for each frame, and the transitions taken."""
-        hmms = self.hmms(model)
-        try:
-            visited = model.hmm_states[hmms[self.phone_of], self.slots]
-        except IndexError:
-            visited = np.array([-1])
-        if (visited < 0).any():
-            raise WfstAsrError("the alignment was made with a model of other topologies")
-        states, transitions = np.repeat(visited, self.durations), np.zeros(model.transition_offsets[-1])
-        matrices = model.hmm_transitions[hmms]
-        _count_transitions(
-            matrices, model.transition_offsets, self.phone_of, self.slots, self.durations, transitions
-        )
-        frames = np.arange(len(states), dtype=np.int32)
-        return Occupancies(frames, states, np.ones(len(states), np.float32), transitions)
+        return Visits.of([self], [0]).occupancies(model)
 
     def segments(self, model: Model, scales: Scales | None = None) -> tuple[Segment, ...]:
         """The words, with their phones and states as parts."""
@@ -156,24 +109,3 @@ class Alignment:
             )
             words.append(replace(word, parts=tuple(phones[a:b])))
         return tuple(words)
-
-
-@hot
-def _count_transitions(
-    matrices: np.ndarray,
-    offsets: np.ndarray,
-    phone_of: np.ndarray,
-    slots: np.ndarray,
-    durations: np.ndarray,
-    counts: np.ndarray,
-) -> None:
-    visit = 0
-    for phone in range(len(matrices)):
-        first, state = offsets[matrices[phone]], 0
-        size = round(np.sqrt(offsets[matrices[phone] + 1] - first))
-        while visit < len(slots) and phone_of[visit] == phone:
-            counts[first + state * size + slots[visit] + 1] += 1
-            state = slots[visit] + 1
-            counts[first + state * size + state] += durations[visit] - 1
-            visit += 1
-        counts[first + state * size + size - 1] += 1

@@ -11,8 +11,9 @@ from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import hot
+from wfst_asr.base.simd import prefetch_row
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.statistics.posteriors import Posteriors, component_posteriors
+from wfst_asr.statistics.posteriors import AHEAD, Posteriors, component_posteriors
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ def _add(
     squares: np.ndarray,
 ) -> None:
     for entry in range(len(frames)):
+        prefetch_row(vectors, frames[min(entry + AHEAD, len(frames) - 1)])
         vector, weight = vectors[frames[entry]], np.float64(weights[entry])
         first, second = sums[gaussians[entry]], squares[gaussians[entry]]
         for column in range(len(vector)):

@@ -168,4 +168,4 @@ def _on_batch(
         figures = figures.plus(more)
         for kind, part in occupancies.items():
             sets.setdefault(kind, {})[name] = part
-    return {kind: collect(batch, batch.join(parts)) for kind, parts in sets.items()}, figures, failures
+    return {kind: collect(batch, batch.aligned(parts)) for kind, parts in sets.items()}, figures, failures

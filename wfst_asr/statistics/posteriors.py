@@ -6,9 +6,12 @@ import numpy as np
 
 from wfst_asr.acoustic.scoring import Scores, load_frame, score_mixture
 from wfst_asr.base.jit import grown, hot, kernel
-from wfst_asr.base.simd import WIDTH
+from wfst_asr.base.simd import WIDTH, prefetch_row
 from wfst_asr.base.storage import require_indices
 from wfst_asr.search.occupancies import Occupancies
+
+AHEAD = 16
+"""Entries in order of state take their frames from all over, so kernels fetch this many ahead."""
 
 _LEAST_SHARE = 1e-4
 
@@ -69,6 +72,7 @@ def _share_run(
     """Score up to WIDTH entries of one state at once."""
     state, lanes, total = np.int64(by_state.states[first]), 0, 0.0
     while lanes < WIDTH and first + lanes < len(by_state.states) and by_state.states[first + lanes] == state:
+        prefetch_row(scores.features, by_state.frames[min(first + lanes + AHEAD, len(by_state.frames) - 1)])
         load_frame(scores, lanes, np.int64(by_state.frames[first + lanes]))
         likelihoods[lanes] = 0
         lanes += 1

@@ -21,8 +21,9 @@ from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis import NoPathError, Trellis
+from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.accumulator import Statistics, accumulate
-from wfst_asr.statistics.evidence import Evidence, occupancies_of, with_silence_weight
+from wfst_asr.statistics.evidence import Evidence, with_silence_weight
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ R = TypeVar("R")
 DEFAULT_BEAM = 250.0
 # Batches are small enough for all workers to have several, and large enough to fill the scoring lanes.
 _BATCHES, _FEWEST_FRAMES, _MOST_FRAMES = 24, 10_000, 80_000
+_LOADED_FRAMES = 8000  # Spliced, about so many stay in the cache until they are projected.
 
 
 class Batch(NamedTuple):
@@ -70,19 +72,25 @@ class Batch(NamedTuple):
                 features[:, stream.columns] = features[:, stream.columns] @ matrix[:, :-1].T + matrix[:, -1]
         return features
 
-    def join(self, parts: Mapping[str, Occupancies]) -> Occupancies:
-        """The batch's occupancies, from those that its utterances have."""
-        none = np.zeros(0, np.int32)
-        empty = Occupancies(none, none, none.astype(np.float32), np.zeros(self.model.transition_offsets[-1]))
-        return Occupancies.join(
-            [parts.get(utterance.name, empty) for utterance in self.utterances], self.starts[:-1].tolist()
-        )
-
     def aligned(self, evidence: Evidence, *, silence_weight: float = 1.0) -> Occupancies:
         """The batch's occupancies, from the evidence that its utterances have, with silence's scaled."""
-        names = (utterance.name for utterance in self.utterances if utterance.name in evidence)
-        parts = {name: occupancies_of(evidence[name], self.model) for name in names}
-        return with_silence_weight(self.join(parts), self.model, silence_weight)
+        none = np.zeros(0, np.int32)
+        empty = Occupancies(none, none, none.astype(np.float32), np.zeros(self.model.transition_offsets[-1]))
+        parts, starts = self._having(evidence, Occupancies)
+        visits = self.visits(evidence)
+        joined = Occupancies.join([*parts, visits.occupancies(self.model) if visits else empty], [*starts, 0])
+        return with_silence_weight(joined, self.model, silence_weight)
+
+    def visits(self, evidence: Evidence) -> Visits | None:
+        """The alignments that the batch's utterances have, end to end; None if they have none."""
+        alignments, starts = self._having(evidence, Alignment)
+        return Visits.of(alignments, starts) if alignments else None
+
+    def _having(self, evidence: Evidence, kind: type[R]) -> tuple[list[R], list[int]]:
+        """The evidence of one kind, and the first frames of its utterances."""
+        pairs = zip((evidence.get(each.name) for each in self.utterances), self.starts.tolist(), strict=False)
+        found = [(part, start) for part, start in pairs if isinstance(part, kind)]
+        return [part for part, _ in found], [start for _, start in found]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +105,8 @@ class Speech:
     lexicon: Lexicon = field(default_factory=Lexicon)
     transforms: Mapping[str, Transform] = field(default_factory=dict)
     transcripts: Mapping[str, tuple[str, ...]] | None = None
+    _compilers: dict[str, Compiler] = field(default_factory=dict, init=False, repr=False)
+    """By tying, which many passes share."""
 
     @property
     def utterances(self) -> tuple[Utterance, ...]:
@@ -120,8 +130,10 @@ class Speech:
 
     def compiler(self, model: Model) -> Compiler:
         """A compiler for the transcripts. Words that the lexicon lacks go to the garbage model, if any."""
-        words = sorted({word for utterance in self.utterances for word in self.words(utterance) or ()})
-        return Compiler.for_transcripts(model, self.lexicon, words)
+        if model.tying not in self._compilers:
+            words = sorted({word for utterance in self.utterances for word in self.words(utterance) or ()})
+            self._compilers[model.tying] = Compiler.for_transcripts(model, self.lexicon, words)
+        return self._compilers[model.tying]
 
     def batches(self, *, per_speaker: bool = False) -> list[tuple[Utterance, ...]]:
         """The utterances by speaker, in batches that don't depend on the number of workers.
@@ -151,10 +163,13 @@ class Speech:
         processes: bool = False,
     ) -> Iterator[R]:
         """`function` of each batch, in parallel and in order."""
-        work = partial(_on_batch, self, Scorer(model), function)
-        return parallel_map(
-            work, self.batches(per_speaker=per_speaker), progress=progress, processes=processes
+        work, batches = (
+            partial(_on_batch, self, Scorer(model), function),
+            self.batches(per_speaker=per_speaker),
         )
+        if processes and batches and len(batches[0]) > 1:
+            batches[:1] = batches[0][:1], batches[0][1:]  # The forks wait for the first, so let it be short.
+        return parallel_map(work, batches, progress=progress, processes=processes)
 
     def align(self, model: Model, *, beam: float = DEFAULT_BEAM) -> dict[str, Alignment]:
         """Viterbi alignments. An utterance that can't be aligned is logged and left out."""
@@ -195,7 +210,7 @@ class Speech:
         def work(batch: Batch) -> tuple[Statistics, dict[str, str]]:
             results, failures = search_batch(self, compiler, beam, Trellis.forward_backward, batch)
             statistics = accumulate(
-                batch.model, batch.scores, batch.join({n: r[0] for n, r in results.items()})
+                batch.model, batch.scores, batch.aligned({n: r[0] for n, r in results.items()})
             )
             return replace(statistics, log_likelihood=sum(result[1] for result in results.values())), failures
 
@@ -237,6 +252,8 @@ def _on_batch(
     model = scorer.model
     starts = np.cumsum([0, *(speech.features.frame_count(utterance) for utterance in utterances)])
     features = np.empty((starts[-1], model.dimension), np.float32)
-    for utterance, first, last in zip(utterances, starts, starts[1:], strict=False):
-        features[first:last] = model.project(speech.features.load(utterance, model.front_end))
+    step = -(-len(utterances) * _LOADED_FRAMES // len(features))
+    for first in range(0, len(utterances), step):
+        loaded = speech.features.load_all(utterances[first : first + step], model.front_end)
+        features[starts[first] : starts[first] + len(loaded)] = model.project(loaded)
     return function(Batch(utterances, starts, model, scorer.scores(features, projected=True)))

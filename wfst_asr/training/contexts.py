@@ -50,10 +50,9 @@ def _of_batch(
     context: Context, shape: tuple[int, ...], alignments: Mapping[str, Alignment], batch: Batch
 ) -> tuple[np.ndarray, np.ndarray]:
     codes = np.full(batch.starts[-1], -1)
-    for utterance, first, last in zip(batch.utterances, batch.starts, batch.starts[1:], strict=False):
-        if alignment := alignments.get(utterance.name):
-            keys = (*(index[alignment.phone_of] for index in alignment.contexts(context)), alignment.slots)
-            codes[first:last] = np.repeat(np.ravel_multi_index(keys, shape), alignment.durations)
+    if visits := batch.visits(alignments):
+        keys = (*(index[visits.phone_of] for index in visits.contexts(context)), visits.slots)
+        codes[visits.frames] = np.repeat(np.ravel_multi_index(keys, shape), visits.durations)
     features = batch.adapted_features()
     return _pooled(codes, np.column_stack([np.ones(len(features), np.float32), features, features**2]))
 

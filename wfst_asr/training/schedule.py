@@ -57,7 +57,8 @@ def train(
         due = not alignments or (iteration > 0 and iteration % schedule.realign == 0)
         if due and (schedule.method == "viterbi" or interlude):
             alignments = speech.align(model, beam=schedule.beam)
-            speech = speech.subset(alignments)  # What fails is reported once.
+            if len(alignments) < len(speech.utterances):
+                speech = speech.subset(alignments)  # What fails is reported once.
         if interlude:
             speech, model = interlude(iteration, speech, model, alignments)
         if schedule.method == "viterbi":

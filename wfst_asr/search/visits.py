@@ -1,0 +1,108 @@
+"""Alignments end to end, so that their contexts and occupancies take a few array operations in all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from wfst_asr.acoustic.context import FINAL, INITIAL, Context
+from wfst_asr.acoustic.model import Model
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.jit import hot
+from wfst_asr.search.occupancies import Occupancies
+
+if TYPE_CHECKING:
+    from wfst_asr.search.alignment import Alignment
+
+
+class Visits(NamedTuple):
+    """The phones of some utterances, and their visits to states, as in `Alignment`."""
+
+    phones: np.ndarray
+    opens_word: np.ndarray
+    """(phones,)"""
+    opens_utterance: np.ndarray
+    phone_of: np.ndarray
+    slots: np.ndarray
+    durations: np.ndarray
+    frames: np.ndarray
+    """The frames that the visits fill, in order."""
+
+    @classmethod
+    def of(cls, alignments: Sequence[Alignment], starts: Sequence[int]) -> Visits:
+        """Of at least one alignment, each from its frame in `starts`."""
+        phones, word_of, phone_of, slots, durations = (
+            np.concatenate([getattr(alignment, part) for alignment in alignments])
+            for part in ("phones", "word_of", "phone_of", "slots", "durations")
+        )
+        sizes = np.array([(len(alignment.phones), len(alignment.slots)) for alignment in alignments])
+        (first_phone, first_visit), visits = (np.cumsum(sizes, axis=0) - sizes).T, sizes[:, 1]
+        opens = np.zeros(len(phones) + 1, bool)
+        opens[first_phone] = True
+        passed = np.append(0, np.cumsum(durations))
+        shifts = np.repeat((starts - passed[first_visit]).astype(np.int32), visits)
+        frames = np.arange(passed[-1], dtype=np.int32) + np.repeat(shifts, durations)
+        opens_word = opens[:-1] | (np.diff(word_of, prepend=-1) != 0)
+        return cls(
+            phones,
+            opens_word,
+            opens[:-1],
+            phone_of + np.repeat(first_phone, visits),
+            slots,
+            durations,
+            frames,
+        )
+
+    def contexts(self, context: Context) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each phone's position, left context, identity and right context: indices into `full_table`."""
+        none, silence, phones = len(context.phones), context.silence, self.phones
+        short, pause = (
+            context.phones.index(name) if name else -1 for name in (silence.short_pause, silence.phone)
+        )
+        crosses = context.kind == "cross-word"
+        seen = ~((phones == short) & ~self.opens_word & (np.roll(phones, 1) != short) & crosses)
+        neighbours, edges = (
+            np.concatenate([[none], phones[seen], [none]]),
+            np.append(self.opens_word[seen], True),
+        )
+        if context.kind == "word-internal":
+            neighbours[(neighbours == short) | (neighbours == pause)] = none
+        apart = np.append(self.opens_utterance[seen], True) if crosses else edges
+        position, (left, right) = np.zeros(len(phones), int), np.full((2, len(phones)), none)
+        position[seen] = INITIAL * edges[:-1] + FINAL * edges[1:]
+        left[seen] = np.where(apart[:-1], none, neighbours[:-2])
+        right[seen] = np.where(apart[1:], none, neighbours[2:])
+        return position, left, phones, right
+
+    def hmms(self, model: Model) -> np.ndarray:
+        """(phones,) the model's HMM for each."""
+        hmms = model.context.full_table[self.contexts(model.context)]
+        if (hmms < 0).any():
+            raise WfstAsrError("the model has no HMM for a phone of the alignment in its context")
+        return hmms
+
+    def occupancies(self, model: Model) -> Occupancies:
+        """One tied state for each frame, and the transitions taken."""
+        hmms, slots = self.hmms(model), self.slots
+        if (slots >= (model.hmm_states >= 0).sum(axis=1)[hmms[self.phone_of]]).any():
+            raise WfstAsrError("the alignment was made with a model of other topologies")
+        states = np.repeat(model.hmm_states[hmms[self.phone_of], slots], self.durations)
+        transitions = np.zeros(model.transition_offsets[-1])
+        _count_transitions(self, model.hmm_transitions[hmms], model.transition_offsets, transitions)
+        return Occupancies(self.frames, states, np.ones(len(states), np.float32), transitions)
+
+
+@hot
+def _count_transitions(visits: Visits, matrices: np.ndarray, offsets: np.ndarray, counts: np.ndarray) -> None:
+    visit = 0
+    for phone in range(len(matrices)):
+        first, state = offsets[matrices[phone]], 0
+        size = round(np.sqrt(offsets[matrices[phone] + 1] - first))
+        while visit < len(visits.slots) and visits.phone_of[visit] == phone:
+            counts[first + state * size + visits.slots[visit] + 1] += 1
+            state = visits.slots[visit] + 1
+            counts[first + state * size + state] += visits.durations[visit] - 1
+            visit += 1
+        counts[first + state * size + size - 1] += 1
