@@ -1,5 +1,6 @@
 """Mistakes that users make, with the small stored system."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -118,3 +119,18 @@ main(sys.argv[1:])
 """
     command = [sys.executable, "-c", script, "decode", STORED / "system", speech / "dev01", "--jobs", "1"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[-1] == "1"
+
+
+def test_words_that_the_terminal_cannot_show_are_escaped(tmp_path):
+    (tmp_path / "said.txt").write_text("u café\n", encoding="utf-8")
+    (tmp_path / "heard.txt").write_text("u cat\n")
+    command = [sys.executable, "-m", "wfst_asr", "score", "said.txt", "heard.txt", "--alignments"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True
+    )
+    assert b"caf\\xe9" in done.stdout.lower()
+
+
+def test_the_version_is_that_of_the_changelog():
+    shown = subprocess.check_output([sys.executable, "-m", "wfst_asr", "--version"], text=True)
+    assert f"## {shown.split()[1]}" in (Path(__file__).parents[2] / "CHANGELOG.md").read_text()

@@ -12,6 +12,38 @@ from wfst_asr.features import FrontEnd, Moments, front_end_from_config, read_aud
 from wfst_asr.features.cepstra import plp_cepstra
 
 
+def by_the_formulas(front_end, statics):
+    """Each step with numpy's padding."""
+    blocks = [(statics - statics.mean(axis=0)) / statics.std(axis=0)]
+    for window in front_end.windows:
+        padded = np.pad(blocks[-1], ((window, window), (0, 0)), "edge")
+        lags = [window] if front_end.simple_differences else range(1, window + 1)
+        slopes = sum(w * (np.roll(padded, -w, 0) - np.roll(padded, w, 0)) for w in lags)
+        blocks.append(slopes[window:-window] / (2 * sum(w * w for w in lags)))
+    reach = front_end.splice
+    padded = np.pad(np.hstack(blocks), ((reach, reach), (0, 0)), "edge")
+    return np.hstack([padded[lag : lag + len(statics)] for lag in range(2 * reach + 1)])
+
+
+@given(
+    st.lists(st.integers(3, 14), min_size=1, max_size=4),
+    st.integers(0, 3),
+    st.integers(1, 5),
+    st.booleans(),
+    st.integers(0, 4),
+)
+@settings(deadline=None, derandomize=True)
+def test_utterances_finished_together_follow_the_formulas(lengths, deltas, window, simple, splice):
+    front_end = FrontEnd(deltas=deltas, delta_window=window, simple_differences=simple, splice=splice)
+    front_end = front_end.replace(mean_norm="utterance", variance_norm="utterance")
+    rng = np.random.default_rng(lengths)
+    parts = [rng.normal(3, 2, (length, front_end.static_dimension)) for length in lengths]
+    shapes, moments = np.array([part.shape for part in parts]), [Moments.of(part) for part in parts]
+    expected = np.concatenate([by_the_formulas(front_end, part) for part in parts])
+    found = front_end.finish_all(np.concatenate(parts).ravel(), shapes, moments)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["mfcc_0_d_a_z", "mfcc_0_d_a_z_c_k", "mfcc_e_d_a", "plp_0_d_a_z", "fbank"])
 def test_audio_gives_the_features_that_hcopy_wrote(shared, name):
     front_end = front_end_from_config(read_config(shared / f"htk/config/hcopy.{name}.cfg"))

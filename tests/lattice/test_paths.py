@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 from xml.etree import ElementTree
@@ -25,6 +26,15 @@ def test_best_posteriors_and_statistics_equal_enumeration():
             expected[route.links] += probability
         np.testing.assert_allclose(lattice.posteriors(), expected)
         assert 10 ** lattice.info()["log10_paths"] == pytest.approx(len(every))
+
+
+def test_a_selection_keeps_just_the_links_that_are_still_on_a_path():
+    for lattice, dropped in itertools.product(map(random_lattice, range(10)), range(15)):
+        expected = {route.ids for route in routes(lattice) if dropped not in route.links}
+        if expected:
+            part = lattice.select(np.arange(15) != dropped)
+            assert {route.ids for route in routes(part)} == expected
+            assert set(part.link_fields["id"]) == {link for ids in expected for link in ids}
 
 
 def test_a_grid_of_scales_gives_each_best_path():

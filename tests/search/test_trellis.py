@@ -10,7 +10,10 @@ from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.search.alignment import Alignment
+from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis import NoPathError, Trellis
+from wfst_asr.search.visits import Visits
+from wfst_asr.statistics.speech import best_alignment
 
 SEEDS = range(32)
 
@@ -61,6 +64,17 @@ def without_entries(model, counts):
     for first, matrix in zip(model.transition_offsets, model.transitions, strict=False):
         counts[first : first + len(matrix)] *= np.count_nonzero(matrix[0]) > 1
     return counts
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_context_reaches_from_one_alignment_into_the_next(seed):
+    model, _, _, graph, frames = system(seed, 6, 150)
+    parts = [frames, frames[::-1][:140], frames[5:]]
+    alignments = [best_alignment(Trellis(graph, model, Scores.given(part), beam=np.inf)) for part in parts]
+    starts = [0, 200, 340]
+    expected = Occupancies.join([alignment.occupancies(model) for alignment in alignments], starts)
+    for found, wanted in zip(Visits.of(alignments, starts).occupancies(model), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

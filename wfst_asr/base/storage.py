@@ -9,6 +9,7 @@ a file is ever run.
 import json
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -64,8 +65,10 @@ def load(path: StrPath, kind: str, version: int, build: Callable[[Tree], T]) -> 
 
 def kind_of(path: StrPath) -> str | None:
     """What a stored file holds, or None for a file of another program."""
+    if Path(path).is_fifo():  # A look into a pipe would use up its start.
+        return None
     try:
-        with open(path, "rb") as stream:  # noqa: PTH123
+        with Path(path).open("rb") as stream:
             start = stream.read(64)
     except OSError as error:
         raise InputError(error.strerror or str(error), path) from None

@@ -2,9 +2,13 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
+from typing import Annotated
+
+import typer
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.cli import (
@@ -30,12 +34,29 @@ for name, module in {"lm": lm, "g2p": g2p, "grammar": grammar, "model": model, "
     app.add_typer(module.app, name=name)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"wfst-asr {version('wfst-asr')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: 0 if all went well, 1 if some input failed, 2 for bad usage."""
     # Work is spread by `parallel_map`; BLAS threads would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Otherwise collections take a fifth of the time of loading numba.
     atexit.register(gc.freeze)  # Nor is there any use in the collections at exit.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For words that the terminal's encoding lacks.
     log = logging.getLogger("wfst_asr")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

@@ -17,11 +17,12 @@ _SCORES = ("score", "acoustic", "lm", "pronunciation", "confidence")
 
 def to_json(transcript: Transcript) -> dict[str, Any]:
     """A transcript as plain values. A segment lacks the fields that aren't known or finite."""
+    scored = any(segment.score is not None for segment in transcript.segments)
     return {
         "name": transcript.name,
         "text": " ".join(transcript.words),
         "words": list(transcript.words),
-        "score": float(transcript.score) if math.isfinite(transcript.score) else None,
+        "score": float(transcript.score) if scored and math.isfinite(transcript.score) else None,
         "problem": transcript.problem,
         "rejected": bool(transcript.rejected),
         "tags": list(transcript.tags),

@@ -219,7 +219,7 @@ class FrontEnd:
         return self.finish_all(np.ravel(statics), np.array([statics.shape]), [moments])
 
     def finish_all(self, values: np.ndarray, shapes: np.ndarray, moments: Sequence[Moments]) -> np.ndarray:
-        """`finish` of several utterances, end to end. `values` are those of their matrices of these shapes."""
+        """`finish` of several utterances, end to end. `values` fill matrices of these shapes."""
         from wfst_asr.features import finishing  # Late, since extraction alone needs no kernel.
 
         size = self.static_dimension
@@ -238,7 +238,7 @@ class FrontEnd:
         work = np.empty((1 + self.deltas, shapes[:, 0].max() * size), np.float32)
         out = np.empty((shapes[:, 0].sum(), self.dimension), np.float32)
         how = finishing.Finishing(*settings, means, deviations, backgrounds)
-        finishing.finish(how, np.require(values, np.float32, "CW"), shapes.astype(np.int64), work, out)
+        finishing.finish(how, np.require(values, np.float32, ["C", "W"]), shapes.astype(np.int64), work, out)
         return out
 
     def _require_shape(self, shape: tuple[int, ...]) -> None:

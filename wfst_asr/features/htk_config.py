@@ -1,6 +1,5 @@
 """HTK configuration files, and the front end that they describe."""
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,8 +10,6 @@ from wfst_asr.base.files import StrPath, read_lines
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features.front_end import CEPSTRAL_KINDS, FILE_KINDS, FILTER_KINDS, FrontEnd, FrontEndError
 from wfst_asr.features.parameter_kind import ParameterKind
-
-log = logging.getLogger(__name__)
 
 Value = bool | int | float | str
 
@@ -166,7 +163,7 @@ def front_end_from_config(
 def config_text(front_end: FrontEnd) -> str:
     """An HTK config for a front end. Raises an error that names whatever HTK can't express.
 
-    Mean normalisation by speaker is written as _Z, with a warning: HTK needs files of means for it.
+    Mean normalisation by speaker is written as _Z, with a comment: HTK needs files of means for it.
     """
     cut_offs = front_end.warp_low_hz, front_end.warp_high_hz
     obstacles = {
@@ -180,7 +177,6 @@ def config_text(front_end: FrontEnd) -> str:
     lines = [f"TARGETKIND = {front_end.parameter_kind}"]
     if front_end.mean_norm == "speaker":
         note = "means were removed by speaker; HTK does so by file unless given CMEANDIR and CMEANMASK"
-        log.warning("note: %s", note)
         lines.append(f"# Note: {note}.")
     values = front_end.to_tree()
     values.update({name: values[name] * _TICKS_PER_MS for name in ("shift_ms", "window_ms")})

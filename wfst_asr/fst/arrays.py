@@ -129,7 +129,8 @@ class ArrayFst(NamedTuple):
         kinds = [np.float32, np.int32, np.int32, np.int32, np.float32, np.int32]
         require([array.dtype for array in fst[1:]] == kinds, "an FST's arrays have the wrong types")
         require({array.shape for array in fst[3:]} == {(fst.arc_count,)}, "an FST's arrays differ in size")
-        require(fst.final.ndim == 1 and 0 <= fst.start < fst.state_count, "an FST has no start state")
+        starts = type(fst.start) is int and fst.final.ndim == 1 and 0 <= fst.start < fst.state_count
+        require(starts, "an FST has no start state")
         require_offsets(fst.offsets, fst.state_count, fst.arc_count, "arc offsets")
         require_indices(fst.target, fst.state_count, "arc targets")
         return fst

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.base.jit import hot
+from wfst_asr.base.storage import Tree, require
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.labels import Labels
 from wfst_asr.graph.lexicon import END, LexiconFst
@@ -82,14 +83,20 @@ class Graph:
     def from_tree(cls, tree: Tree) -> "Graph":
         graph = cls(tree["arcs"].view(ARC), Labels.from_tree(tree["labels"]))
         require(graph.arcs.ndim == 1 and graph.arcs["label"][-1] & 1, "the graph's last node has no end")
-        require_indices(graph.arcs["label"], 2 * len(graph.labels), "the graph's labels")
-        require_indices(graph.arcs["target"], len(graph.arcs), "the graph's targets")
-        # Else the search could go round a loop without ever taking a frame.
-        free = np.flatnonzero(~graph.labels.emits[graph.arcs["label"] >> 1])
-        forward = (graph.arcs["target"][free] > free) | (graph.arcs["weight"][free] == np.inf)
-        require(forward.all(), "an arc that takes no frame leads backward")
-        require(graph.arcs["weight"].min() > -np.inf, "a weight is not a number")
+        require(_are_sound(graph.arcs, graph.labels.emits), "an arc's label, target or weight is impossible")
         return graph
+
+
+@hot
+def _are_sound(arcs: np.ndarray, emits: np.ndarray) -> bool:
+    for index in range(len(arcs)):
+        arc = arcs[index]
+        if not (0 <= arc.label < 2 * len(emits) and 0 <= arc.target < len(arcs) and arc.weight > -np.inf):
+            return False
+        # With this, the search could go round a loop without ever taking a frame.
+        if (arc.target <= index) & (arc.weight < np.inf) & ~emits[arc.label >> 1]:
+            return False
+    return True
 
 
 def _sort_keys(fst: ArrayFst, labels: Labels) -> np.ndarray:

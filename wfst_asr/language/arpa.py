@@ -39,8 +39,7 @@ _FAULTS = {
 
 def read_lm(path: StrPath) -> NgramModel:
     """Open an ARPA file, plain or compressed, or a binary LM."""
-    is_stored = Path(path).is_file() and storage.kind_of(path)  # A look into a pipe would use up its start.
-    return NgramModel.load(path) if is_stored else read_arpa(path)
+    return NgramModel.load(path) if storage.kind_of(path) else read_arpa(path)
 
 
 def write_lm(model: NgramModel, path: StrPath) -> None:

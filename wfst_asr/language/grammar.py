@@ -244,7 +244,6 @@ def _are_costs(costs: np.ndarray) -> bool:
 
 def _checked(tree: Tree, label_count: int) -> ArrayFst:
     fst = ArrayFst.from_tree(tree)
-    require(isinstance(fst.start, int), "its start is no state")
     require(fst.ilabel is fst.olabel, "it is not an acceptor")
     require_indices(fst.ilabel, label_count, "its labels")
     require(np.isfinite(fst.weight).all() and (fst.final > -np.inf).all(), "its weights are not numbers")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
@@ -56,7 +55,7 @@ def read_grammar(
     `Grammar.require_filled` once no more slots are to come.
     """
     try:
-        if Path(path).is_file() and storage.kind_of(path):  # A look into a pipe would use up its start.
+        if storage.kind_of(path):
             _check_options("stored", rule, symbols)
             grammar = Grammar.load(path)
         else:

@@ -36,6 +36,9 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
     def __getitem__(self, word: str) -> tuple[Pronunciation, ...]:
         return self._entries[word]
 
+    def __contains__(self, word: object) -> bool:
+        return word in self._entries
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 
@@ -57,10 +60,12 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
 
     def subset(self, words: Iterable[str]) -> "Lexicon":
         """The entries of those of the words that have any."""
-        return Lexicon(entry for word in words for entry in self._entries.get(word, ()))
+        part = Lexicon()
+        part._entries = {word: self._entries[word] for word in words if word in self._entries}
+        return part
 
     def to_tree(self) -> Tree:
-        rows = [entry._replace(phones=" ".join(entry.phones)) for entry in self.pronunciations()]  # type: ignore[arg-type]
+        rows = [(word, " ".join(phones), *rest) for word, phones, *rest in self.pronunciations()]
         return {"pronunciations": rows}
 
     @classmethod

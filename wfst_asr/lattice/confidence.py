@@ -16,7 +16,7 @@ def calibrated(posteriors: np.ndarray) -> np.ndarray:
     Posteriors are too sure of themselves, since a lattice lacks most rivals of a word, and one wrong
     word with p = 1 would make the cross entropy infinite.
     """
-    p = np.clip(posteriors, 1 - _CERTAINTY, _CERTAINTY)
+    p = np.minimum(np.maximum(posteriors, 1 - _CERTAINTY), _CERTAINTY)
     return 1 / (1 + ((1 - p) / p) ** _SLOPE)
 
 

@@ -43,7 +43,7 @@ class ConfusionNetwork:
         """From the five arrays in any order of entries, with gaps in the slot numbers."""
         order = np.lexsort((-columns[2], columns[0]))
         slot, word, posterior, start, end = (column[order] for column in columns)
-        slot = np.cumsum(np.diff(slot, prepend=-1) > 0) - 1
+        slot = _opens(slot).cumsum() - 1
         start, end = np.rint([start, end]).astype(np.int64)
         return cls(name, tuple(vocabulary), slot, word, posterior, start, end)
 
@@ -70,11 +70,13 @@ class ConfusionNetwork:
         start, end = self.start[winners], self.end[winners]
         middle = (end[:-1] + start[1:]) // 2
         end[:-1], start[1:] = np.minimum(end[:-1], middle), np.maximum(start[1:], middle)
-        times = np.maximum.accumulate(np.column_stack([start, end]).ravel()).reshape(-1, 2).tolist()
+        times = np.maximum.accumulate(np.array([start, end]).T.ravel()).reshape(-1, 2).tolist()
         confidences = calibrated(self.posterior[winners]).tolist()
         segments = (
-            Segment(word, start, end, confidence=confidence)
-            for word, (start, end), confidence in zip(self.words, times, confidences, strict=True)
+            Segment(self.vocabulary[word], start, end, confidence=confidence)
+            for word, (start, end), confidence in zip(
+                self.word[winners].tolist(), times, confidences, strict=True
+            )
         )
         return Transcript(self.name, tuple(segments))
 
@@ -101,4 +103,9 @@ class ConfusionNetwork:
         return f"<ConfusionNetwork {self.name!r}: {len(self)} slots, {' '.join(self.words)!r}>"
 
     def _winners(self) -> np.ndarray:
-        return np.flatnonzero((np.diff(self.slot, prepend=-1) > 0) & (self.word != 0))
+        return (_opens(self.slot) & (self.word != 0)).nonzero()[0]
+
+
+def _opens(slot: np.ndarray) -> np.ndarray:
+    """Whether each entry is the first of its slot."""
+    return slot != np.concatenate([[-1], slot[:-1]])

@@ -110,10 +110,10 @@ class Lattice:
             order = topology.sort(nodes, source, target, start, end)
             parts: dict[str, Any] = {
                 "times": _column(times, nodes, np.int64)[order.nodes],
-                "source": order.rank[source[order.links]],
-                "target": order.rank[target[order.links]],
+                "source": order.source,
+                "target": order.target,
                 "variant": _column(variant, links, np.int32)[order.links],
-                "marks": marks and marks.checked(links).take(order.links),
+                "marks": marks and marks.checked(links).take(np.arange(links)[order.links]),
                 "node_fields": {k: _column(v, nodes)[order.nodes] for k, v in (node_fields or {}).items()},
                 "link_fields": {k: _column(v, links)[order.links] for k, v in (link_fields or {}).items()},
             }
@@ -187,13 +187,14 @@ class Lattice:
     @cached_property
     def text(self) -> tuple[str, ...]:
         """What results show for each of `words`; empty if it is silent."""
-        return tuple(self.outputs.get(word, "" if is_silent(word) else word) for word in self.words)
+        shown = dict.fromkeys(filter(is_silent, self.words), "") | dict(self.outputs)
+        return tuple(map(shown.get, self.words, self.words))
 
     @cached_property
     def label(self) -> np.ndarray:
         """(links,) int32: `word`, with 0 (epsilon) for silent words."""
-        spoken = np.array([bool(text) for text in self.text])
-        return _frozen(self.word * spoken[self.word])
+        spoken = np.fromiter(map(bool, self.text), bool, len(self.words))
+        return _frozen(self.word * spoken.take(self.word))
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -320,8 +321,15 @@ def _check_scales(scales: Scales) -> None:
 
 
 def _used_words(words: Sequence[str], word: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    counts = np.bincount(word)
-    used = np.flatnonzero(counts)
-    numbers = {NULL: 0}
-    counts[used] = [numbers.setdefault(words[old], len(numbers)) for old in used.tolist()]
-    return tuple(numbers), counts[word].astype(np.int32)
+    """`!NULL` and the distinct words in use, and the links' new numbers for them."""
+    seen, renumbered = np.zeros(len(words), bool), np.empty(len(words), np.int32)
+    seen[0] = True
+    seen.put(word, True)
+    used = seen.nonzero()[0]
+    names = list(map(words.__getitem__, used.tolist()))
+    distinct = tuple(dict.fromkeys(names))
+    renumbered[used] = np.arange(len(used))
+    if len(distinct) < len(names):
+        numbers = {name: number for number, name in enumerate(distinct)}
+        renumbered[used] = [numbers[name] for name in names]
+    return distinct, renumbered.take(word)

@@ -186,7 +186,7 @@ def _backward(
         spans[node, 0], spans[node, 1] = count, -1
     beta[-1, -1], spans[-1, 1] = 1, count
     for slot in range(count):
-        _open(votes[slot], slot, 0, -1)
+        _open(votes, slot, slot, 0, -1)
         votes[slot].gamma = 1
     for index in range(len(likely.links) - 1, -1, -1):
         link = likely.links[index]
@@ -215,7 +215,8 @@ def _backward(
 
 
 @inline
-def _open(vote: np.void, slot: int, word: int, following: int) -> None:
+def _open(votes: np.ndarray, index: int, slot: int, word: int, following: int) -> None:
+    vote = votes[index]
     vote.slot, vote.word, vote.gamma, vote.start, vote.end, vote.next = slot, word, 0, 0, 0, following
 
 
@@ -236,7 +237,7 @@ def _vote(
     while index >= 0 and votes[index].slot != slot:
         index = votes[index].next
     if index < 0:
-        _open(votes[count], slot, word, latest[word])
+        _open(votes, count, slot, word, latest[word])
         index = latest[word] = count
         count += 1
     votes[index].gamma += flow

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import kernel
+from wfst_asr.base.jit import hot, kernel
 
 
 class EmptyLatticeError(WfstAsrError):
@@ -15,10 +15,11 @@ class EmptyLatticeError(WfstAsrError):
 class Order(NamedTuple):
     """The nodes and links that lie on a path, by their old numbers, in their new order."""
 
-    nodes: np.ndarray
-    links: np.ndarray
-    rank: np.ndarray
-    """Each old node's new number."""
+    nodes: np.ndarray | slice
+    links: np.ndarray | slice
+    source: np.ndarray
+    """The links' nodes, by their new numbers."""
+    target: np.ndarray
     cyclic: bool
 
 
@@ -26,6 +27,8 @@ def sort(node_count: int, source: np.ndarray, target: np.ndarray, start: int, en
     """Put the start first, the end last, and links in order of source. Unless there is a cycle, each
     link then leads to a higher number. Nodes that already have such an order keep it.
     """
+    if (start, end) == (0, node_count - 1) and _is_sorted(source, target, np.zeros(node_count, bool)):
+        return Order(slice(None), slice(None), source, target, False)
     live = _reached(node_count, source, target, start) & _reached(node_count, target, source, end)
     if start == end or not live[end]:
         raise EmptyLatticeError("no path leads from the start of the lattice to its end")
@@ -39,7 +42,9 @@ def sort(node_count: int, source: np.ndarray, target: np.ndarray, start: int, en
         nodes = np.concatenate([[start], inner, [end]]) if cyclic else ordered
     rank = np.zeros(node_count, np.int32)
     rank[nodes] = np.arange(len(nodes))
-    return Order(nodes, links[_counting_sort(node_count, rank[source])], rank, cyclic)
+    source, target = rank[source], rank[target]
+    order = _counting_sort(node_count, source)
+    return Order(nodes, links[order], source[order], target[order], cyclic)
 
 
 def only_end(node_count: int, near: np.ndarray, far: np.ndarray) -> int:
@@ -50,6 +55,17 @@ def only_end(node_count: int, near: np.ndarray, far: np.ndarray) -> int:
     if len(nodes) != 1:
         raise ValueError(f"{len(nodes)} nodes could be its start or end; give start= and end=")
     return int(nodes[0])
+
+
+@hot
+def _is_sorted(source: np.ndarray, target: np.ndarray, entered: np.ndarray) -> bool:
+    """Whether all is in order and on a path already, as in most lattices that a program has made."""
+    node, entered[0] = -1, True
+    for link in range(len(source)):
+        if not (0 <= source[link] - node <= 1 and entered[source[link]] and source[link] < target[link]):
+            return False
+        node, entered[target[link]] = source[link], True
+    return 0 <= node == len(entered) - 2
 
 
 @kernel

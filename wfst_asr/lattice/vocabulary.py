@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from wfst_asr.base import files
@@ -20,6 +21,7 @@ SENTENCE_MARKS = frozenset(
 _SILENT = SENTENCE_MARKS | {NULL, "<EPS>", "<SIL>", "!SIL"}
 
 
+@lru_cache(maxsize=1 << 17)
 def is_silent(word: str) -> bool:
     """Whether a word is a pause or a sentence mark by its name alone, in either letter case."""
     return word.upper() in _SILENT
