@@ -20,6 +20,7 @@ from pathlib import Path
 SHARED = Path(os.environ.get("WFST_ASR_TEST_DATA", Path(__file__).parents[2] / "shared"))
 LMS = SHARED / "corpora/librispeech/lm"
 DEV = SHARED / "corpora/librispeech/dev-clean-1h"
+COMMAND = [sys.executable, "-m", "wfst_asr"]
 
 # Each row: Kaldi's job and its options, then our beam.
 ROWS = {
@@ -31,6 +32,7 @@ ROWS = {
     "decode-10": (["decode", "--beam", "10"], 160),
     "decode-13": (["decode"], 190),
     "consensus": (["consensus"], None),
+    "consensus-of-kaldi": (["consensus"], None),
     "rescore": (["rescore"], None),
 }
 
@@ -102,7 +104,7 @@ class Ours:
         from wfst_asr.corpus import FeatureSet
         from wfst_asr.recognizer import Recognizer
 
-        recognizer = Recognizer.load(self.work / "recognizer").with_settings(beam=beam, lattice=0.58 * beam)
+        recognizer = Recognizer.load(self.work / "recognizer").with_settings(beam=beam)
         features = FeatureSet.open(self.work / "features")
         return list(recognizer.decode(features.subset(features.utterances[:: self.every]), lattices=lattices))
 
@@ -126,19 +128,22 @@ class Ours:
             "cpu_s": done,
         }
 
-    def over_lattices(self, function):
+    def over_lattices(self, function, file="dev.lats"):
         from wfst_asr.lattice import LatticeArchive
 
         words = {}
 
         def each(count):
-            archive = LatticeArchive(self.work / "dev.lats")
+            archive = LatticeArchive(self.work / file)
             words.update({name: function(archive[name]).words for name in list(archive)[:count]})
 
         return after_start_up(each, 1, None) | self.errors(words)
 
     def consensus(self, _):
         return self.over_lattices(lambda lattice: lattice.mbr())
+
+    def consensus_of_kaldi(self, _):
+        return self.over_lattices(lambda lattice: lattice.mbr(), "kaldi.lats")
 
     def rescore(self, _):
         from wfst_asr.language import read_lm
@@ -177,6 +182,34 @@ def describe(figures):
     return ", ".join(parts)
 
 
+def run(*command):
+    subprocess.run(command, check=True, stdout=sys.stderr)
+
+
+def make_big_lm(work):
+    text, arpa = [LMS / "text.txt.xz", "--vocab", LMS / "vocab.txt"], work / "4gram.arpa"
+    run(*COMMAND, "lm", "train", *text, "--order", "4", "-o", arpa)
+    run(*COMMAND, "lm", "compile", arpa, "-o", work / "4gram.bin")
+
+
+def convert_lattices(prefix, work):
+    """Kaldi's own lattices in our archive, so that both sides have the same input."""
+    text, words = work / "kaldi/lat.txt", SHARED / "peers/kaldi-model/words.txt"
+    run(prefix / "bin/lattice-copy", f"ark:{work}/kaldi/lat.ark", f"ark,t:{text}")
+    run(
+        *COMMAND,
+        "lattice",
+        "convert",
+        text,
+        "--words",
+        words,
+        "--lm-scale",
+        "15",
+        "-o",
+        work / "ours/kaldi.lats",
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -185,7 +218,7 @@ def main():
     parser.add_argument("jobs", nargs="*", help=f"by default all, in order: {', '.join(ROWS)}")
     parser.add_argument("--kaldi", type=Path, help="without it, only our side runs")
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--every", type=int, default=6, help="decode every Nth utterance")
+    parser.add_argument("--every", type=int, default=1, help="decode every Nth utterance")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
     work = options.work.resolve()
@@ -193,6 +226,7 @@ def main():
         from wfst_asr.base.parallel import workers
 
         (job, *_), beam = ROWS[options.jobs[0]]
+        job = job if beam else options.jobs[0]
         with workers(1):
             print(
                 json.dumps(
@@ -204,27 +238,9 @@ def main():
     print("| Job | Kaldi, CPU-s | Ours, CPU-s | Ratio | Kaldi | Ours |\n|---|---|---|---|---|---|")
     for name in options.jobs or ROWS:
         if name == "rescore" and not (work / "4gram.bin").exists():
-            command = [sys.executable, "-m", "wfst_asr", "lm"]
-            subprocess.run(
-                [
-                    *command,
-                    "train",
-                    LMS / "text.txt.xz",
-                    "--order",
-                    "4",
-                    "--vocab",
-                    LMS / "vocab.txt",
-                    "-o",
-                    work / "4gram.arpa",
-                ],
-                check=True,
-                stdout=sys.stderr,
-            )
-            subprocess.run(
-                [*command, "compile", work / "4gram.arpa", "-o", work / "4gram.bin"],
-                check=True,
-                stdout=sys.stderr,
-            )
+            make_big_lm(work)
+        if name == "consensus-of-kaldi" and options.kaldi:
+            convert_lattices(options.kaldi, work)
         peer = [
             sys.executable,
             SHARED / "peers/kaldi.py",
