@@ -104,7 +104,8 @@ class Ours:
         from wfst_asr.corpus import FeatureSet
         from wfst_asr.recognizer import Recognizer
 
-        recognizer = Recognizer.load(self.work / "recognizer").with_settings(beam=beam)
+        recognizer = Recognizer.load(self.work / "recognizer")
+        recognizer = recognizer.with_settings(beam=beam, lattice=6 * recognizer.scales.lm)  # As Kaldi's.
         features = FeatureSet.open(self.work / "features")
         return list(recognizer.decode(features.subset(features.utterances[:: self.every]), lattices=lattices))
 

@@ -180,9 +180,8 @@ class Lattice:
     @cached_property
     def offsets(self) -> np.ndarray:
         """(nodes + 1,) int32: node n is the source of the links `offsets[n]:offsets[n + 1]`."""
-        offsets = np.zeros(self.node_count + 1, np.int32)
-        np.cumsum(np.bincount(self.source, minlength=self.node_count), out=offsets[1:])
-        return _frozen(offsets)
+        nodes = np.arange(self.node_count + 1, dtype=np.int32)
+        return _frozen(self.source.searchsorted(nodes).astype(np.int32))
 
     @cached_property
     def text(self) -> tuple[str, ...]:
@@ -304,14 +303,15 @@ class Lattice:
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 
 def _column(values: ArrayLike, size: int, dtype: type | None = None) -> np.ndarray:
     """A writable array, since kernels would be compiled again for a read-only one."""
     array = np.array(values, dtype)
-    require(array.shape in ((), (size,)), f"an array has the shape {array.shape} where ({size},) is due")
+    if array.shape not in ((), (size,)):
+        raise ValueError(f"an array has the shape {array.shape} where ({size},) is due")
     return array if array.ndim else np.full(size, array)
 
 

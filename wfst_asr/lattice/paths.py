@@ -209,7 +209,7 @@ def _one_each(lattice: Lattice, scores: np.ndarray) -> np.ndarray:
     if scores.shape != lattice.source.shape:
         raise WfstAsrError("there must be one score for each link")
     view = np.ascontiguousarray(scores, np.float64).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

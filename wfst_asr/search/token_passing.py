@@ -208,11 +208,8 @@ def _append(moves: np.ndarray, count: int, arc: int, arrival: int, wanted: bool)
 def _cross(network: Network, tokens: Tokens, beams: np.void, arrival: np.void, arc: np.void) -> None:
     """Take an epsilon, back-off, END or mark arc, or a transition that emits nothing."""
     progress, label, record = tokens.progress[0], arc.label >> 1, np.int64(arrival.record)
-    cost, lm, piece = (
-        arrival.cost + beams.lm_scale * arc.weight,
-        arrival.lm + arc.weight,
-        label - len(network.mark_costs),
-    )
+    cost, lm = arrival.cost + beams.lm_scale * arc.weight, arrival.lm + arc.weight
+    piece = label - len(network.mark_costs)
     if piece < 0:
         cost += network.mark_costs[label]
         narrower = beams.word_end if label >= FIRST_MARK else beams.back_off if label == 1 else _INFINITY
