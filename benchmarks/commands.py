@@ -72,7 +72,9 @@ def answer(question):
     if question == "cores":
         os.chdir("cores")
         command_jobs.clear()
-        return wall_times(*command_jobs.load_speech())
+        speech, model = command_jobs.load_speech()
+        recognizer = command_jobs.Recognizer.load("recognizer")
+        return wall_times(speech, model, recognizer, speech.subset(speech.utterances[::2]))
     work, seconds = Path.cwd(), []
     for size in ("small", "small", "large"):
         os.chdir(work / size)
@@ -83,16 +85,14 @@ def answer(question):
     return seconds[1:]
 
 
-def wall_times(speech, model):
-    """For each job, the elapsed seconds with one worker and with two."""
+def wall_times(speech, model, recognizer, test):
+    """For each job, the least elapsed seconds of 3, with one worker and with two. `test` is decoded."""
     from wfst_asr.base.parallel import workers
-    from wfst_asr.recognizer import Recognizer
     from wfst_asr.training import update
 
-    recognizer, half = Recognizer.load("recognizer"), speech.subset(speech.utterances[::2])
     jobs = {
-        "decoding": (half, lambda part: list(recognizer.decode(part.features))),
-        "decoding with lattices": (half, lambda part: list(recognizer.decode(part.features, lattices=True))),
+        "decoding": (test, lambda part: list(recognizer.decode(part.features))),
+        "decoding with lattices": (test, lambda part: list(recognizer.decode(part.features, lattices=True))),
         "Viterbi training pass": (
             speech,
             lambda part: update(model, part.statistics(model, part.align(model))),
@@ -108,7 +108,10 @@ def wall_times(speech, model):
 
     for _, job in jobs.values():
         elapsed(job, speech.sample(3000), 1)
-    return {name: [elapsed(job, part, count) for count in (1, 2)] for name, (part, job) in jobs.items()}
+    return {
+        name: [min(elapsed(job, part, count) for _ in range(3)) for count in (1, 2)]
+        for name, (part, job) in jobs.items()
+    }
 
 
 def row(*cells):
@@ -154,8 +157,12 @@ def time_start_up(work):
 
 
 def time_cores(work):
+    print_cores(ask(work, "cores", cores=2))
+
+
+def print_cores(times):
     heading("Job, after start-up", "One core, s", "Two cores, s", "Speed-up")
-    for name, (one, two) in ask(work, "cores", cores=2).items():
+    for name, (one, two) in times.items():
         row(name, one, two, one / two)
 
 

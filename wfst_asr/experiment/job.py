@@ -54,7 +54,7 @@ class Sets(NamedTuple):
             train, dev, test = (
                 [Utterance.from_tree(entry) for entry in tree[name]] for name in cls._fields[:3]
             )
-            return cls(train, dev, test, tree["equivalent"], dict(tree.get("recordings", ())))
+            return cls(train, dev, test, tree["equivalent"], dict(tree["recordings"]))
 
         return storage.load(folder / "corpus", "corpus", FORMAT_VERSION, build)
 
