@@ -223,3 +223,10 @@ def test_settings_survive_json():
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(WfstAsrError, match=name):
         FrontEnd.from_tree({name: value})
+
+
+@pytest.mark.parametrize("mean", [0.0, np.zeros(12), np.zeros((13, 2))])
+def test_moments_of_another_shape_are_refused(mean):
+    statics = np.ones((5, 13))
+    with pytest.raises(WfstAsrError, match="moments of 13 values"):
+        FrontEnd().finish(statics, Moments.of(statics)._replace(mean=mean))

@@ -6,6 +6,7 @@ import pytest
 from rapidfuzz.distance.Levenshtein import distance
 
 from tests.lattice.cases import probabilities, random_lattice
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.transcript import Segment, Transcript
 from wfst_asr.lattice import Lattice, combine, combine_networks, normalized_cross_entropy, union
 
@@ -27,6 +28,12 @@ def test_the_consensus_need_not_be_a_path():
     assert lattice.best().words == ("A", "B", "C")
     assert lattice.mbr().words == ("A", "D", "C")
     assert table(lattice.consensus()) == [{"A": 1}, {"D": 0.6, "B": 0.4}, {"C": 0.4, "X": 0.3, "Y": 0.3}]
+
+
+@pytest.mark.parametrize("floor", [math.nan, math.inf, -1])
+def test_a_floor_that_is_no_probability_is_refused(floor):
+    with pytest.raises(WfstAsrError, match="floor"):
+        sentences({"A B": 1}).consensus(floor=floor)
 
 
 def test_words_are_inserted_and_deleted():

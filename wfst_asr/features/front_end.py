@@ -227,7 +227,7 @@ class FrontEnd:
             self._require_shape(tuple(shape))
         if shapes.min() < 0 or shapes.prod(axis=1).sum() != len(values) or len(moments) != len(shapes):
             raise WfstAsrError("the shapes don't fit the values and moments")
-        if any(len(vector) != size for each in moments for vector in each[1:]):
+        if any(np.shape(vector) != (size,) for each in moments for vector in each[1:]):
             raise WfstAsrError(f"the front end takes moments of {size} values")
         means, variances, backgrounds = (
             np.array([each[field] for each in moments], np.float32) for field in (1, 2, 3)

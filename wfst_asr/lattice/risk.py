@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.confidence import calibrated
@@ -85,6 +86,8 @@ def confidences(
 
 def _likely(lattice: Lattice, best: np.ndarray, scale: float | None, floor: float) -> LikelyLinks:
     """The links whose posterior reaches the floor, and those of the best path."""
+    if not 0 <= floor <= 1:
+        raise WfstAsrError(f"the floor is a probability, so it can't be {floor}")
     posterior = paths.posteriors(lattice, scale=scale)
     # Links that tie all over can each lie below any fixed floor, and still hold the mass together.
     while (kept := posterior * (posterior >= floor)).sum() < (1 - _MOST_LEFT_OUT) * posterior.sum():
