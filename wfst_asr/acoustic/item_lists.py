@@ -9,8 +9,8 @@ from wfst_asr.acoustic.classes import gaussian_layout
 from wfst_asr.acoustic.mmf_layout import unpack_text
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.questions import parse_patterns
-from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import InputError
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.corpus.htk_text import quote, split_fields
 from wfst_asr.corpus.patterns import compile_pattern
 
@@ -64,7 +64,7 @@ class ItemLists:
         found = [np.zeros(stream.gaussian_count, bool) for stream in self.model.streams]
         for (index, mixes), states in wanted.items():
             stream = self.model.streams[index]
-            components = _components(stream, states)
+            _, components = gather_runs(stream.offsets, np.array(list(set(states) - {-1}), np.int64))
             numbers = self.numbers[index][components]
             named = components[_chosen(mixes, int(numbers.max(initial=0)))[numbers]]
             found[index][stream.gaussians[named]] = True
@@ -115,13 +115,6 @@ class ItemLists:
                     f"the model has no HMM named {pattern}; were these classes made for another?"
                 )
         return hmms
-
-
-def _components(stream: Stream, states: list[int]) -> np.ndarray:
-    """The components of these states, in a time that doesn't grow with the stream. A -1 is no state."""
-    own = np.array(list(set(states) - {-1}), np.int64)
-    starts, sizes = stream.offsets[own], stream.offsets[own + 1] - stream.offsets[own]
-    return np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
 
 
 @lru_cache(maxsize=4096)

@@ -29,7 +29,17 @@ FORMAT_VERSION = 1
 """Of an experiment's folder, and the files in it that have no format of their own."""
 RECORD = "stage.json"
 """Written last: a stage's folder without it is unfinished."""
-_RECORD_FIELDS = {"name", "type", "makes", "options", "sources", "cpu_seconds", "wall_seconds", "figures"}
+_RECORD_FIELDS = {
+    "name",
+    "type",
+    "makes",
+    "options",
+    "inputs",
+    "sources",
+    "cpu_seconds",
+    "wall_seconds",
+    "figures",
+}
 
 
 class Sets(NamedTuple):

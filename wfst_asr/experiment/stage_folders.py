@@ -30,7 +30,7 @@ class StageFolders:
         for path in sorted(self._stages.glob(f"[!.]*/{RECORD}")):
             with suppress(InputError):  # A damaged record is reported if its stage is wanted.
                 record = read_record(path.parent)
-                self._finished[str(record.get("inputs"))][path.parent] = record["options"]
+                self._finished[str(record["inputs"])][path.parent] = record["options"]
 
     def find(self, stage: Stage, name: str, inputs: str) -> Path:
         """The folder that has the stage's results, or else the one to write them in."""

@@ -10,12 +10,12 @@ import numpy as np
 import pynini
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.corpus.normalize import fold
 from wfst_asr.corpus.transcript import Transcript
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.lattice import edits, paths
-from wfst_asr.lattice.marks import gather_runs
 from wfst_asr.lattice.transducers import bounded_determinize, unfold
 from wfst_asr.lattice.vocabulary import is_silent
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.base.storage import require, require_indices, require_offsets
 
 
@@ -57,11 +58,3 @@ class Marks(NamedTuple):
         require_indices(model, len(self.names), "the marks' models")
         require((duration >= 0).all(), "a mark has a negative duration")
         return Marks(tuple(self.names), offsets, model, duration, score)
-
-
-def gather_runs(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For some rows of a ragged array: their new offsets, and the old place of each of their items."""
-    lengths = offsets[rows + 1] - offsets[rows]
-    gathered = np.zeros(len(rows) + 1, np.int64)
-    np.cumsum(lengths, out=gathered[1:])
-    return gathered, np.arange(gathered[-1]) + np.repeat(offsets[rows] - gathered[:-1], lengths)

@@ -40,9 +40,9 @@ def forward(lattice: Lattice, scores: np.ndarray, *, summed: bool = False) -> np
     return _sweep(lattice, lattice.source, lattice.target, scores, summed, 1)
 
 
-def backward(lattice: Lattice, scores: np.ndarray, *, summed: bool = False) -> np.ndarray:
-    """(nodes,) as `forward`, for the paths from each node to the end."""
-    return _sweep(lattice, lattice.target, lattice.source, scores, summed, -1)
+def backward(lattice: Lattice, scores: np.ndarray) -> np.ndarray:
+    """(nodes,) the best score of the paths from each node to the end."""
+    return _sweep(lattice, lattice.target, lattice.source, scores, False, -1)
 
 
 def reduced_costs(lattice: Lattice) -> np.ndarray:

@@ -13,10 +13,11 @@ from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import hot
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.language.lexicon import Lexicon
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.lattice.marks import Marks, gather_runs
+from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
 from wfst_asr.search.lattice_scores import HmmTable

@@ -11,7 +11,6 @@ import numpy as np
 
 from wfst_asr.acoustic.model import Model
 from wfst_asr.acoustic.scoring import Scores
-from wfst_asr.acoustic.tied_list import split_name
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.jit import hot, inline
 from wfst_asr.lattice import paths
@@ -33,7 +32,6 @@ class Hmms:
 
     def __init__(self, model: Model) -> None:
         self.model, self.table = model, HmmTable.of(model)
-        self._numbers = {name: number for number, name in enumerate(model.hmm_names)}
 
     @cached_property
     def phones(self) -> np.ndarray:
@@ -45,14 +43,12 @@ class Hmms:
 
     def number(self, name: str) -> int:
         """The HMM with this name, or else the one for a phone in context such as `a-b+c`."""
-        if name not in self._numbers:
-            phones, (left, phone, right) = (*self.model.context.phones, ""), split_name(name)
-            known = phone and {left, phone, right} <= set(phones)
-            hmm = self.model.context.full_table[0, *map(phones.index, (left, phone, right))] if known else -1
-            if hmm < 0:
-                raise WfstAsrError(f"the model has no HMM named {name}; mark the lattice with this model")
-            self._numbers[name] = int(hmm)
-        return self._numbers[name]
+        try:
+            return self.model.hmm_named(name)
+        except WfstAsrError:
+            raise WfstAsrError(
+                f"the model has no HMM named {name}; mark the lattice with this model"
+            ) from None
 
     def spans(self, lattice: Lattice) -> tuple[Spans, np.ndarray]:
         """The distinct (HMM, first frame, last frame) of a lattice's marks, and each mark's."""

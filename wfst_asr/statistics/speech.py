@@ -163,10 +163,8 @@ class Speech:
         processes: bool = False,
     ) -> Iterator[R]:
         """`function` of each batch, in parallel and in order."""
-        work, batches = (
-            partial(_on_batch, self, Scorer(model), function),
-            self.batches(per_speaker=per_speaker),
-        )
+        work = partial(_on_batch, self, Scorer(model), function)
+        batches = self.batches(per_speaker=per_speaker)
         if processes and batches and len(batches[0]) > 1:
             batches[:1] = batches[0][:1], batches[0][1:]  # The forks wait for the first, so let it be short.
         return parallel_map(work, batches, progress=progress, processes=processes)
