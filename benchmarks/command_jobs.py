@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wfst_asr import experiment, language
 from wfst_asr.acoustic import Model, export_model, import_model
-from wfst_asr.acoustic.summary import summarize
+from wfst_asr.acoustic.gaussian.summary import summarize
 from wfst_asr.acoustic.transform_folders import write_transforms
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import adapt
@@ -16,11 +16,11 @@ from wfst_asr.corpus.feature_files import write_features
 from wfst_asr.corpus.results import read_transcripts, read_words, write_results
 from wfst_asr.corpus.validation import validate
 from wfst_asr.experiment import catalogue
-from wfst_asr.experiment.report import render_report
-from wfst_asr.experiment.starter import write_recipe
+from wfst_asr.experiment.report.page import render_report
+from wfst_asr.experiment.starter.writing import write_recipe
 from wfst_asr.features import FrontEnd
 from wfst_asr.language import G2p, read_dictionary, read_grammar, read_lm, read_vocabulary, write_lm
-from wfst_asr.language.dictionary import fewest_phones
+from wfst_asr.language.lexicon.dictionary import fewest_phones
 from wfst_asr.lattice import Batch, Lattice, write
 from wfst_asr.lattice.batch import combined
 from wfst_asr.recognizer import Recognizer, System, Transcriber, align

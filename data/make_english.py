@@ -11,7 +11,7 @@ from pathlib import Path
 from wfst_asr.base.units import Scales
 from wfst_asr.experiment.job import TrainedSystem, load_lexicon, read_record
 from wfst_asr.language import G2p, NgramModel, prune_lm, read_lm
-from wfst_asr.recognizer.bundle import Bundle
+from wfst_asr.recognizer.english.bundle import Bundle
 
 MAX_BYTES = 24_500_000
 GRAPH_NGRAMS = 1_000_000

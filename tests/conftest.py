@@ -12,7 +12,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-logging.getLogger("wfst_asr.base.kernel_cache").disabled = True  # Any test may be the first to compile.
+logging.getLogger("wfst_asr.base.kernels.cache").disabled = True  # Any test may be the first to compile.
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from wfst_asr.acoustic.htk_import import import_model
+from wfst_asr.acoustic.htk.importing import import_model
 
 
 def load(shared, name, file=None, **options):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
-from wfst_asr.acoustic.htk_import import import_model
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.htk.importing import import_model
 from wfst_asr.features.front_end import FrontEnd
 
 TRANSP = "<TRANSP> 3 0 1 0 0 0.6 0.4 0 0 0"

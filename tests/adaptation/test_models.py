@@ -7,10 +7,10 @@ import pytest
 
 from tests.acoustic.small_sets import random_matrices
 from tests.adaptation.synthetic import STRUCTURES, feature_set, likelihood, model_of, speech_of
-from wfst_asr.acoustic.classes import BaseClasses
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.classes import BaseClasses
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.groups import group_models, select_models, two_groups
-from wfst_asr.adaptation.hlda import hlda
+from wfst_asr.adaptation.heteroscedastic_lda import hlda
 from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.semi_tied import class_semi_tied, global_semi_tied
 from wfst_asr.adaptation.single_pass import retrain, unadapted_model

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from tests.acoustic.htk_reference import load
 from tests.corpus.damage import survives_damage
-from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.transform_folders import read_transforms
 from wfst_asr.adaptation.estimator import expected_statistics
 from wfst_asr.adaptation.htk_config import hadapt_steps
@@ -19,8 +19,8 @@ from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.features.htk_config import read_config
 from wfst_asr.graph.compiler import Compiler
-from wfst_asr.language.dictionary import read_dictionary
-from wfst_asr.search.trellis import Trellis
+from wfst_asr.language.lexicon.dictionary import read_dictionary
+from wfst_asr.search.trellis.trellis import Trellis
 from wfst_asr.statistics.rows import RowStatistics
 from wfst_asr.statistics.speech import Speech
 

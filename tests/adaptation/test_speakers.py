@@ -5,12 +5,12 @@ import pytest
 
 from tests.acoustic.small_sets import random_matrices
 from tests.adaptation.synthetic import STRUCTURES, likelihood, model_of, speech_of
-from wfst_asr.acoustic.classes import BaseClasses
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.classes import BaseClasses
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.clusters import ClusterEstimator, estimate_clusters
 from wfst_asr.adaptation.methods import method_from_tree, method_to_tree
 from wfst_asr.adaptation.options import TransformOptions
-from wfst_asr.adaptation.regression_tree import regression_tree
+from wfst_asr.adaptation.regression_classes import regression_tree
 from wfst_asr.adaptation.speakers import estimate_transforms
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.scatter import weighted_scatter

@@ -4,8 +4,8 @@ import os
 import pynini
 import pytest
 
-from wfst_asr.language.arpa import read_lm
-from wfst_asr.language.dictionary import read_dictionary
+from wfst_asr.language.lexicon.dictionary import read_dictionary
+from wfst_asr.language.ngram.arpa import read_lm
 
 
 @pytest.fixture(autouse=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.experiment.small import DEMO, write_recordings
-from wfst_asr.lattice import formats
+from wfst_asr.lattice.formats import files as formats
 from wfst_asr.recognizer import hypotheses
-from wfst_asr.search import trace
+from wfst_asr.search.beam import trace
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 SYSTEM = ["--model", STORED / "model", "--dict", DEMO / "lexicon.txt"]

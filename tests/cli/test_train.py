@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.acoustic import htk_reference
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.transform_folders import write_transforms
 from wfst_asr.corpus.results import read_transcripts
 from wfst_asr.lattice import read, read_all

@@ -7,7 +7,7 @@ import pytest
 from tests.experiment.small import RECIPE
 from wfst_asr.base.parallel import workers
 from wfst_asr.corpus.inputs import read_corpus
-from wfst_asr.corpus.scoring import score
+from wfst_asr.corpus.scoring.error_rates import score
 from wfst_asr.experiment.evaluation import load_output, load_system
 from wfst_asr.experiment.job import TrainedSystem
 from wfst_asr.experiment.recipe import read_recipe

@@ -3,9 +3,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from wfst_asr.experiment import charts, report
 from wfst_asr.experiment.folder import read_results
 from wfst_asr.experiment.recipe import read_recipe
+from wfst_asr.experiment.report import charts, page as report
 from wfst_asr.experiment.runner import run_recipe
 from wfst_asr.lattice.lattice import Lattice
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.experiment.small import differences
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.corpus.results import read_words

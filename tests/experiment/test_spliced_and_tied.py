@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import Sets

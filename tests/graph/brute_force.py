@@ -8,7 +8,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.fst import ArrayFst
-from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.grammar.grammar import Grammar
 
 
 class Unit(NamedTuple):

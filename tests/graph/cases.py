@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.units import Scales
 from wfst_asr.features.front_end import FrontEnd
-from wfst_asr.language.estimation import train_lm
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
-from wfst_asr.language.slots import fill_slots
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.grammar.slots import fill_slots
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.ngram.estimation import train_lm
 from wfst_asr.recognizer.recognizer import Recognizer
-from wfst_asr.search.decoder import NO_PRUNING
+from wfst_asr.search.beam.decoder import NO_PRUNING
 
 STATES, DIMENSION = 7, 5
 WORDS = ("W", "X", "Y", "Z")

@@ -9,8 +9,8 @@ from tests.graph.cases import random_case, random_language, random_lexicon, rand
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.graph import Compiler, Transducers, graph_to_pynini
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 
 SEEDS = range(28)
 

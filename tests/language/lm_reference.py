@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 
-from wfst_asr.language.ngram_rows import rows_of
+from wfst_asr.language.ngram.rows import rows_of
 
 WORDS = ["a", "b", "c", "d"]
 

@@ -10,7 +10,7 @@ import pytest
 from tests.lattice.cases import assert_same, best_scores, probabilities, random_lattice, routes
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
-from wfst_asr.corpus.transcript import Segment, Transcript
+from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.lattice import EmptyLatticeError, Lattice
 
 SEEDS = range(60)

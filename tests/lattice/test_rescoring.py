@@ -10,7 +10,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.results import read_transcripts
 from wfst_asr.fst.arrays import symbol_table
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.language.arpa import read_lm
+from wfst_asr.language.ngram.arpa import read_lm
 from wfst_asr.lattice import Lattice, read
 
 

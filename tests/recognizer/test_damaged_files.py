@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.graph.cases import DIMENSION, random_case, random_model
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.graph.graph import ARC

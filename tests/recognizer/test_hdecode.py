@@ -1,7 +1,7 @@
 import pytest
 
 from tests.recognizer.htk_systems import TRANSFORMS, adapting, imported, mlf_rows
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.corpus.inputs import read_corpus
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from tests.recognizer.demo_system import concatenated
 from wfst_asr.corpus.feature_set import read_statics
-from wfst_asr.corpus.scoring import score
+from wfst_asr.corpus.scoring.error_rates import score
 from wfst_asr.features.audio import read_audio
 from wfst_asr.features.htk_file import HtkFeatures, write_htk
 from wfst_asr.language import Grammar
 from wfst_asr.recognizer import Stream, System, align
-from wfst_asr.recognizer.loose_alignment import _places_of
+from wfst_asr.recognizer.alignment.loose_alignment import _places_of
 from wfst_asr.recognizer.recordings import can_cut, cut
 
 

@@ -7,8 +7,8 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.audio import read_audio
 from wfst_asr.language import Grammar
 from wfst_asr.recognizer import Audio, Recognizer, Stream
+from wfst_asr.search.beam.lookahead import StateLoop
 from wfst_asr.search.free_loop import FreeLoop
-from wfst_asr.search.lookahead import StateLoop
 
 
 def test_a_stream_gives_the_batchs_words_and_times_however_it_is_fed(demo, tmp_path):

@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.units import Scales
 from wfst_asr.features.front_end import FrontEnd
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.lattice import Lattice
 
 TICKS = 100_000

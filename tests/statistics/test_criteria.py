@@ -6,8 +6,8 @@ import pytest
 from tests.lattice.cases import random_lattice, routes
 from tests.search.marked_cases import random_model
 from tests.statistics.training_cases import enumerated, training_set
-from wfst_asr.acoustic.classes import BaseClasses
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.classes import BaseClasses
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.competitors import training_lattice, without_sentence
 from wfst_asr.statistics.criteria import Criterion

@@ -14,14 +14,14 @@ from tempfile import TemporaryDirectory
 import soundfile
 
 from tests.experiment.small import DEMO, write_recordings
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base import storage
 from wfst_asr.cli.main import main
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.experiment.job import FORMAT_VERSION
 from wfst_asr.features.audio import read_audio
-from wfst_asr.recognizer.adaptive import with_adaptation
+from wfst_asr.recognizer.passes.adaptive import with_adaptation
 from wfst_asr.recognizer.system import System
 
 RECIPE = f"""

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from tests.experiment.small import DEMO, write_recordings
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scorer
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.experiment.folder import read_results
-from wfst_asr.language.arpa import read_lm
-from wfst_asr.language.g2p import G2p
-from wfst_asr.lattice import formats
+from wfst_asr.language.g2p.model import G2p
+from wfst_asr.language.ngram.arpa import read_lm
+from wfst_asr.lattice.formats import files as formats
 from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.recognizer.system import System
 

@@ -11,8 +11,8 @@ from wfst_asr.acoustic.context import Silence
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.statistics import Speech
 from wfst_asr.training import Schedule, Shapes, estimate_pronunciations, tie_states, train

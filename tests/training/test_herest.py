@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from tests.acoustic.htk_reference import load
-from wfst_asr.acoustic.htk_import import import_model
-from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.gaussian.scoring import Scorer
+from wfst_asr.acoustic.htk.importing import import_model
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.graph import Compiler
-from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.search import Trellis
 from wfst_asr.statistics import accumulate
 from wfst_asr.training import update

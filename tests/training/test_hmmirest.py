@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 from tests.acoustic import htk_reference
-from wfst_asr.acoustic.htk_import import import_model
-from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.gaussian.scoring import Scorer
+from wfst_asr.acoustic.htk.importing import import_model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import workers
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.htk_config import read_config
-from wfst_asr.language.dictionary import read_dictionary
+from wfst_asr.language.lexicon.dictionary import read_dictionary
 from wfst_asr.lattice import read_all
-from wfst_asr.search.lattice_marking import Marker
-from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.statistics.competitors import side_by_side
 from wfst_asr.statistics.criteria import Criterion, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from tests.acoustic.test_scoring import KINDS, component_scores, state_scores
+from tests.acoustic.gaussian.test_scoring import KINDS, component_scores, state_scores
 from tests.graph.cases import DIMENSION, STATES, random_model
-from wfst_asr.acoustic.scoring import Scorer
+from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import accumulate
 from wfst_asr.training.maximum_likelihood import EVERYTHING, update

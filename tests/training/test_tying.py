@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.acoustic.test_scoring import state_scores
+from tests.acoustic.gaussian.test_scoring import state_scores
 from tests.graph.cases import STATES, random_model
 from tests.training.test_maximum_likelihood import evidence, statistics_of
 from wfst_asr.base.errors import WfstAsrError

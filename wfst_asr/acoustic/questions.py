@@ -8,8 +8,8 @@ from typing import Literal
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus.htk_text import quote, unquote
-from wfst_asr.corpus.patterns import compile_pattern
+from wfst_asr.base.text.htk_patterns import compile_pattern
+from wfst_asr.base.text.htk_strings import quote, unquote
 
 Side = Literal["left", "right", "centre", "other"]
 

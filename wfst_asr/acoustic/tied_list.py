@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus.htk_text import quote, split_fields
+from wfst_asr.base.text.htk_strings import quote, split_fields
 
 _NAME = re.compile(r"(?:([^-+]+)-)?([^-+]+)(?:\+([^-+]+))?")
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
-from wfst_asr.acoustic.htk_import import Paths, as_paths
-from wfst_asr.acoustic.htk_transform_writer import TransformWriter
-from wfst_asr.acoustic.htk_transforms import TransformReader
-from wfst_asr.acoustic.mmf_items import ItemFile
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.htk.importing import Paths, as_paths
+from wfst_asr.acoustic.htk.mmf.items import ItemFile
+from wfst_asr.acoustic.htk.transform_reader import TransformReader
+from wfst_asr.acoustic.htk.transform_writer import TransformWriter
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath

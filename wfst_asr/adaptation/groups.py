@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.adaptation.clusters import estimate_clusters
 from wfst_asr.adaptation.map import map_update
-from wfst_asr.adaptation.regression_tree import regression_tree
+from wfst_asr.adaptation.regression_classes import regression_tree
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.posteriors import component_posteriors

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wfst_asr.acoustic.classes import BaseClasses, RegressionTree
-from wfst_asr.acoustic.htk_transforms import read_base_classes, read_regression_tree
-from wfst_asr.acoustic.mmf_items import ItemFile
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.htk.mmf.items import ItemFile
+from wfst_asr.acoustic.htk.transform_reader import read_base_classes, read_regression_tree
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath

@@ -1,6 +1,6 @@
 """The ways to estimate a speaker's transform, as data that can be stored."""
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.adaptation.clusters import ClusterEstimator, Clusters
 from wfst_asr.adaptation.estimator import Estimator
 from wfst_asr.adaptation.options import TransformOptions

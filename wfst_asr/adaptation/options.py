@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from wfst_asr.acoustic.classes import BaseClasses, RegressionTree
+from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import Tree
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wfst_asr.base.jit import hot
+from wfst_asr.base.kernels.jit import hot
 from wfst_asr.statistics.rows import RowStatistics
 
 _MOST_INFLATION = 1e5

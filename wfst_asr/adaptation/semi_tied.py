@@ -5,9 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from wfst_asr.acoustic.classes import BaseClasses, RegressionTree
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.base.errors import WfstAsrError

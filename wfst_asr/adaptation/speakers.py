@@ -6,8 +6,8 @@ from functools import reduce
 from itertools import groupby
 from operator import itemgetter
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.supervision import Supervision

@@ -4,20 +4,20 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.lattice import formats
+from wfst_asr.lattice.formats import files as formats
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import posterior_scale, prune
-from wfst_asr.search.lattice_marking import Marker
-from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.search.trellis import Trellis
+from wfst_asr.search.trellis.trellis import Trellis
 from wfst_asr.statistics.speech import DEFAULT_BEAM, Batch, Speech
 
 log = logging.getLogger(__name__)

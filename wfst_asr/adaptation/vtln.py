@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wfst_asr.acoustic.classes import BaseClasses
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer, Scores
-from wfst_asr.acoustic.stream import Stream
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.classes import BaseClasses
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective

@@ -10,7 +10,7 @@ from wfst_asr.cli.common import Jobs, LmScale, Speakers, new_app, workers
 from wfst_asr.cli.train import Dictionary, load_speech
 
 if TYPE_CHECKING:
-    from wfst_asr.acoustic.model import Model
+    from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.adaptation.options import TransformOptions
     from wfst_asr.adaptation.supervision import Supervision
 
@@ -71,7 +71,7 @@ def adapt(
     import logging
     from dataclasses import replace
 
-    from wfst_asr.acoustic.model import Model
+    from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.acoustic.transform_folders import write_transforms
     from wfst_asr.adaptation import speakers as estimation
     from wfst_asr.base.errors import WfstAsrError
@@ -125,7 +125,7 @@ def _steps(
 
     from wfst_asr.adaptation.htk_config import hadapt_steps, read_classes
     from wfst_asr.adaptation.options import TransformOptions
-    from wfst_asr.adaptation.regression_tree import regression_tree
+    from wfst_asr.adaptation.regression_classes import regression_tree
     from wfst_asr.features.htk_config import read_config
 
     kind = "mllrmean" if kind == "mllr" else kind

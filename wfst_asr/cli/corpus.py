@@ -32,7 +32,7 @@ def validate(
     """Report unknown words, missing or empty audio, and transcripts that are missing or too long."""
     from wfst_asr.corpus import validation
     from wfst_asr.corpus.inputs import read_corpus
-    from wfst_asr.language.dictionary import fewest_phones, read_dictionary
+    from wfst_asr.language.lexicon.dictionary import fewest_phones, read_dictionary
 
     utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
     report = validation.validate(
@@ -84,8 +84,8 @@ def score(
     """Give the word error rate. An utterance without a hypothesis counts as deleted."""
     from functools import partial
 
-    from wfst_asr.corpus import score_report, scoring
     from wfst_asr.corpus.results import read_references, read_words
+    from wfst_asr.corpus.scoring import error_rates as scoring, report as score_report
 
     references, speaker_of = read_references(reference, subset=subset, speakers=speakers)
     hypotheses = read_words(hypothesis)

@@ -76,7 +76,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace a recipe that is already there.")] = False,
 ) -> None:
     """Write an editable recipe that fits your own recordings."""
-    from wfst_asr.experiment.starter import write_recipe
+    from wfst_asr.experiment.starter.writing import write_recipe
 
     write_recipe(corpus, out, dictionary=dictionary, transcripts=transcripts, speakers=speakers, force=force)
 
@@ -118,7 +118,7 @@ def report(
     """Write an experiment's report again. This needs neither its recipe nor its corpus."""
     from wfst_asr.base.files import write_text
     from wfst_asr.experiment.folder import read_results
-    from wfst_asr.experiment.report import render_report
+    from wfst_asr.experiment.report.page import render_report
 
     write_text(out, render_report(experiment, read_results(experiment)))
 

@@ -24,8 +24,8 @@ def train(
 ) -> None:
     """Train a grapheme-to-phoneme model."""
     from wfst_asr.base import files
-    from wfst_asr.language.dictionary import read_dictionary
-    from wfst_asr.language.g2p import G2p
+    from wfst_asr.language.g2p.model import G2p
+    from wfst_asr.language.lexicon.dictionary import read_dictionary
 
     g2p = G2p.train(read_dictionary(*dictionaries), order=order, size=size)
     if out.suffix.lower() == ".fst":
@@ -51,10 +51,10 @@ def apply(
     jobs: Jobs = None,
 ) -> None:
     """Write a dictionary for a list of words. Exits with 1 if a word gets no pronunciation."""
-    from wfst_asr.language.dictionary import format_entry, read_dictionary, write_dictionary
-    from wfst_asr.language.g2p import G2p, letter_lexicon
-    from wfst_asr.language.lexicon import Lexicon
-    from wfst_asr.language.text import is_mark, read_vocabulary
+    from wfst_asr.language.g2p.model import G2p, letter_lexicon
+    from wfst_asr.language.lexicon.dictionary import format_entry, read_dictionary, write_dictionary
+    from wfst_asr.language.lexicon.lexicon import Lexicon
+    from wfst_asr.language.ngram.text import is_mark, read_vocabulary
 
     if letters == bool(model) or (letters and variants > 1):
         raise typer.BadParameter("give either --model, with any --variants, or --letters")

@@ -9,7 +9,7 @@ import typer
 from wfst_asr.cli.common import Json, new_app, print_figures
 
 if TYPE_CHECKING:
-    from wfst_asr.language.grammar import Grammar
+    from wfst_asr.language.grammar.grammar import Grammar
 
 app = new_app("Compile, test and draw grammars.")
 
@@ -41,7 +41,7 @@ def slot_files(slots: list[str] | None) -> dict[str, Path]:
 def _read(
     path: Path, rule: str | None, slots: list[str] | None, symbols: Path | None, *, filled: bool = True
 ) -> "Grammar":
-    from wfst_asr.language.grammar_files import read_grammar
+    from wfst_asr.language.grammar.files import read_grammar
 
     grammar = read_grammar(path, rule=rule, symbols=symbols, slots=slot_files(slots))
     if filled:
@@ -64,7 +64,7 @@ def compile_grammar(
     as_json: Json = False,
 ) -> None:
     """Compile a grammar into a word acceptor."""
-    from wfst_asr.language.grammar_files import write_grammar
+    from wfst_asr.language.grammar.files import write_grammar
 
     compiled = _read(grammar, rule, slot, symbols)
     write_grammar(compiled, out)

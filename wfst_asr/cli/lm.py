@@ -41,8 +41,8 @@ def train(
     case: TextCase = None,
 ) -> None:
     """Estimate an n-gram model from text."""
-    from wfst_asr.language.arpa import write_lm
-    from wfst_asr.language.estimation import train_lm
+    from wfst_asr.language.ngram.arpa import write_lm
+    from wfst_asr.language.ngram.estimation import train_lm
 
     model = train_lm(
         text,
@@ -60,8 +60,8 @@ def train(
 @app.command()
 def perplexity(lm: Lm, text: Texts, case: TextCase = None, as_json: Json = False) -> None:
     """Measure a model on text. Sentence ends count; unknown words are left out."""
-    from wfst_asr.language import estimation
-    from wfst_asr.language.arpa import read_lm
+    from wfst_asr.language.ngram import estimation
+    from wfst_asr.language.ngram.arpa import read_lm
 
     print_figures(estimation.perplexity(read_lm(lm), text, case=case)._asdict(), as_json)
 
@@ -77,8 +77,8 @@ def prune(
     size: Annotated[int | None, typer.Option(min=1, help="Keep at most this many n-grams.")] = None,
 ) -> None:
     """Make a model smaller, by relative entropy."""
-    from wfst_asr.language.arpa import read_lm, write_lm
-    from wfst_asr.language.pruning import prune_lm
+    from wfst_asr.language.ngram.arpa import read_lm, write_lm
+    from wfst_asr.language.ngram.pruning import prune_lm
 
     write_lm(prune_lm(read_lm(lm), threshold=threshold, size=size), out)
 
@@ -96,8 +96,8 @@ def mix(
     as_json: Json = False,
 ) -> None:
     """Interpolate models into one."""
-    from wfst_asr.language.arpa import read_lm, write_lm
-    from wfst_asr.language.mixing import mix_lms, tune_weights
+    from wfst_asr.language.ngram.arpa import read_lm, write_lm
+    from wfst_asr.language.ngram.mixing import mix_lms, tune_weights
 
     if weights and tune:
         raise typer.BadParameter("give --weights or --tune, not both")
@@ -118,9 +118,9 @@ def add(
     ] = None,
 ) -> None:
     """Add words to a model, and renormalise it."""
-    from wfst_asr.language.arpa import read_lm, write_lm
-    from wfst_asr.language.mixing import add_words
-    from wfst_asr.language.text import read_vocabulary
+    from wfst_asr.language.ngram.arpa import read_lm, write_lm
+    from wfst_asr.language.ngram.mixing import add_words
+    from wfst_asr.language.ngram.text import read_vocabulary
 
     new = read_vocabulary(words)
     write_lm(add_words(read_lm(lm), new if probability is None else dict.fromkeys(new, probability)), out)
@@ -129,7 +129,7 @@ def add(
 @app.command("compile")
 def compile_lm(lm: Lm, out: Out) -> None:
     """Write a model as G with its symbols, as a binary LM that opens at once, or as ARPA."""
-    from wfst_asr.language.arpa import read_lm, write_lm
+    from wfst_asr.language.ngram.arpa import read_lm, write_lm
 
     write_lm(read_lm(lm), out)
 

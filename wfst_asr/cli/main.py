@@ -18,7 +18,6 @@ from wfst_asr.cli import (
     features,
     g2p,
     grammar,
-    lattice,
     lm,
     model,
     recognize,
@@ -26,6 +25,7 @@ from wfst_asr.cli import (
     transcribe,
 )
 from wfst_asr.cli.common import new_app
+from wfst_asr.cli.lattice import operations as lattice
 
 app = new_app("Speech recognition with weighted finite-state transducers.")
 for module in (transcribe, experiment, recognize, corpus, features, adapt, train):

@@ -58,8 +58,8 @@ def import_(
     ] = None,
 ) -> None:
     """Turn an HTK model set, text or binary, into a model file."""
-    from wfst_asr.acoustic.htk_import import import_model
-    from wfst_asr.language.dictionary import read_dictionary
+    from wfst_asr.acoustic.htk.importing import import_model
+    from wfst_asr.language.lexicon.dictionary import read_dictionary
 
     entries = read_dictionary(dictionary).pronunciations() if dictionary else ()
     model = import_model(
@@ -99,10 +99,10 @@ def export(
     ] = None,
 ) -> None:
     """Write a model for HTK, and name whatever HTK can't express."""
-    from wfst_asr.acoustic.htk_export import PhoneNames, export_model
-    from wfst_asr.acoustic.model import Model
-    from wfst_asr.language.dictionary import read_dictionary, write_dictionary
-    from wfst_asr.language.lexicon import Lexicon, Pronunciation
+    from wfst_asr.acoustic.gaussian.model import Model
+    from wfst_asr.acoustic.htk.exporting import PhoneNames, export_model
+    from wfst_asr.language.lexicon.dictionary import read_dictionary, write_dictionary
+    from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 
     model = Model.load(path)
     lexicon = read_dictionary(dictionary) if dictionary else None
@@ -124,7 +124,7 @@ def export(
 @app.command()
 def info(path: ModelFile, as_json: Json = False) -> None:
     """Print a model's sizes, features and context."""
-    from wfst_asr.acoustic.model import Model
-    from wfst_asr.acoustic.summary import summarize
+    from wfst_asr.acoustic.gaussian.model import Model
+    from wfst_asr.acoustic.gaussian.summary import summarize
 
     print_figures(summarize(Model.load(path)), as_json)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import typer
 
 if TYPE_CHECKING:
-    from wfst_asr.corpus.transcript import Transcript
+    from wfst_asr.corpus.transcripts.transcript import Transcript
     from wfst_asr.lattice.lattice import Lattice
     from wfst_asr.recognizer.recognizer import Result
 
@@ -42,7 +42,7 @@ def write_outcome(
                 yield lattice
 
     if lattices:
-        from wfst_asr.lattice.formats import write
+        from wfst_asr.lattice.formats.files import write
 
         write(each_lattice(), lattices)
     write_results(kept if lattices else (result.transcript for result in noted()), out, level=level)

@@ -92,13 +92,13 @@ def compile_recognizer(
     jobs: Jobs = None,
 ) -> None:
     """Compile a model, a dictionary and an LM or grammar into a recognizer."""
-    from wfst_asr.acoustic.model import Model
-    from wfst_asr.language.coverage import check_coverage
-    from wfst_asr.language.dictionary import read_dictionary
-    from wfst_asr.language.text import read_vocabulary
+    from wfst_asr.acoustic.gaussian.model import Model
+    from wfst_asr.language.lexicon.coverage import check_coverage
+    from wfst_asr.language.lexicon.dictionary import read_dictionary
+    from wfst_asr.language.ngram.text import read_vocabulary
+    from wfst_asr.recognizer.english.vocabulary import completed
     from wfst_asr.recognizer.language import read_language, words_of
     from wfst_asr.recognizer.recognizer import Recognizer
-    from wfst_asr.recognizer.vocabulary import completed
 
     check_file_path(out)
     with workers(jobs):
@@ -170,11 +170,11 @@ def decode(
         system = System.load(recognizer)
         by_speaker = read_transforms(transforms, system.first_model) if transforms else None
         if adapt or incremental:
-            from wfst_asr.recognizer.adaptive import with_adaptation
+            from wfst_asr.recognizer.passes.adaptive import with_adaptation
 
             system = with_adaptation(system, second_pass=adapt, incremental=incremental)
         if within or marks:
-            from wfst_asr.recognizer import given_lattices
+            from wfst_asr.recognizer.passes import given_lattices
 
             system = given_lattices.within(system, within) if within else system
             system = given_lattices.marked(system) if marks else system
@@ -223,14 +223,14 @@ def align(
     jobs: Jobs = None,
 ) -> None:
     """Find the times of a transcript's words, phones or states."""
-    from wfst_asr.acoustic.model import Model
+    from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.acoustic.transform_folders import read_transforms
     from wfst_asr.corpus.inputs import read_corpus
-    from wfst_asr.language.dictionary import read_dictionary
-    from wfst_asr.recognizer import aligning
-    from wfst_asr.recognizer.bundle import Bundle
+    from wfst_asr.language.lexicon.dictionary import read_dictionary
+    from wfst_asr.recognizer.alignment import aligning
+    from wfst_asr.recognizer.english.bundle import Bundle
+    from wfst_asr.recognizer.english.vocabulary import bundle_lexicon, completed
     from wfst_asr.recognizer.recognizer import Result
-    from wfst_asr.recognizer.vocabulary import bundle_lexicon, completed
 
     if out is None:
         log.info("note: times are not printed; give -o with a .ctm, .mlf, .json or .TextGrid file")

@@ -20,7 +20,7 @@ from wfst_asr.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from wfst_asr.acoustic.model import Model
+    from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.statistics.criteria import Criterion
     from wfst_asr.statistics.lattice_store import LatticeStore
     from wfst_asr.statistics.speech import Speech
@@ -93,7 +93,7 @@ def train(
     jobs: Jobs = None,
 ) -> None:
     """Re-estimate a model by maximum likelihood, MAP or a discriminative criterion."""
-    from wfst_asr.acoustic.model import Model
+    from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.corpus.inputs import read_corpus
     from wfst_asr.training.discriminative import train_discriminatively
 
@@ -134,12 +134,12 @@ def load_speech(
     utterances: list, model: "Model", dictionary: Path, transforms: list[Path] | None, folder: Path
 ) -> "Speech":
     """Utterances with the model's features, kept in `folder`, and words spelled as in the dictionary."""
-    from wfst_asr.acoustic.transform import load_for_speakers
+    from wfst_asr.acoustic.gaussian.transform import load_for_speakers
     from wfst_asr.acoustic.transform_folders import read_transforms
     from wfst_asr.base.errors import WfstAsrError
     from wfst_asr.corpus.feature_set import FeatureSet
     from wfst_asr.corpus.normalize import respell
-    from wfst_asr.language.dictionary import read_dictionary
+    from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.statistics.speech import Speech
 
     lexicon, adapted = read_dictionary(dictionary), read_transforms(transforms, model) if transforms else {}
@@ -219,7 +219,7 @@ def _lattices(
     from dataclasses import replace
 
     from wfst_asr.base.units import Scales
-    from wfst_asr.language.arpa import read_lm
+    from wfst_asr.language.ngram.arpa import read_lm
     from wfst_asr.recognizer.training_lattices import BEAMS, SCALES, read_lattices, recognize_lattices
     from wfst_asr.statistics.lattice_store import LatticeStore
 

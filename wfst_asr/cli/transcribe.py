@@ -40,9 +40,9 @@ def transcribe(
 ) -> None:
     """Recognize English speech with the model that comes with the package."""
     from wfst_asr.corpus.inputs import read_inputs
-    from wfst_asr.language.dictionary import read_dictionary
+    from wfst_asr.language.lexicon.dictionary import read_dictionary
+    from wfst_asr.recognizer.english.transcribing import Transcriber
     from wfst_asr.recognizer.language import read_language
-    from wfst_asr.recognizer.transcribing import Transcriber
 
     with workers(jobs):
         utterances, language = read_inputs(audio, speakers=speakers), None

@@ -8,10 +8,10 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus.layouts import LIST_SUFFIXES, read_layout, with_labels_beside
-from wfst_asr.corpus.mlf import Mlf
+from wfst_asr.corpus.layouts.detection import LIST_SUFFIXES, read_layout, with_labels_beside
 from wfst_asr.corpus.speakers import find_speakers
-from wfst_asr.corpus.transcript_files import first_words, read_label_folder, read_transcript_file, suffix_of
+from wfst_asr.corpus.transcripts.files import first_words, read_label_folder, read_transcript_file, suffix_of
+from wfst_asr.corpus.transcripts.mlf import Mlf
 from wfst_asr.corpus.utterance import Utterance
 
 log = logging.getLogger(__name__)

@@ -9,16 +9,16 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus import layouts
 from wfst_asr.corpus.inputs import read_corpus
-from wfst_asr.corpus.json_results import format_json
-from wfst_asr.corpus.labels import LEVELS, Level, untimed
-from wfst_asr.corpus.line_formats import format_ctm, format_text, format_trn
-from wfst_asr.corpus.mlf import format_mlf
+from wfst_asr.corpus.layouts import detection as layouts
 from wfst_asr.corpus.speakers import find_speakers, read_speaker_table
-from wfst_asr.corpus.textgrid import write_textgrids
-from wfst_asr.corpus.transcript import Transcript
-from wfst_asr.corpus.transcript_files import first_words, read_label_folder, read_transcript_file, suffix_of
+from wfst_asr.corpus.transcripts.files import first_words, read_label_folder, read_transcript_file, suffix_of
+from wfst_asr.corpus.transcripts.json_results import format_json
+from wfst_asr.corpus.transcripts.labels import LEVELS, Level, untimed
+from wfst_asr.corpus.transcripts.line_formats import format_ctm, format_text, format_trn
+from wfst_asr.corpus.transcripts.mlf import format_mlf
+from wfst_asr.corpus.transcripts.textgrid import write_textgrids
+from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.corpus.utterance import Utterance
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus.htk_text import split_fields
-from wfst_asr.corpus.patterns import compile_pattern
+from wfst_asr.base.text.htk_patterns import compile_pattern
+from wfst_asr.base.text.htk_strings import split_fields
 
 
 def find_speakers(speakers: StrPath, paths: Mapping[str, Path]) -> dict[str, str]:

@@ -4,19 +4,19 @@ import logging
 from dataclasses import asdict
 from pathlib import Path
 
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base import storage
 from wfst_asr.base.parallel import cpu_seconds
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.results import read_transcripts, write_results
-from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.experiment.job import FORMAT_VERSION, Job, read_record
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.experiment.stored_lattices import StoredLattices, archive_path
 from wfst_asr.experiment.tuning import tune_scales
-from wfst_asr.lattice.archive import LatticeArchive
-from wfst_asr.recognizer.passes import Audio, Output, Pass
+from wfst_asr.lattice.formats.archive import LatticeArchive
+from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.system import Step, System, pass_from_tree, pass_to_tree, speaker_groups
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.transform_folders import read_transforms, write_transforms
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError
@@ -16,13 +16,13 @@ from wfst_asr.base.files import read_text
 from wfst_asr.base.storage import Tree
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.normalize import respell
-from wfst_asr.corpus.scoring import Score, score
+from wfst_asr.corpus.scoring.error_rates import Score, score
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.lexicon import Lexicon
-from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.recognizer.language import Language
-from wfst_asr.recognizer.passes import Audio
+from wfst_asr.recognizer.passes.interface import Audio
 from wfst_asr.statistics.speech import Speech
 
 FORMAT_VERSION = 1

@@ -14,7 +14,7 @@ from wfst_asr.experiment.evaluation import load_system
 from wfst_asr.experiment.folder import RESULTS, Publisher
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, load_lexicon, read_record
 from wfst_asr.experiment.plan import Task, distinct
-from wfst_asr.language.dictionary import write_dictionary
+from wfst_asr.language.lexicon.dictionary import write_dictionary
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def is_scored(record: Mapping[str, Any]) -> bool:
 
 def _report(results: dict[str, Any], source: str, publisher: Publisher) -> None:
     def write(path: Path) -> None:
-        from wfst_asr.experiment.report import render_report
+        from wfst_asr.experiment.report.page import render_report
 
         write_text(path, render_report(publisher.out, results))
 

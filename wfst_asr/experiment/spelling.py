@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 
 from wfst_asr.corpus.normalize import normalize
-from wfst_asr.language.g2p import letter_lexicon
-from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.g2p.model import letter_lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon
 
 UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"

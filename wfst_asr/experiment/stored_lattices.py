@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from wfst_asr.lattice.archive import LatticeArchive
+from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
 
 

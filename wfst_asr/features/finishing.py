@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.jit import hot, inline
+from wfst_asr.base.kernels.jit import hot, inline
 
 
 class Finishing(NamedTuple):

@@ -1,5 +1,5 @@
 """Transducers as arrays, and the bridge to and from pynini."""
 
-from wfst_asr.fst.arrays import ArrayFst, symbol_table
+import lazy_loader
 
-__all__ = ["ArrayFst", "symbol_table"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,7 +13,7 @@ import pynini
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.jit import kernel
+from wfst_asr.base.kernels.jit import kernel
 from wfst_asr.base.storage import require, require_indices, require_offsets
 from wfst_asr.fst.arrays import _ARC, _HEADER, _MAGIC, _STATE, ArrayFst
 

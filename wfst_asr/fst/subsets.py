@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot, inline
+from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 
 _QUANTUM = 2.0**-18  # Residual costs are whole multiples of this, so that subsets compare exactly.

@@ -1,11 +1,5 @@
 """H, C, L and G, and their compilation."""
 
-from wfst_asr.base.exports import lazy_exports
+import lazy_loader
 
-_MODULES = {
-    "compiler": ["Compiler"],
-    "graph": ["Graph", "StateGraph"],
-    "transducers": ["Transducers", "graph_to_pynini"],
-}
-
-__all__, __getattr__ = lazy_exports(__name__, _MODULES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,7 +7,7 @@ import numpy as np
 import pynini
 import pywrapfst
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst import ArrayFst
 from wfst_asr.fst.files import drain
@@ -18,8 +18,8 @@ from wfst_asr.graph.lexicon import LexiconFst, is_silence, lexicon_fst
 from wfst_asr.graph.sharing import CHAIN_LENGTH, share_prefixes
 from wfst_asr.graph.topology import Topology, apply_topology
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, UNKNOWN, WordAcceptor
-from wfst_asr.language.coverage import check_coverage
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.lexicon.coverage import check_coverage
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 
 MAX_G_ARCS = 50_000_000
 MAX_MINIMIZED_ARCS = 300_000

@@ -12,7 +12,7 @@ import numpy as np
 
 from wfst_asr.acoustic.context import Context
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import grown, inline, kernel
+from wfst_asr.base.kernels.jit import grown, inline, kernel
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.lexicon import END, FIRST_MARK
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.jit import hot
+from wfst_asr.base.kernels.jit import hot
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.labels import Labels

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.storage import Tree, require, require_indices
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.lexicon import FIRST_MARK, Marks

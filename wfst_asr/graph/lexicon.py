@@ -9,10 +9,10 @@ import numpy as np
 from wfst_asr.acoustic.context import Context, Silence
 from wfst_asr.base.storage import Tree, require, require_indices
 from wfst_asr.base.units import Scales
-from wfst_asr.corpus.transcript import Segment
+from wfst_asr.corpus.transcripts.transcript import Segment
 from wfst_asr.fst import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 
 END = 2
 """Labels 0 and 1 are epsilon and back-off, as in G. This one stands for a final weight."""

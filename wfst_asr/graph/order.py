@@ -3,7 +3,7 @@
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import kernel
+from wfst_asr.base.kernels.jit import kernel
 from wfst_asr.fst import ArrayFst
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.base.jit import kernel
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.base.kernels.jit import kernel
 from wfst_asr.fst import ArrayFst
 
 _ENTRY, _EXIT = 0, 1

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pynini
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base import files
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.units import Scales
@@ -22,7 +22,7 @@ from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import FIRST_MARK, LexiconFst
 from wfst_asr.graph.topology import Topology, apply_topology
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, WordAcceptor
-from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon
 
 NAMES = ("G", "L", "C", "H", "LG", "CLG", "HCLG")
 

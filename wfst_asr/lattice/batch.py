@@ -10,12 +10,12 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.lattice import formats
-from wfst_asr.lattice.combination import combine, normalized_weights
-from wfst_asr.lattice.confusion import ConfusionNetwork
-from wfst_asr.lattice.formats import Source
-from wfst_asr.lattice.kaldi import KaldiOptions
+from wfst_asr.lattice.formats import files as formats
+from wfst_asr.lattice.formats.files import Source
+from wfst_asr.lattice.formats.kaldi import KaldiOptions
 from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.risk.combination import combine, normalized_weights
+from wfst_asr.lattice.risk.confusion import ConfusionNetwork
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import grown, inline, kernel
+from wfst_asr.base.kernels.jit import grown, inline, kernel
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.transducers import bounded_determinize, word_fst

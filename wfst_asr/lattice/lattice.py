@@ -13,20 +13,19 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import require, require_indices
 from wfst_asr.base.units import TICKS_PER_SECOND, Scales
-from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.lattice import (
-    alignment,
     determinization,
     drawing,
-    hypotheses,
+    nbest as hypotheses,
     paths,
     rescoring,
-    risk,
     topology,
     transducers,
     vocabulary,
 )
 from wfst_asr.lattice.marks import Marks
+from wfst_asr.lattice.risk import alignment, decoding as risk
 from wfst_asr.lattice.vocabulary import NULL, is_silent
 
 LINK_ARRAYS = ("source", "target", "word", "acoustic", "lm", "pronunciation", "variant")
@@ -269,7 +268,7 @@ class Lattice:
 
     def write(self, path: StrPath) -> None:
         """Write in the format that the name gives, as `wfst_asr.lattice.write` does."""
-        from wfst_asr.lattice import formats
+        from wfst_asr.lattice.formats import files as formats
 
         formats.write(self, path)
 

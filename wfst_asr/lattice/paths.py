@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot, kernel
+from wfst_asr.base.kernels.jit import hot, kernel
 from wfst_asr.base.units import Scales
-from wfst_asr.corpus.transcript import Segment, Transcript
+from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 
 if TYPE_CHECKING:
     from wfst_asr.lattice.lattice import Lattice

@@ -15,10 +15,10 @@ import numpy as np
 import pynini
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot, inline
+from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
-from wfst_asr.language.ngram import NgramModel, NgramTables, advance
+from wfst_asr.language.ngram.model import NgramModel, NgramTables, advance
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.transducers import link_fst, unfold
 from wfst_asr.lattice.vocabulary import SENTENCE_MARKS

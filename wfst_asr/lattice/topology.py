@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot, kernel
+from wfst_asr.base.kernels.jit import hot, kernel
 
 
 class EmptyLatticeError(WfstAsrError):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
-from wfst_asr.corpus.htk_text import split_fields
-from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.base.text.htk_strings import split_fields
+from wfst_asr.language.lexicon.lexicon import Lexicon
 
 if TYPE_CHECKING:
     from wfst_asr.lattice.lattice import Lattice

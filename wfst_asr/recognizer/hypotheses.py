@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from wfst_asr.corpus.transcript import Segment, Transcript
+from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
 from wfst_asr.language.acceptor import SENTENCE_END
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import best_links, shortfalls
 from wfst_asr.lattice.vocabulary import NULL
 from wfst_asr.recognizer.language import Language
-from wfst_asr.search.decoder import Search
-from wfst_asr.search.trace import Links
+from wfst_asr.search.beam.decoder import Search
+from wfst_asr.search.beam.trace import Links
 
 log = logging.getLogger(__name__)
 

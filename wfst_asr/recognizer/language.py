@@ -5,15 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
-from wfst_asr.language.coverage import check_coverage
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.lexicon import Lexicon
-from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.lexicon.coverage import check_coverage
+from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.ngram.model import NgramModel
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,9 @@ def read_language(
     words: Collection[str] = (),
 ) -> Language:
     """Read an n-gram model or a grammar, and fill its slots from these files. `words` are added to an LM."""
-    from wfst_asr.language import arpa, grammar_files
-    from wfst_asr.language.slots import fill_slots
+    from wfst_asr.language.grammar import files as grammar_files
+    from wfst_asr.language.grammar.slots import fill_slots
+    from wfst_asr.language.ngram import arpa
 
     if grammar is not None and lm is None:
         if words:
@@ -43,7 +44,7 @@ def read_language(
         raise WfstAsrError("a rule and a symbol table are for grammars, not for an LM")
     ngram = arpa.read_lm(lm)
     if words:
-        from wfst_asr.language.mixing import add_words
+        from wfst_asr.language.ngram.mixing import add_words
 
         ngram = add_words(ngram, words)
     if not slots:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pynini
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer, Scores
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -19,16 +19,16 @@ from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.feature_set import FeatureSet
-from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.graph.transducers import Transducers, graph_to_pynini, write_fst
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.lexicon import Lexicon
-from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.hypotheses import exact_path, to_lattice, to_transcript, undercut
 from wfst_asr.recognizer.language import (
@@ -40,7 +40,7 @@ from wfst_asr.recognizer.language import (
 )
 from wfst_asr.recognizer.rejection import misfit, rejected
 from wfst_asr.recognizer.speaker_scores import speaker_scores
-from wfst_asr.search.decoder import Beams, Decoder, Search
+from wfst_asr.search.beam.decoder import Beams, Decoder, Search
 from wfst_asr.search.free_loop import FreeLoop
 
 FORMAT_VERSION = 1

@@ -12,12 +12,12 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.feature_set import read_statics
-from wfst_asr.corpus.transcript import Segment, Transcript
+from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.audio import duration, feature_header
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
 from wfst_asr.language.acceptor import BACK_OFF
-from wfst_asr.language.grammar import Grammar
+from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.vocabulary import NULL

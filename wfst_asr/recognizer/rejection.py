@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.corpus.transcripts.transcript import Transcript
 
 DEFAULT_THRESHOLD = 5.0
 LENIENT_THRESHOLD = 6.0

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from wfst_asr.acoustic.scoring import Scorer, Scores
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.corpus.feature_set import FeatureSet
 
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.simd import WIDTH
-from wfst_asr.corpus.transcript import Transcript
+from wfst_asr.base.kernels.simd import WIDTH
+from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.features.moments import Moments
 from wfst_asr.features.streaming import FeatureStream
-from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.recognizer.hypotheses import to_transcript
 from wfst_asr.recognizer.recognizer import Recognizer, Result
 from wfst_asr.recognizer.recordings import LONG_SECONDS, can_cut, join
-from wfst_asr.search.decoder import Search
+from wfst_asr.search.beam.decoder import Search
 from wfst_asr.search.free_loop import FreeLoop
 
 log = logging.getLogger(__name__)

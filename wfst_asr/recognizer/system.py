@@ -7,17 +7,17 @@ from importlib import import_module
 from itertools import pairwise
 from typing import NamedTuple
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform, check_speakers
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform, check_speakers
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.corpus.utterance import Utterance, by_speaker
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.recognizer.decoding import Decode
-from wfst_asr.recognizer.meaning import Interpreter
-from wfst_asr.recognizer.passes import Audio, Output, Pass
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.recognizer.passes.decoding import Decode
+from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
+from wfst_asr.recognizer.passes.tags_and_slots import Interpreter
 from wfst_asr.recognizer.recognizer import Recognizer, Result
 from wfst_asr.recognizer.recordings import Piece, can_cut, cut_all, join
 
@@ -30,7 +30,7 @@ PASS_TYPES = {
     "group-decode": ("groups", "GroupDecode"),
     "rescore": ("lattice_passes", "Rescore"),
     "consensus": ("lattice_passes", "Consensus"),
-    "acoustic-rescore": ("restricted", "AcousticRescore"),
+    "acoustic-rescore": ("acoustic_rescoring", "AcousticRescore"),
     "mark": ("given_lattices", "Mark"),
 }
 """Each stored kind's module and class. They are imported when needed, for a quick start."""
@@ -212,7 +212,7 @@ def pass_to_tree(work: Pass) -> Tree:
 
 def pass_from_tree(tree: Tree) -> Pass:
     module, name = PASS_TYPES[tree["kind"]]
-    return getattr(import_module(f"wfst_asr.recognizer.{module}"), name).from_tree(tree["pass"])
+    return getattr(import_module(f"wfst_asr.recognizer.passes.{module}"), name).from_tree(tree["pass"])
 
 
 def speaker_groups(utterances: tuple[Utterance, ...]) -> Iterator[list[Utterance]]:

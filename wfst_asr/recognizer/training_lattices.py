@@ -6,22 +6,22 @@ from functools import lru_cache
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.language.lexicon import Lexicon
-from wfst_asr.language.ngram import NgramModel
-from wfst_asr.lattice import formats
+from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.lattice.formats import files as formats
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.hypotheses import to_lattice
+from wfst_asr.recognizer.passes.acoustic_rescoring import LatticeDecoder
 from wfst_asr.recognizer.recognizer import Recognizer
-from wfst_asr.recognizer.restricted import LatticeDecoder
 from wfst_asr.recognizer.speaker_scores import speaker_scores
-from wfst_asr.search.decoder import Beams
-from wfst_asr.search.lattice_marking import Marker
+from wfst_asr.search.beam.decoder import Beams
+from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.statistics.lattice_store import LatticeMaker, LatticeStore
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.lattices import make_lattices, weak_lm

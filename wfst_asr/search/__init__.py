@@ -1,14 +1,5 @@
 """Beam search, Viterbi and forward-backward over a graph."""
 
-from wfst_asr.base.exports import lazy_exports
+import lazy_loader
 
-_MODULES = {
-    "alignment": ["Alignment"],
-    "decoder": ["NO_PRUNING", "Beams", "Decoder", "Search"],
-    "hmm": ["Hmm"],
-    "lattice_marking": ["Marker", "mark"],
-    "occupancies": ["Occupancies"],
-    "trellis": ["NoPathError", "Trellis"],
-}
-
-__all__, __getattr__ = lazy_exports(__name__, _MODULES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.units import Scales
-from wfst_asr.corpus.transcript import Segment
+from wfst_asr.corpus.transcripts.transcript import Segment
 from wfst_asr.graph.graph import StateGraph
 from wfst_asr.graph.lexicon import FIRST_MARK, Marks
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.search.trellis import Path
+from wfst_asr.search.trellis.trellis import Path
 from wfst_asr.search.visits import Visits
 
 

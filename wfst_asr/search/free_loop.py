@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wfst_asr.acoustic.scoring import Scores
-from wfst_asr.base.jit import hot
-from wfst_asr.base.simd import WIDTH
-from wfst_asr.search.lookahead import StateLoop
+from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.base.kernels.jit import hot
+from wfst_asr.base.kernels.simd import WIDTH
+from wfst_asr.search.beam.lookahead import StateLoop
 
 _BEAM = 40.0
 

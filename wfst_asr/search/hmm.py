@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot
+from wfst_asr.base.kernels.jit import hot
 
 
 @dataclass(frozen=True, init=False, eq=False)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import FINAL, INITIAL, Context
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot
+from wfst_asr.base.kernels.jit import hot
 from wfst_asr.search.occupancies import Occupancies
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
-from wfst_asr.base.simd import WIDTH
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.graph.graph import Graph
-from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.lattice.lattice import Lattice
 
 SLACK = 15

@@ -1,14 +1,5 @@
 """Occupancies and the accumulator."""
 
-from wfst_asr.base.exports import lazy_exports
+import lazy_loader
 
-_MODULES = {
-    "accumulator": ["Statistics", "StreamStatistics", "accumulate"],
-    "criteria": ["Criterion"],
-    "discriminative": ["DiscriminativeStatistics", "discriminative_statistics"],
-    "lattice_store": ["LatticeStore"],
-    "posteriors": ["component_posteriors"],
-    "speech": ["Batch", "Speech"],
-}
-
-__all__, __getattr__ = lazy_exports(__name__, _MODULES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot
-from wfst_asr.base.simd import prefetch_row
+from wfst_asr.base.kernels.jit import hot
+from wfst_asr.base.kernels.simd import prefetch_row
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.posteriors import AHEAD, Posteriors, component_posteriors
 

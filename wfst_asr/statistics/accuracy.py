@@ -6,9 +6,9 @@ import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.lattice import paths
-from wfst_asr.lattice.alignment import Level
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.lattice.risk.alignment import Level
+from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.statistics.competitors import reference_links, side_by_side
 
 

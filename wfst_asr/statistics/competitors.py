@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot
+from wfst_asr.base.kernels.jit import hot
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import LINK_ARRAYS, Lattice
 from wfst_asr.lattice.marks import Marks

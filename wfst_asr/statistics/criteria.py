@@ -15,10 +15,10 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.jit import hot
-from wfst_asr.lattice.alignment import Level
+from wfst_asr.base.kernels.jit import hot
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.search.lattice_trellis import LatticeTrellis
+from wfst_asr.lattice.risk.alignment import Level
+from wfst_asr.search.lattice.forward_backward import LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics import accuracy
 from wfst_asr.statistics.competitors import reference_links

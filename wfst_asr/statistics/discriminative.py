@@ -7,13 +7,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
 from wfst_asr.statistics.accuracy import with_exact_errors

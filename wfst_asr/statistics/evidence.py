@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
 

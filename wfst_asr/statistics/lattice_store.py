@@ -7,13 +7,13 @@ from pathlib import Path
 
 import xxhash
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.lattice.archive import LatticeArchive
+from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.statistics.speech import Batch, Speech, report
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.scoring import Scores, load_frame, score_mixture
-from wfst_asr.base.jit import grown, hot, kernel
-from wfst_asr.base.simd import WIDTH, prefetch_row
+from wfst_asr.acoustic.gaussian.scoring import Scores, load_frame, score_mixture
+from wfst_asr.base.kernels.jit import grown, hot, kernel
+from wfst_asr.base.kernels.simd import WIDTH, prefetch_row
 from wfst_asr.base.storage import require_indices
 from wfst_asr.search.occupancies import Occupancies
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wfst_asr.base.jit import hot
+from wfst_asr.base.kernels.jit import hot
 
 _BLOCK = 192
 """Vectors whose products are held at once. They should fit a core's second-level cache."""

@@ -8,19 +8,19 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scorer, Scores
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.language.lexicon import Lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.search.trellis import NoPathError, Trellis
+from wfst_asr.search.trellis.trellis import NoPathError, Trellis
 from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.accumulator import Statistics, accumulate
 from wfst_asr.statistics.evidence import Evidence, with_silence_weight

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, ContextKind
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.speech import Batch, Speech

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.criteria import Criterion, Figures
 from wfst_asr.statistics.discriminative import Retrained, discriminative_statistics, exact_lattices

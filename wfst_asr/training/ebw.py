@@ -15,8 +15,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
 from wfst_asr.statistics.pooling import pool

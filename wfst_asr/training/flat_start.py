@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.training.maximum_likelihood import LEAST_VARIANCE

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.lexicon import PAUSE
 from wfst_asr.language.acceptor import WordAcceptor
-from wfst_asr.language.estimation import train_lm
-from wfst_asr.language.ngram import NgramModel
+from wfst_asr.language.ngram.estimation import train_lm
+from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.vocabulary import NULL, SENTENCE_MARKS
 from wfst_asr.search.alignment import Alignment
-from wfst_asr.search.lattice_marking import Marker
-from wfst_asr.search.lattice_trellis import Hmms
-from wfst_asr.search.trellis import Trellis
+from wfst_asr.search.lattice.forward_backward import Hmms
+from wfst_asr.search.lattice.marking import Marker
+from wfst_asr.search.trellis.trellis import Trellis
 from wfst_asr.statistics.competitors import training_lattice
 from wfst_asr.statistics.lattice_store import LatticeMaker, LatticeStore
 from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import scipy.linalg
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.search.alignment import Alignment

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
 from wfst_asr.statistics.pooling import pool
 

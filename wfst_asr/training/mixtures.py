@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.statistics.accumulator import Statistics
 
 _STEP = 0.2

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from wfst_asr.graph.lexicon import PAUSE
-from wfst_asr.language.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.search.alignment import Alignment
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech
 from wfst_asr.training.maximum_likelihood import update

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import FINAL, INITIAL, Context
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.questions import Question
-from wfst_asr.acoustic.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.statistics.speech import Speech

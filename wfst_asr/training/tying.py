@@ -12,8 +12,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.stream import Stream
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import Statistics
 from wfst_asr.statistics.pooling import pool

@@ -6,22 +6,22 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.adaptation.groups import group_models, two_groups
 from wfst_asr.adaptation.methods import Method
 from wfst_asr.adaptation.options import SpeakerKind, TransformOptions
-from wfst_asr.adaptation.regression_tree import MAX_LEAVES, regression_tree
+from wfst_asr.adaptation.regression_classes import MAX_LEAVES, regression_tree
 from wfst_asr.adaptation.supervision import LatticeSupervision
 from wfst_asr.corpus.speakers import read_speaker_table
 from wfst_asr.experiment.evaluation import PassStage
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stages.decoding import DecodeStage
 from wfst_asr.experiment.stages.speaker_training import load_method
-from wfst_asr.recognizer.adaptive import Adapt
-from wfst_asr.recognizer.decoding import Decode
-from wfst_asr.recognizer.groups import GroupDecode
-from wfst_asr.recognizer.incremental import IncrementalDecode
-from wfst_asr.recognizer.passes import Pass
+from wfst_asr.recognizer.passes.adaptive import Adapt
+from wfst_asr.recognizer.passes.decoding import Decode
+from wfst_asr.recognizer.passes.groups import GroupDecode
+from wfst_asr.recognizer.passes.incremental import IncrementalDecode
+from wfst_asr.recognizer.passes.interface import Pass
 
 
 class AdaptationStep(BaseModel):

@@ -14,7 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
-from wfst_asr.corpus.layouts import read_layout
+from wfst_asr.corpus.layouts.detection import read_layout
 from wfst_asr.corpus.normalize import fold, respell
 from wfst_asr.corpus.utterance import Utterance, hold_out
 from wfst_asr.experiment.job import Job, Sets, save_lexicon
@@ -22,10 +22,10 @@ from wfst_asr.experiment.spelling import name_prefix, spelled_lexicon, split_cha
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_config import front_end_from_config, read_config
-from wfst_asr.language.dictionary import read_dictionary
-from wfst_asr.language.g2p import G2p
-from wfst_asr.language.lexicon import Lexicon
-from wfst_asr.language.text import read_sentences
+from wfst_asr.language.g2p.model import G2p
+from wfst_asr.language.lexicon.dictionary import read_dictionary
+from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.ngram.text import read_sentences
 
 log = logging.getLogger(__name__)
 

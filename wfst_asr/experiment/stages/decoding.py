@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 from wfst_asr.base.units import Scales
 from wfst_asr.experiment.evaluation import TunedStage
 from wfst_asr.experiment.job import Job
-from wfst_asr.recognizer.decoding import Decode
-from wfst_asr.recognizer.passes import Pass
+from wfst_asr.recognizer.passes.decoding import Decode
+from wfst_asr.recognizer.passes.interface import Pass
 from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Recognizer
-from wfst_asr.search.decoder import Beams
+from wfst_asr.search.beam.decoder import Beams
 
 
 class DecodeStage(TunedStage):

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.scoring import Scores
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.utterance import Utterance
@@ -20,8 +20,8 @@ from wfst_asr.experiment.stages.training import frames_in
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recognize_lattices
-from wfst_asr.search.lattice_marking import Marker
-from wfst_asr.search.lattice_trellis import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
+from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.statistics.criteria import Criterion, ErrorKind, Kind
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.speech import Batch, Speech

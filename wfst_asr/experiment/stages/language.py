@@ -9,11 +9,11 @@ from wfst_asr.base import storage
 from wfst_asr.corpus.normalize import respell
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stage import Figures, Stage
-from wfst_asr.language.arpa import read_lm
-from wfst_asr.language.estimation import train_lm
-from wfst_asr.language.grammar import Grammar
-from wfst_asr.language.grammar_files import read_grammar
-from wfst_asr.language.pruning import prune_lm
+from wfst_asr.language.grammar.files import read_grammar
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.ngram.arpa import read_lm
+from wfst_asr.language.ngram.estimation import train_lm
+from wfst_asr.language.ngram.pruning import prune_lm
 
 
 class LmStage(Stage):

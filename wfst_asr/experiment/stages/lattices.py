@@ -11,15 +11,15 @@ from pydantic import Field, model_validator
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
-from wfst_asr.corpus.labels import untimed
 from wfst_asr.corpus.results import read_transcripts
+from wfst_asr.corpus.transcripts.labels import untimed
 from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, load_pass
 from wfst_asr.experiment.job import Job, read_record
 from wfst_asr.experiment.stage import Figures
-from wfst_asr.lattice.confidence import normalized_cross_entropy
-from wfst_asr.recognizer.lattice_passes import Consensus, Rescore
-from wfst_asr.recognizer.passes import Output, Pass
-from wfst_asr.recognizer.restricted import BEAMS, AcousticRescore
+from wfst_asr.lattice.risk.confidence import normalized_cross_entropy
+from wfst_asr.recognizer.passes.acoustic_rescoring import BEAMS, AcousticRescore
+from wfst_asr.recognizer.passes.interface import Output, Pass
+from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
 from wfst_asr.recognizer.system import speaker_groups
 
 _STEPS = {"sharpness": (0.4, 0.55, 0.75, 1.0, 1.3), "word_bonus": (-1.0, -0.5, 0.0, 0.5, 1.0)}

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.adaptation.hlda import hlda
-from wfst_asr.adaptation.regression_tree import MAX_LEAVES, regression_tree
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.adaptation.heteroscedastic_lda import hlda
+from wfst_asr.adaptation.regression_classes import MAX_LEAVES, regression_tree
 from wfst_asr.adaptation.semi_tied import class_semi_tied, global_semi_tied
 from wfst_asr.adaptation.single_pass import retrain
 from wfst_asr.base.errors import WfstAsrError

@@ -6,12 +6,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from wfst_asr.acoustic.model import Model
-from wfst_asr.acoustic.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.clusters import estimate_clusters
 from wfst_asr.adaptation.methods import Method, method_from_tree, method_to_tree
 from wfst_asr.adaptation.options import TransformOptions
-from wfst_asr.adaptation.regression_tree import regression_tree
+from wfst_asr.adaptation.regression_classes import regression_tree
 from wfst_asr.adaptation.single_pass import unadapted_model
 from wfst_asr.adaptation.speakers import estimate_transforms
 from wfst_asr.adaptation.vtln import FACTORS, WarpEstimator, Warps

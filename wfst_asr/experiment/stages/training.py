@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from wfst_asr.acoustic.context import Silence
-from wfst_asr.acoustic.model import Model
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.questions import read_questions
 from wfst_asr.adaptation.semi_tied import global_semi_tied
 from wfst_asr.base.errors import WfstAsrError

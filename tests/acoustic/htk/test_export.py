@@ -1,0 +1,143 @@
+import itertools
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.acoustic.htk_reference import content, load, state_scores, worst_error
+from tests.acoustic.small_sets import EVERY_MACRO, TRANSP, from_text, random_matrices, random_model
+from wfst_asr.acoustic.gaussian.classes import BaseClasses
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.htk.exporting import PhoneNames, export_model
+from wfst_asr.acoustic.htk.importing import import_model
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.features.front_end import FrontEnd
+
+
+def round_trip(model, folder, **options):
+    export_model(model, folder, **options)
+    return import_model(folder / "MMF", tied_list=folder / "tiedlist", configs=folder / "config")
+
+
+def assert_same_tokens(ours, theirs):
+    tokens = [re.findall(r"<\w+>|[^\s<*]+|\*", re.sub("[\"']", "", text).upper()) for text in (ours, theirs)]
+    different = [(a, b) for a, b in zip(*tokens, strict=True) if a != b]
+    numbers = np.array(different, float).reshape(-1, 2)
+    np.testing.assert_allclose(numbers[:, 0], numbers[:, 1], rtol=1e-5, atol=1e-4)
+
+
+def assert_same_scores(first, second):
+    frames = np.random.default_rng(1).normal(size=(3, first.front_end.dimension))
+    for hmm, name in enumerate(second.hmm_names):
+        for ours, theirs in zip(
+            first.hmm_states[first.hmm_names.index(name)], second.hmm_states[hmm], strict=True
+        ):
+            if ours >= 0:
+                np.testing.assert_allclose(
+                    state_scores(first, ours, frames), state_scores(second, theirs, frames), 1e-4
+                )
+
+
+@pytest.mark.parametrize("name", ["ml", "mono", "streams", "tmix"])
+def test_text_sets_come_out_as_they_went_in(shared, tmp_path, name):
+    load(shared, name).save(tmp_path / "model")
+    assert export_model(Model.load(tmp_path / "model"), tmp_path) == []
+    models = shared / "htk/models"
+    assert_same_tokens((tmp_path / "MMF").read_text(), content(models / name / "MMF.gz").decode())
+    assert content(tmp_path / "tiedlist") == content(models / ("tiedlist.gz" if name == "ml" else "monolist"))
+
+
+@pytest.mark.parametrize("name", ["streams/MMF.bin", "stc/MMF", "hlda/MMF"])
+def test_binary_sets_differ_only_in_rounded_constants(shared, tmp_path, name):
+    export_model(load(shared, *name.split("/")), tmp_path, binary=True)
+    ours, theirs = (
+        re.sub(rb"(?s):\x18....", b"", content(p)) for p in (tmp_path / "MMF", shared / "htk/models" / name)
+    )
+    assert len(content(tmp_path / "MMF")) == len(content(shared / "htk/models" / name))
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("keep_macros", [True, False])
+@pytest.mark.parametrize("name", ["tmix", "stc", "hlda"])
+def test_exported_sets_score_as_hvite(shared, tmp_path, name, keep_macros):
+    model = load(shared, name)
+    again = round_trip(model if keep_macros else replace(model, macros={}), tmp_path, binary=True)
+    assert worst_error(shared, name, lambda speaker: again) < 1e-4
+    assert np.array_equal(again.context.table, model.context.table)
+    assert len(list(tmp_path.iterdir())) == (5 if name == "stc" else 3)
+
+
+FULL = f"""~o <VECSIZE> 2 <USER> <FULLC> ~i "i" <INVCOVAR> 2 4 2 10 ~u "u" <MEAN> 2 1 2
+~h "a" <BEGINHMM> <NUMSTATES> 3 <STATE> 2 <NUMMIXES> 3 <MIXTURE> 1 0.5 ~u "u" ~i "i" <GCONST> 0.092235
+<MIXTURE> 2 0.3 <MEAN> 2 3 1 ~i "i" <MIXTURE> 3 0.2 ~u "u" <INVCOVAR> 2 2 -1 3 {TRANSP} <ENDHMM>"""
+
+
+@pytest.mark.parametrize("text", [EVERY_MACRO, FULL], ids=["macros", "full"])
+def test_every_macro_is_kept(tmp_path, text):
+    model = from_text(tmp_path, text)
+    export_model(round_trip(model, tmp_path / "binary", binary=True), tmp_path / "text")
+    assert_same_tokens((tmp_path / "text/MMF").read_text(), text.replace("\\303\\251", "é"))
+    # The copies of a macro that couldn't stay tied now differ, so the set has to be laid out anew.
+    streams = [
+        replace(s, means=s.means + 1, variances=s.variances * (2 + n)) for n, s in enumerate(model.streams)
+    ]
+    changed = replace(model, streams=tuple(streams))
+    assert_same_scores(changed, round_trip(changed, tmp_path / "changed"))
+
+
+def test_reestimated_numbers_go_into_the_same_macros(shared, tmp_path):
+    model, target = load(shared, "mono"), shared / "htk/results/herest/mono/MMF.gz"
+    updated = import_model(target, tied_list=shared / "htk/models/monolist")
+    export_model(replace(model, streams=updated.streams, transitions=updated.transitions), tmp_path)
+    assert_same_tokens((tmp_path / "MMF").read_text(), content(target).decode())
+
+
+@pytest.mark.parametrize("positions", [1, 4])
+@pytest.mark.parametrize("kind", ["monophone", "word-internal", "cross-word"])
+def test_own_systems_keep_every_context(tmp_path, kind, positions):
+    model = random_model(kind=kind, positions=positions)
+    again, names = round_trip(model, tmp_path), PhoneNames(model.context)
+    assert again.context.kind == kind
+
+    def hmms(system, words, marked):
+        units = [(p, (n == 0) + 2 * (n == len(word) - 1)) for word in words for n, p in enumerate(word)]
+        spelled = [p for word in words for p in names.variants(word)[0]] if marked else [p for p, _ in units]
+        numbers = [-1, *map(system.context.phones.index, spelled), -1]
+        for n, (_, place) in enumerate(units):
+            left, phone, right = numbers[n : n + 3]
+            if kind == "word-internal":
+                left, right = -1 if place & 1 else left, -1 if place & 2 else right
+            yield system.hmm_names[system.context.full_table[place, left, phone, right]]
+
+    for words in itertools.product(["a", "bc", "cab", ["sil"]], repeat=3):
+        assert list(hmms(again, words, True)) == list(hmms(model, words, False))
+
+
+@pytest.mark.parametrize("columns", [None, [[4, 0], [1, 2, 5]], [[0, 1, 2, 3], [4, 5]]])
+@pytest.mark.parametrize("projected", [False, True])
+def test_own_systems_keep_their_scores(tmp_path, columns, projected):
+    model, rng = random_model(projected=projected, columns=columns), np.random.default_rng(2)
+    assert_same_scores(model, round_trip(model, tmp_path / "plain"))
+    classes = BaseClasses.for_model(model, [rng.integers(-1, 2, 24) for _ in model.streams])
+    matrices = tuple(random_matrices(rng, 2, stream.dimension) for stream in model.streams)
+    adapted = Transform("cmllr", matrices, np.tile([1, 0], (len(matrices), 1)), classes).apply(model)
+    assert_same_scores(adapted, round_trip(adapted, tmp_path / "adapted", binary=True))
+
+
+def test_what_htk_cant_express_is_named(tmp_path):
+    model = random_model(positions=4, front_end=FrontEnd(deltas=0, splice=2), projected=True)
+    notes = "\n".join(export_model(model, tmp_path))
+    assert all(
+        words in notes for words in ("splicing", "USER feature files of 65", "word positions", "HDecode")
+    )
+    assert_same_scores(model, round_trip(model, tmp_path))
+    assert "by speaker" in export_model(random_model(front_end=FrontEnd(), projected=True), tmp_path)[0]
+
+
+def test_a_damaged_record_of_the_model_list_is_our_error(tmp_path):
+    model = from_text(tmp_path, EVERY_MACRO)
+    model.macros["list"] = model.macros["list"][::-1]
+    with pytest.raises(WfstAsrError, match="damaged"):
+        export_model(model, tmp_path / "out")

@@ -1,0 +1,26 @@
+from .context import Context as Context, Silence as Silence
+from .gaussian.classes import BaseClasses as BaseClasses, RegressionTree as RegressionTree
+from .gaussian.model import Model as Model
+from .gaussian.scoring import Scorer as Scorer, Scores as Scores
+from .gaussian.stream import Stream as Stream
+from .gaussian.summary import summarize as summarize
+from .gaussian.transform import Transform as Transform
+from .htk.exporting import PhoneNames as PhoneNames, export_model as export_model
+from .htk.importing import import_model as import_model
+from .htk.transform_reader import (
+    read_base_classes as read_base_classes,
+    read_htk_transform as read_htk_transform,
+    read_regression_tree as read_regression_tree,
+)
+from .htk.transform_writer import (
+    write_base_classes as write_base_classes,
+    write_regression_tree as write_regression_tree,
+)
+from .htk.trees import DecisionTree as DecisionTree, read_trees as read_trees
+from .questions import (
+    Question as Question,
+    read_questions as read_questions,
+    write_questions as write_questions,
+)
+from .tied_list import read_tied_list as read_tied_list
+from .transform_folders import read_transforms as read_transforms, write_transforms as write_transforms

@@ -1,0 +1,1 @@
+"""The Gaussian model: its parameters, their scoring and their transforms."""

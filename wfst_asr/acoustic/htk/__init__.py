@@ -1,0 +1,1 @@
+"""Reading and writing HTK's systems: model sets, lists, trees and transforms."""

@@ -1,0 +1,48 @@
+"""How kernels are compiled: cached on disk, and free of the interpreter lock."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from wfst_asr.base.kernels.cache import KernelCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile a function over arrays, numbers and named tuples of those. Indices are not checked."""
+    return _cached(function)
+
+
+def hot(function: F) -> F:
+    """Compile a kernel that neither allocates nor returns arrays, without reference counting.
+
+    Counting references to each array of a named tuple costs far more than a small function does.
+    """
+    return _cached(function, _nrt=False)
+
+
+def inline(function: F) -> F:
+    """Compile a small helper, which neither allocates nor returns arrays, into its callers."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+def _cached(function: F, **options: bool) -> F:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher._cache = KernelCache(dispatcher)
+    return cast(F, dispatcher)
+
+
+@kernel
+def grown(array: np.ndarray, size: int) -> np.ndarray:
+    """The array itself if it has `size` rows, else a copy with room for at least that many."""
+    if size <= len(array):
+        return array
+    larger = np.empty((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
+    old, new = array.reshape(-1), larger.reshape(-1)
+    for index in range(len(old)):  # A slice assignment takes seconds longer to compile.
+        new[index] = old[index]
+    return larger

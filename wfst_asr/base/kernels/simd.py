@@ -1,0 +1,187 @@
+"""`Lanes`: 64 float32 values that a kernel keeps in vector registers.
+
+The compiler vectorizes plain loops, but keeps their running sums in memory. Gaussian scoring is
+several times faster with the sums in registers. LLVM maps the type to whatever vector
+instructions the processor has. These functions exist only inside kernels.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from wfst_asr.base.kernels.jit import inline
+
+WIDTH = 64
+
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+
+
+class Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_LANES = Lanes()
+
+
+def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Lanes as they are, or a number repeated in every lane."""
+    if kind == _LANES:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    """Code generation for an operation whose arguments are lanes or numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args, values, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, kind, value) for kind, value in pairs))
+
+    return generate
+
+
+def _unary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing, a: (_LANES(a), _lanewise(emit)))
+
+
+def _binary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda typing, a, b: (_LANES(a, b), _lanewise(emit)))
+
+
+def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
+    # "contract" lets a product and a sum become one fused instruction.
+    operation = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
+    overload(python_operator)(lambda a, b: (lambda a, b: operation(a, b)) if _LANES in (a, b) else None)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _emit_power_of_two(builder: Any, whole: Any) -> Any:
+    exponent = builder.add(builder.fptosi(whole, _INTEGERS), _INTEGERS(_EXPONENT_BIAS))
+    return builder.bitcast(builder.shl(exponent, _INTEGERS(_MANTISSA_BITS)), _FLOATS)
+
+
+def _emit_exponent(builder: Any, positive: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(positive, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
+    return builder.sitofp(builder.sub(biased, _INTEGERS(_EXPONENT_BIAS)), _FLOATS)
+
+
+repeat = _unary(lambda builder, number: number)
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_truncate = _unary(lambda builder, a: builder.sitofp(builder.fptosi(a, _INTEGERS), _FLOATS))
+_power_of_two = _unary(_emit_power_of_two)
+_exponent = _unary(_emit_exponent)
+_PAIRS = [lane + side for lane in range(WIDTH) for side in (0, WIDTH)]
+_zip_front = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INTEGERS(_PAIRS[:WIDTH])))
+_zip_back = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INTEGERS(_PAIRS[WIDTH:])))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The WIDTH values from flat position `index` of a contiguous float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values)
+        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    return (_LANES(array, index), generate) if array.dtype == types.float32 and array.layout == "C" else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The inverse of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    fits = array.dtype == types.float32 and array.layout == "C" and lanes == _LANES
+    return (types.void(array, index, lanes), generate) if fits else None
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching flat position `index` of a contiguous array into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        builder.call(function, [address, word(0), word(3), word(1)])  # To read, keep, as data.
+
+    return types.void(array, index), generate
+
+
+@inline
+def prefetch_row(array: np.ndarray, row: int) -> None:
+    """Start fetching `array[row]`, of float32, into the cache."""
+    size = array.strides[0] // 4
+    for place in range(0, size, 16):
+        prefetch(array, row * size + place)
+
+
+@inline
+def exp(x: Any) -> Any:
+    """e to the x, for x <= 0, to float32 precision; it stays above 1e-26, clear of slow denormals."""
+    x = maximum(x, -60.0)
+    twos = _truncate(x * 1.4426950409 - 0.5)
+    r = x - twos * 0.6931471806
+    series = 1.0 + r * (1.0 + r * (0.5 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return series * _power_of_two(twos)
+
+
+@inline
+def log(x: Any) -> Any:
+    """The natural log of positive x, to float32 precision."""
+    twos = _exponent(x * 1.4142135624)
+    mantissa = x * _power_of_two(0.0 - twos)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    square = z * z
+    return twos * 0.6931471806 + z * (2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7))))
+
+
+@inline
+def transpose(tile: np.ndarray) -> None:
+    """Transpose `tile[0]` of a (2, WIDTH, WIDTH) array, by log2(WIDTH) perfect shuffles through `tile[1]`."""
+    half = WIDTH // 2
+    for turn in range(6):
+        old, new = (turn & 1) * WIDTH, (~turn & 1) * WIDTH
+        for row in range(half):
+            a, b = load(tile, (old + row) * WIDTH), load(tile, (old + row + half) * WIDTH)
+            store(tile, (new + 2 * row) * WIDTH, _zip_front(a, b))
+            store(tile, (new + 2 * row + 1) * WIDTH, _zip_back(a, b))
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """A float32 array that starts on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    spare = np.zeros(size + 16, np.float32)
+    first = -spare.ctypes.data % 64 // 4
+    return spare[first : first + size].reshape(shape)

@@ -1,0 +1,1 @@
+"""The text syntax that several formats share."""

@@ -1,0 +1,50 @@
+"""The `lattice mark` command."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from wfst_asr.cli.common import Jobs, Speakers, new_app
+from wfst_asr.cli.lattice.options import Lattices, Out, Suffix, batch_of
+from wfst_asr.cli.train import Dictionary, Transforms, load_speech
+
+app = new_app()
+
+
+@app.command()
+def mark(
+    lattices: Lattices,
+    out: Out,
+    model: Annotated[Path, typer.Option(help="The acoustic model.")],
+    dictionary: Dictionary,
+    inputs: Annotated[
+        list[Path],
+        typer.Option(
+            "--input", "--corpus", help="The speech: a file, folder, list or corpus; may be repeated."
+        ),
+    ],
+    speakers: Speakers = None,
+    transforms: Transforms = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Add model alignments, and their acoustic scores, within the times of the nodes.
+
+    A lattice without usable times gets them by decoding within it.
+    """
+    from wfst_asr.acoustic.gaussian.model import Model
+    from wfst_asr.corpus.inputs import read_inputs
+    from wfst_asr.recognizer.training_lattices import speech_marker
+
+    acoustic, utterances = Model.load(model), read_inputs(inputs, speakers=speakers)
+    with batch_of(lattices, jobs, dictionary) as batch, TemporaryDirectory(prefix="wfst-asr-") as scratch:
+        # A speaker's other utterances count in the normalisation of features.
+        names = {source.name for source in batch.sources}
+        wanted = {utterance.speaker for utterance in utterances if utterance.name in names}
+        if not wanted:
+            raise typer.BadParameter("no utterance has the name of a lattice", param_hint="--input")
+        utterances = [utterance for utterance in utterances if utterance.speaker in wanted]
+        speech = load_speech(utterances, acoustic, dictionary, transforms, Path(scratch))
+        batch.write(speech_marker(speech, acoustic), out, suffix=suffix)

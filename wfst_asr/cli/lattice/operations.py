@@ -1,0 +1,226 @@
+"""The `lattice` commands that give lattices. Those that give words and figures are added at the end."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wfst_asr.cli.common import Jobs, LmScale, PronScale, WordPenalty, new_app
+from wfst_asr.cli.lattice import mark as lattice_mark, results as lattice_results
+from wfst_asr.cli.lattice.options import Beam, Dictionary, Lattices, Out, PosteriorScale, Suffix, batch_of
+
+if TYPE_CHECKING:
+    from wfst_asr.lattice import Lattice
+
+app = new_app("Work on word lattices. Scales that are not given come from each lattice's header.")
+app.add_typer(lattice_results.app)
+app.add_typer(lattice_mark.app)
+
+
+@app.command()
+def prune(
+    lattices: Lattices,
+    out: Out,
+    beam: Beam = None,
+    density: Annotated[float | None, typer.Option(min=0, help="The most links a second.")] = None,
+    max_links: Annotated[int | None, typer.Option(min=0, help="The most links in a lattice.")] = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Drop the links that lie on no good path."""
+    if beam is None and density is None and max_links is None:
+        raise typer.BadParameter("give --beam, --density or --max-links")
+    with batch_of(lattices, jobs, lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale) as batch:
+        batch.write(
+            lambda lattice: lattice.prune(beam, density=density, max_links=max_links), out, suffix=suffix
+        )
+
+
+@app.command()
+def determinize(
+    lattices: Lattices,
+    out: Out,
+    beam: Beam = None,
+    max_states: Annotated[
+        int | None, typer.Option(min=1, help="Bounds memory; the beam is tightened to fit.  [default: 50000]")
+    ] = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    dictionary: Dictionary = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Keep only the best path for each word sequence."""
+    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
+    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+        batch.write(lambda lattice: lattice.determinize(beam, max_states=max_states), out, suffix=suffix)
+
+
+@app.command()
+def rescore(
+    lattices: Lattices,
+    out: Out,
+    lm: Annotated[Path | None, typer.Option(help="An n-gram of any order, ARPA or binary.")] = None,
+    grammar: Annotated[Path | None, typer.Option(help="A grammar; paths outside it are dropped.")] = None,
+    beam: Beam = None,
+    weight: Annotated[
+        float, typer.Option(min=0, max=1, help="The new scores' share; the old LM scores keep the rest.")
+    ] = 1.0,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    dictionary: Dictionary = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Replace LM scores with those of another n-gram, or of a grammar."""
+    from wfst_asr.language.acceptor import WordAcceptor
+    from wfst_asr.language.ngram.arpa import read_lm
+    from wfst_asr.language.ngram.model import NgramModel
+
+    model: NgramModel | WordAcceptor
+    if lm and not grammar:
+        model = read_lm(lm)
+    elif grammar and not lm:
+        from wfst_asr.language.grammar.files import read_grammar
+
+        compiled = read_grammar(grammar)
+        compiled.require_filled()
+        model = compiled.acceptor
+    else:
+        raise typer.BadParameter("give either --lm or --grammar")
+    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
+    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+        batch.write(lambda lattice: lattice.rescore(model, beam=beam, weight=weight), out, suffix=suffix)
+
+
+@app.command()
+def convert(
+    lattices: Lattices,
+    out: Out,
+    word_map: Annotated[
+        Path | None, typer.Option("--map", help="Lines of `old new` words; a word alone is removed.")
+    ] = None,
+    node_words: Annotated[
+        bool, typer.Option("--node-words", help="Add nodes so that words can stand on them, as HTK needs.")
+    ] = False,
+    words: Annotated[Path | None, typer.Option(help="Kaldi's words.txt, for its numbered words.")] = None,
+    frame_shift: Annotated[float, typer.Option(help="Seconds to a frame of Kaldi's alignments.")] = 0.01,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    dictionary: Dictionary = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Change the format, the words or the scales."""
+    from wfst_asr.lattice import KaldiOptions, read_symbols, words_on_nodes
+    from wfst_asr.lattice.vocabulary import read_word_map
+
+    kaldi = KaldiOptions(read_symbols(words) if words else None, frame_shift)
+    mapping = read_word_map(word_map) if word_map else None
+
+    def job(lattice: "Lattice") -> "Lattice":
+        lattice = lattice.map_words(mapping) if mapping else lattice
+        return words_on_nodes(lattice) if node_words else lattice
+
+    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
+    with batch_of(lattices, jobs, dictionary, kaldi, **scales) as batch:
+        batch.write(job, out, suffix=suffix, kaldi=kaldi)
+
+
+@app.command()
+def posteriors(
+    lattices: Lattices,
+    out: Out,
+    posterior_scale: PosteriorScale = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    pron_scale: PronScale = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Add each link's posterior probability, as the field p=."""
+
+    def job(lattice: "Lattice") -> "Lattice":
+        return lattice.replace(
+            link_fields={**lattice.link_fields, "p": lattice.posteriors(scale=posterior_scale)}
+        )
+
+    with batch_of(lattices, jobs, lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale) as batch:
+        batch.write(job, out, suffix=suffix)
+
+
+@app.command()
+def align(
+    lattices: Lattices,
+    out: Out,
+    reference: lattice_results.References,
+    level: lattice_results.Level = "word",
+    dictionary: lattice_results.Pronunciations = None,
+    beam: Beam = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Add the field errors=, which sums along each path to its edit distance from the reference."""
+    against = lattice_results.against(reference, level, dictionary)
+    with batch_of(lattices, jobs, dictionary, lm=lm_scale, word_penalty=word_penalty) as batch:
+        batch.write(lambda lattice: lattice.align(**against(lattice), beam=beam).lattice, out, suffix=suffix)
+
+
+@app.command()
+def from_transcripts(
+    transcripts: Annotated[Path, typer.Argument(help="A label file (.mlf, .trn, .ctm, .txt) or a corpus.")],
+    out: Out,
+    lm: Annotated[Path | None, typer.Option(help="An n-gram that gives the words their LM scores.")] = None,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    suffix: Suffix = ".lat",
+    jobs: Jobs = None,
+) -> None:
+    """Make a lattice of one path from each transcript."""
+    from functools import partial
+
+    from wfst_asr.cli.lattice.options import running
+    from wfst_asr.corpus.results import read_transcripts
+    from wfst_asr.language.ngram.arpa import read_lm
+    from wfst_asr.lattice import Batch, Lattice
+    from wfst_asr.lattice.formats.files import Source
+
+    model = read_lm(lm) if lm else None
+
+    def job(lattice: Lattice) -> Lattice:
+        return (lattice.rescore(model) if model else lattice).rescale(lm=lm_scale, word_penalty=word_penalty)
+
+    sources = (
+        Source(t.name, transcripts, partial(Lattice.from_words, t)) for t in read_transcripts(transcripts)
+    )
+    with running(Batch(sources), jobs) as batch:
+        batch.write(job, out, suffix=suffix)
+
+
+@app.command()
+def draw(
+    lattices: Lattices,
+    out: Annotated[Path, typer.Option("-o", "--out", help="A folder, or an .svg file for one lattice.")],
+    max_links: Annotated[int, typer.Option(min=1, max=5000, help="Show only the best links.")] = 150,
+    lm_scale: LmScale = None,
+    word_penalty: WordPenalty = None,
+    jobs: Jobs = None,
+) -> None:
+    """Draw lattices on a time axis, as SVG pictures."""
+    with batch_of(lattices, jobs, lm=lm_scale, word_penalty=word_penalty) as batch:
+        if out.suffix.lower() in (".png", ".pdf", ".jpg", ".dot"):
+            raise typer.BadParameter("pictures are SVG; give an .svg file or a folder")
+        if out.suffix.lower() != ".svg":
+            batch.save(lambda lattice, path: lattice.draw(path, max_links=max_links), out, ".svg")
+        elif len(batch.sources) == 1:
+            list(batch.map(lambda lattice: lattice.draw(out, max_links=max_links)))
+        else:
+            raise typer.BadParameter("an .svg file holds one lattice; give a folder")

@@ -1,0 +1,1 @@
+"""The ways in which corpora lay out their files."""

@@ -1,0 +1,1 @@
+"""Error rates, their reports and their significance."""

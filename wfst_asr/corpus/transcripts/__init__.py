@@ -1,0 +1,1 @@
+"""Transcripts and the formats that hold them."""

@@ -1,0 +1,1 @@
+"""Grapheme-to-phoneme conversion: pronunciations for words that no dictionary has."""

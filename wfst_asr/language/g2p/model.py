@@ -1,0 +1,233 @@
+"""Pronunciations for new words, from a joint-sequence model or from their letters."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, pairwise
+
+import numpy as np
+import pynini
+
+from wfst_asr.base import storage
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.files import StrPath
+from wfst_asr.base.parallel import parallel_map
+from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.text.token_table import LINE_END
+from wfst_asr.fst.arrays import ArrayFst, symbol_table
+from wfst_asr.language.acceptor import RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN
+from wfst_asr.language.g2p.graphones import Graphone, align, can_align
+from wfst_asr.language.g2p.search import Beam, Spellings, search
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.ngram import packing as ngram_packing
+from wfst_asr.language.ngram.estimation import estimate
+from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.language.ngram.pruning import prune_lm
+from wfst_asr.language.ngram.text import Text, is_mark
+
+log = logging.getLogger(__name__)
+
+KIND, VERSION = "G2P model", 1
+MAX_VARIANTS = 100
+MAX_WORD_LETTERS = 1000
+
+_BEAM, _HYPOTHESES = 8.0, 24
+_BATCH = 4096
+_BREAK = " "
+_PAUSES = ("sp", "sil")
+_APOSTROPHES = str.maketrans("’‘ʼ", "'''")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class G2p:
+    """An n-gram model of graphones, each a letter with its phones, read from a word's end to its start."""
+
+    graphones: tuple[Graphone, ...]
+    """Sorted by letter. They are the n-gram model's last words."""
+    ngrams: NgramModel
+    keeps_case: bool = False
+
+    @classmethod
+    def train(cls, lexicon: Lexicon, *, order: int = 8, size: int | None = None) -> "G2p":
+        """Learn from a lexicon, and prune to `size` n-grams, which take under 3 bytes each on disk.
+
+        Marks such as `<s>` and `[noise]`, and an `sp` or `sil` after a word, are passed over.
+        Letter case is ignored, unless many words have capitals inside, as transliterations do.
+        """
+        words = [word for word in lexicon if not is_mark(word)]
+        keeps_case = 10 * sum(bool(re.search("[a-z][A-Z]", word)) for word in words) > len(words)
+        pairs = dict.fromkeys(
+            (
+                _letters(word, keeps_case)[::-1],
+                entry.phones[-2::-1] if _ends_in_pause(entry) else entry.phones[::-1],
+            )
+            for word in words
+            for entry in lexicon[word]
+        )
+        entries = [pair for pair in pairs if can_align(*pair)]
+        if not entries:
+            raise WfstAsrError("the lexicon has no word to learn from")
+        if len(entries) < len(pairs):
+            log.info("%d pronunciations are empty or too long to learn from", len(pairs) - len(entries))
+        graphones, ids = align(entries)
+        names = _names(graphones)
+        ends = np.cumsum([len(spelling) for spelling, _ in entries])
+        ngrams = estimate(Text(names, np.insert(ids.astype(np.int32), ends, LINE_END)), names, order=order)
+        if size is not None:
+            ngrams = prune_lm(ngrams, size=size)
+        forwards = tuple((letter, phones[::-1]) for letter, phones in graphones)
+        return cls(forwards, ngram_packing.rounded(ngrams), keeps_case)
+
+    def pronounce(self, words: Iterable[str], *, variants: int = 1) -> Lexicon:
+        """Up to `variants` pronunciations of each word, with probabilities relative to its best.
+
+        Accents and punctuation that the model never saw are ignored, and the parts of a hyphenated
+        word are then pronounced one by one. A word with unseen digits, or mostly of unseen
+        letters, is left out, as are marks such as `<unk>`.
+        """
+        if not 1 <= variants <= MAX_VARIANTS:
+            raise WfstAsrError(f"the number of variants must be from 1 to {MAX_VARIANTS}")
+        spelled = [(word, letters) for word in _distinct(words) if (letters := self._spelling(word))]
+        batches = [spelled[start : start + _BATCH] for start in range(0, len(spelled), _BATCH)]
+        found = parallel_map(partial(self._pronounce, variants=variants), batches, progress="pronouncing")
+        return Lexicon(chain.from_iterable(found))
+
+    def to_pynini(self) -> pynini.Fst:
+        """A weighted transducer from letters to phones, with symbol tables.
+
+        Letters are decomposed (NFKD), and lower case unless `keeps_case`. Back-off arcs are
+        epsilons, so its best path may differ now and then from what `pronounce` finds.
+        """
+        letters = {letter: label for label, letter in enumerate(dict(self.graphones), 1)}
+        used = sorted({phone for _, phones in self.graphones for phone in phones})
+        phone_labels = {phone: label for label, phone in enumerate(used, 1)}
+        arcs, states = [], 1
+        for label, (_, phones) in enumerate(self.graphones, len(RESERVED)):
+            outputs = [phone_labels[phone] for phone in phones[::-1]] or [0]
+            path = [0, *range(states, states + len(outputs) - 1), 0]
+            arcs += [(*ends, 0 if step else label, outputs[step]) for step, ends in enumerate(pairwise(path))]
+            states += len(outputs) - 1
+        sounds = ArrayFst.from_arcs(0, [0, *[np.inf] * (states - 1)], *np.array(arcs).T).to_pynini()
+        joint = self.ngrams.to_acceptor().fst
+        letter_of = np.array(
+            [0] * len(RESERVED) + [letters[letter] for letter, _ in self.graphones], np.int32
+        )
+        graphone = np.where(joint.ilabel < len(RESERVED), 0, joint.ilabel)
+        spelled = joint._replace(ilabel=letter_of[joint.ilabel], olabel=graphone).to_pynini()
+        fst = pynini.reverse(pynini.compose(spelled, sounds.arcsort("ilabel"))).arcsort("ilabel")
+        fst.set_input_symbols(symbol_table([RESERVED[0], *letters]))
+        return fst.set_output_symbols(symbol_table([RESERVED[0], *used]))
+
+    def save(self, path: StrPath) -> None:
+        storage.save(path, KIND, VERSION, self.to_tree())
+
+    @classmethod
+    def load(cls, path: StrPath) -> "G2p":
+        return storage.load(path, KIND, VERSION, cls.from_tree)
+
+    def to_tree(self) -> Tree:
+        ngrams = ngram_packing.pack(self.ngrams)
+        return {"graphones": self.graphones, "ngrams": ngrams, "keeps_case": self.keeps_case}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "G2p":
+        graphones = tuple((str(letter), tuple(map(str, phones))) for letter, phones in tree["graphones"])
+        g2p = cls(graphones, ngram_packing.unpack(tree["ngrams"]), bool(tree["keeps_case"]))
+        letters, words = [letter for letter, _ in graphones], g2p.ngrams.words
+        require(words[:3] == (UNKNOWN, SENTENCE_START, SENTENCE_END), "its marks are out of place")
+        require(words[3:] == _names(graphones) != (), "graphones are missing")
+        # The search has room for the paths of a word only if nothing but the sentence end can close it.
+        require(letters == sorted(letters) and _BREAK not in letters, "its letters are out of order")
+        return g2p
+
+    @cached_property
+    def _ranges(self) -> dict[str, tuple[int, int]]:
+        """The n-gram model's words for each letter."""
+        ranges = {_BREAK: (self.ngrams.end_id, self.ngrams.end_id + 1)}
+        for index, (letter, _) in enumerate(self.graphones, self.ngrams.end_id + 1):
+            ranges[letter] = (ranges.get(letter, (index,))[0], index + 1)
+        return ranges
+
+    def _spelling(self, word: str) -> str:
+        """The letters to search over, last first and closed by a break; empty if there is no telling."""
+        letters = _letters(word, self.keeps_case)
+        if unseen := set(letters).difference(self._ranges):
+            lost = [letter for letter in letters if letter in unseen and letter.isalnum()]
+            if any(map(str.isdigit, lost)) or 2 * len(lost) >= sum(map(str.isalnum, letters)):
+                return ""
+            if lost:
+                log.warning("%s is pronounced without %s, which the G2P model never saw", word, "".join(lost))
+            letters = letters.translate(
+                {ord(letter): _BREAK if letter in "-‐–_/" else None for letter in unseen}
+            )
+        if is_mark(word) or len(letters) > MAX_WORD_LETTERS:
+            return ""
+        return "".join(part + _BREAK for part in letters[::-1].split())
+
+    def _pronounce(self, spelled: Sequence[tuple[str, str]], variants: int) -> list[Pronunciation]:
+        entries = []
+        # Different graphone strings may give the same phones, so more are sought than asked for.
+        for (word, letters), found in zip(spelled, self._search(spelled, 2 * variants - 1), strict=True):
+            found = found or next(self._search([(word, letters)], MAX_VARIANTS))  # The best was silent.
+            best = max(found.values(), default=0)
+            for phones, score in list(found.items())[:variants]:
+                entries.append(Pronunciation(word, phones, float(np.exp(score - best))))
+        return entries
+
+    def _search(
+        self, spelled: Sequence[tuple[str, str]], count: int
+    ) -> Iterator[dict[tuple[str, ...], float]]:
+        """For each word, the phones of its `count` best graphone strings, best first, with their scores."""
+        model, ranges = self.ngrams, self._ranges
+        lengths = [len(letters) for _, letters in spelled]
+        low, high = np.array([ranges[letter] for _, letters in spelled for letter in letters]).T.copy()
+        words = Spellings(np.cumsum([0, *lengths]), low, high)
+        beam = Beam.empty(max(lengths), _HYPOTHESES + 4 * count, len(model.words))
+        paths, scores = np.zeros((count, len(low)), np.int32), np.full((count, len(spelled)), -np.inf)
+        width = _BEAM + 2 * np.log(count)
+        search(model.tables, model.start_state, model.end_id, words, width, beam, paths, scores)
+        sounds = [()] * (model.end_id + 1) + [phones for _, phones in self.graphones]
+        rows = paths.tolist()
+        for (start, stop), totals in zip(pairwise(words.offsets.tolist()), scores.T.tolist(), strict=True):
+            found: dict[tuple[str, ...], float] = {}
+            for row, score in zip(rows, totals, strict=True):
+                if phones := tuple(phone for index in row[start:stop][::-1] for phone in sounds[index]):
+                    found.setdefault(phones, score)
+            yield found
+
+
+def letter_lexicon(words: Iterable[str]) -> Lexicon:
+    """A lexicon whose phones are each word's letters and digits, in lower case.
+
+    It serves languages that have no lexicon. Marks such as `<unk>`, and words without letters,
+    are left out.
+    """
+    entries = []
+    for word in _distinct(words):
+        letters = unicodedata.normalize("NFC", word.lower())
+        phones = tuple(letter for letter in letters if unicodedata.category(letter)[0] in "LMN")
+        if phones and not is_mark(word):
+            entries.append(Pronunciation(word, phones))
+    return Lexicon(entries)
+
+
+def _names(graphones: Sequence[Graphone]) -> tuple[str, ...]:
+    """The n-gram model's words for them."""
+    return tuple(map(str, range(len(graphones))))
+
+
+def _distinct(words: Iterable[str]) -> Iterable[str]:
+    return dict.fromkeys(words.split() if isinstance(words, str) else words)
+
+
+def _letters(word: str, keeps_case: bool) -> str:
+    """Decomposed, so that an accent or a part of a Hangul syllable is a letter of its own."""
+    letters = unicodedata.normalize("NFKD", word.translate(_APOSTROPHES)).replace(_BREAK, "_")
+    return letters if keeps_case else letters.casefold()
+
+
+def _ends_in_pause(entry: Pronunciation) -> bool:
+    return bool(entry.phones) and entry.phones[-1].lower() in _PAUSES

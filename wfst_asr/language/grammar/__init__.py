@@ -1,0 +1,1 @@
+"""Grammars: their notations, their compilation, and their tags and slots."""

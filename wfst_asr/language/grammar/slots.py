@@ -1,0 +1,101 @@
+"""Filling class tokens, such as `$CONTACT`, in an n-gram or a grammar."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.fst.acceptors import Body, relabel, replace
+from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.language.acceptor import BACK_OFF, WordAcceptor
+from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.grammar.network import MAX_ARCS, SLOT_END, SLOT_START, Labels, Mark, Network
+
+_log = logging.getLogger(__name__)
+
+
+def fill_slots(
+    base: Grammar | WordAcceptor, slots: Mapping[str, Grammar], *, max_copied_arcs: int = 2_000_000
+) -> Grammar:
+    """Put each slot's grammar in the place of its class token.
+
+    The slot `name` (or `$name`) fills the token `$name` in any letter case, or failing that, the
+    word `name`. The entries of an unweighted list share the token's probability evenly. A slot's
+    grammar may use other slots.
+
+    An n-gram needs a copy of the slot for each history that ends in the token. If the copies would
+    pass `max_copied_arcs`, the histories with the fewest n-grams give way to their back-off history.
+    """
+    labels = Labels()
+    if isinstance(base, WordAcceptor):
+        outer, undefined = relabel(base.fst, labels.of(base.words)), {}
+    else:
+        outer, undefined = _relabelled(base, labels), dict(base.undefined)
+    bodies = {name: _relabelled(grammar, labels) for name, grammar in slots.items()}
+    symbols = list(labels)
+    used = np.unique(np.concatenate([fst.ilabel for fst in (outer, *bodies.values())])).tolist()
+    words = [symbols[label] for label in used if isinstance(symbols[label], str)]
+    tokens = {name: labels.of(_class_tokens(name, words)).tolist() for name in slots}
+    if sum(map(len, tokens.values())) > len(set().union(*tokens.values())):
+        raise InputError(f"two of the slots {', '.join(slots)} fill the same class token")
+    needs = {name: [n for n in slots if np.isin(tokens[n], bodies[name].ilabel).any()] for name in slots}
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise InputError(f"a slot can't contain itself: {' in '.join(error.args[1])}") from None
+    filled: dict[int, Body] = {}
+    try:
+        for name in order:
+            undefined |= slots[name].undefined
+            inner = replace(bodies[name], filled, max_arcs=bodies[name].arc_count + MAX_ARCS)
+            start, end = (labels[Mark(kind, name.removeprefix("$"))] for kind in (SLOT_START, SLOT_END))
+            body = Body(inner, start, end, math.log(slots[name].phrase_count))
+            filled |= dict.fromkeys(tokens[name], body)
+        for token, body in filled.items():
+            copies = max_copied_arcs // len(filled) // (body.fst.arc_count + 1)
+            outer = _limit_histories(outer, token, copies, symbols[token])
+        fst = replace(outer, filled, max_arcs=outer.arc_count + max_copied_arcs + MAX_ARCS)
+    except WfstAsrError as error:
+        raise InputError(f"the grammar's slots can't be filled: {error}") from None
+    return Grammar.from_network(Network(fst, list(labels), undefined))
+
+
+def _relabelled(grammar: Grammar, labels: Labels) -> ArrayFst:
+    return relabel(grammar.marked, labels.of((*grammar.acceptor.words, *grammar.marks)))
+
+
+def _class_tokens(name: str, words: Sequence[str]) -> list[str]:
+    token = "$" + name.removeprefix("$")
+    classes = [word for word in words if word.startswith("$")]
+    found = [word for word in classes if word.casefold() == token.casefold()]
+    if not found and name not in words:
+        known = f"the class tokens are {', '.join(classes[:20])}" if classes else "no word starts with $"
+        raise InputError(f"there is no class token {token} to fill; {known}")
+    return found or [name]
+
+
+def _limit_histories(fst: ArrayFst, token: int, copies: int, name: object) -> ArrayFst:
+    """Let the token's arcs lead to about `copies` states, by shortening the least used histories."""
+    arcs, back_offs = np.flatnonzero(fst.ilabel == token), fst.ilabel == BACK_OFF
+    histories = np.unique(fst.target[arcs])
+    if len(histories) <= max(copies, 1) or not back_offs.any():
+        return fst
+    shorter = np.full(fst.state_count, -1)
+    shorter[fst.sources()[back_offs]] = fst.target[back_offs]
+    # The shortest history that ends in the token stays: its back-off state is no target of the token.
+    keep = ~np.isin(shorter, histories)
+    keep[histories[np.argsort(-np.diff(fst.offsets)[histories], kind="stable")[:copies]]] = True
+    target = fst.target.copy()
+    for _ in histories:
+        moving = arcs[~keep[target[arcs]]]
+        if len(moving) == 0:
+            break
+        target[moving] = shorter[target[moving]]
+    _log.warning(
+        "%s ends %d histories, too many for a copy of the slot each; %d are kept, and the rest back off",
+        *(name, len(histories), len(np.unique(target[arcs]))),
+    )
+    return fst._replace(target=target)

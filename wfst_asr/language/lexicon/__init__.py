@@ -1,0 +1,1 @@
+"""Words with their pronunciations, and the dictionaries that hold them."""

@@ -1,0 +1,1 @@
+"""Minimum Bayes risk: alignment by edit distance, consensus networks and confidences."""

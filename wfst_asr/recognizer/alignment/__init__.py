@@ -1,0 +1,1 @@
+"""Aligning recordings to their transcripts."""

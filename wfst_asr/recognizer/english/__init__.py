@@ -1,0 +1,1 @@
+"""The English system that comes with the package."""

@@ -1,0 +1,1 @@
+"""The passes that a multi-pass system is made of."""

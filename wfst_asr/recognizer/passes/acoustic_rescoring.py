@@ -1,0 +1,151 @@
+"""Acoustic rescoring: decoding with a lattice as the grammar, and with any model."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.storage import Tree
+from wfst_asr.base.units import Scales
+from wfst_asr.graph.compiler import Compiler
+from wfst_asr.graph.graph import Graph
+from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.topology import EmptyLatticeError
+from wfst_asr.recognizer.hypotheses import to_lattice
+from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
+from wfst_asr.recognizer.passes.lattice_passes import refine
+from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Result
+from wfst_asr.recognizer.speaker_scores import speaker_scores
+from wfst_asr.search.beam.decoder import Beams, Decoder, Search
+from wfst_asr.search.beam.lookahead import StateLoop
+from wfst_asr.search.word_states import WordStates
+
+log = logging.getLogger(__name__)
+
+BEAMS = Beams(beam=300.0, look_ahead=0.0)
+"""A lattice's graph is small, so a wide beam costs less than looking ahead."""
+
+
+class LatticeDecoder:
+    """Decodes within lattices, for one tying and lexicon. `words` are those to expect; by default all."""
+
+    def __init__(
+        self,
+        model: Model,
+        lexicon: Lexicon,
+        *,
+        scales: Scales = DEFAULT_SCALES,
+        beams: Beams = BEAMS,
+        words: Iterable[str] | None = None,
+    ) -> None:
+        self.model, self.scales, self.beams = model, scales, beams
+        phones, wanted = set(model.context.phones), lexicon if words is None else lexicon.subset(words)
+        self.lexicon = Lexicon(entry for entry in wanted.pronunciations() if phones.issuperset(entry.phones))
+        self._compiler, self._loop = Compiler(model, self.lexicon), StateLoop.of(model)
+        self._states = WordStates(model, self.lexicon)
+
+    def decode(self, within: Lattice, scores: Scores) -> Lattice:
+        """The word sequences of `within`, with their LM scores, and new times and acoustic scores.
+
+        It may have cycles, or no times. Where it has times, only the states of the words nearby are scored.
+        """
+        within = self._pronounceable(within)
+        acceptor = within.to_acceptor()
+        graph = self._compiler.graph(acceptor, optimize=False)
+        search = self._search(graph, self._states.blocks(within, graph, scores))
+        if not search.complete:  # The lattice's times may be wrong, or its paths far from the speech.
+            beams = replace(self.beams, beam=4 * self.beams.beam)
+            search = self._search(graph, self._states.blocks(None, graph, scores), beams)
+        lattice = to_lattice(search, None, self.model.front_end.frame_ticks, within.name)
+        if lattice is None or not search.complete:
+            raise WfstAsrError("no path of the lattice fits the speech")
+        lattice = lattice.rescore(acceptor)  # The graph's weights add up right, but not word by word.
+        forks = (np.diff(acceptor.fst.ilabel) == 0) & (np.diff(acceptor.fst.sources()) == 0)
+        return lattice.determinize() if forks.any() else lattice
+
+    def _search(self, graph: Graph, blocks: Iterable[np.ndarray], beams: Beams | None = None) -> Search:
+        search = Search(
+            Decoder(graph, self.model, self.scales, self._loop), beams or self.beams, lattice=True
+        )
+        for block in blocks:
+            search.feed(block)
+        search.finish()
+        return search
+
+    def _pronounceable(self, lattice: Lattice) -> Lattice:
+        known = np.array(
+            [w in self.lexicon or not t for w, t in zip(lattice.words, lattice.text, strict=True)]
+        )
+        if known.all():
+            return lattice
+        lacking = ", ".join([lattice.words[word] for word in np.flatnonzero(~known)[:5]])
+        try:
+            kept = lattice.select(known[lattice.word])
+        except EmptyLatticeError:
+            raise WfstAsrError(f"each path has a word that can't be pronounced, such as {lacking}") from None
+        log.warning("%s: paths were dropped for words that can't be pronounced: %s", lattice.name, lacking)
+        return kept
+
+
+@dataclass(frozen=True)
+class AcousticRescore(Pass):
+    """Decodes within its first input's lattices, with the speaker transforms of its second if it has one."""
+
+    kind = "acoustic-rescore"
+    model: Model
+    lexicon: Lexicon
+    lattice_scales: Scales = DEFAULT_SCALES
+    beams: Beams = BEAMS
+    prune: float | None = None
+    """A beam to prune the lattices with first."""
+
+    def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
+        source, transforms = inputs[0], inputs[1].transforms if inputs[1:] else {}
+        names = [utterance.name for utterance in audio.utterances if utterance.name in source.lattices]
+        within = {name: source.lattices[name] for name in names}
+        words = sorted({word for lattice in within.values() for word in lattice.words})
+        decoder = LatticeDecoder(self.model, self.lexicon, scales=self.scales, beams=self.beams, words=words)
+        scores = speaker_scores(audio.features(self.model.front_end), Scorer(self.model), transforms)
+
+        def work(name: str) -> Result:
+            lattice = within[name] if self.prune is None else within[name].prune(self.prune)
+            lattice = decoder.decode(lattice, scores(name))
+            return Result(lattice.best(), lattice)
+
+        source = replace(source, transforms=transforms)
+        return refine(audio, [source], work, lattices=lattices, progress="rescoring")
+
+    @property
+    def scales(self) -> Scales:
+        return self.lattice_scales
+
+    def with_scales(self, scales: Scales) -> Self:
+        return replace(self, lattice_scales=scales)
+
+    def with_beams(self, **beams: Any) -> Self:
+        return replace(self, beams=replace(self.beams, **beams))
+
+    def to_tree(self) -> Tree:
+        return {
+            "model": self.model.to_tree(),
+            "lexicon": self.lexicon.to_tree(),
+            "scales": asdict(self.scales),
+            "beams": asdict(self.beams),
+            "prune": self.prune,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls(
+            Model.from_tree(tree["model"]),
+            Lexicon.from_tree(tree["lexicon"]),
+            Scales(**tree["scales"]),
+            Beams(**tree["beams"]),
+            None if tree["prune"] is None else float(tree["prune"]),
+        )

@@ -1,0 +1,224 @@
+"""Beam search over a compiled graph, fed with log likelihoods a block at a time."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.kernels import simd
+from wfst_asr.base.units import Scales
+from wfst_asr.graph.graph import Graph
+from wfst_asr.graph.lexicon import END
+from wfst_asr.search.beam import token_passing, trace
+from wfst_asr.search.beam.lookahead import HORIZON, PHONE_COST, StateLoop, Window, look_ahead
+from wfst_asr.search.beam.tokens import BEAMS, Network, Tokens
+
+MAX_TOKENS = 200_000_000
+_BLOCK = 4 * simd.WIDTH
+
+
+@dataclass(frozen=True)
+class Beams:
+    """What the search may drop, in units of the total score. Wider is slower and more exact."""
+
+    beam: float = 230.0
+    """How far behind the best a token may be."""
+    word_end: float = np.inf
+    """The same at the end of a word, where the fan-out to the next words makes tokens costly."""
+    back_off: float = np.inf
+    """The same on the LM's back-off arcs, which open the whole vocabulary."""
+    max_active: int = 2000
+    """The most HMMs to keep at a frame; the beam tightens where there are more."""
+    lattice: float = 90.0
+    """How far behind the best path a lattice's word sequences may be."""
+    look_ahead: float = 1.0
+    """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
+
+    def __post_init__(self) -> None:
+        limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice
+        if not (all(limit > 0 for limit in limits) and 0 <= self.look_ahead < np.inf):
+            raise WfstAsrError(
+                "beams and the number of active HMMs must be above 0, and look-ahead 0 or more"
+            )
+
+
+NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
+
+
+class Decoder:
+    """A graph and a model's transitions, ready to search. Threads can share one."""
+
+    def __init__(self, graph: Graph, model: Model, scales: Scales, loop: StateLoop | None = None) -> None:
+        self.graph, self.scales, self.state_count = graph, scales, model.state_count
+        self.loop = loop or StateLoop.of(model)
+        self.network = Network.of(graph, model, scales)
+        self._spare = threading.local()
+
+    def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> "Search":
+        """Search a whole utterance. The result is valid until this thread's next search."""
+        search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "tokens", None))
+        for first in range(0, scores.frame_count, _BLOCK):
+            search.feed(scores.matrix(first, first + _BLOCK))
+        search.finish()
+        self._spare.tokens = search.tokens
+        return search
+
+
+class Search:
+    """The search of one utterance: `feed` it, `finish` it, and read `best_path` or `links`."""
+
+    def __init__(
+        self, decoder: Decoder, beams: Beams, *, lattice: bool = False, memory: Tokens | None = None
+    ) -> None:
+        self.decoder, self.tokens = decoder, memory or Tokens.new(len(decoder.graph.arcs))
+        self.complete = False
+        """Whether a path reached the end of the graph."""
+        self.beams, self.keeps_lattice = beams, lattice
+        self.lattice_beam = beams.lattice
+        limits = beams.beam, beams.word_end, beams.back_off, beams.lattice if lattice else 0
+        self._beams = np.array([(*limits, decoder.scales.lm, min(beams.max_active, 2**31 - 1))], BEAMS)[0]
+        self._progress = self.tokens.progress[0]
+        self.tokens.progress[:] = 0
+        self._progress["arrivals"], self._progress["expanded"], self._progress["records"] = 1, -1, 1
+        self._progress["beam"] = beams.beam
+        self.tokens.arrivals[0], self.tokens.records[0] = 0, (0, -1, 0, 0)
+        self._window = Window.of(decoder.loop)
+        self._waiting = 0
+        self._end: int | None = None
+
+    @property
+    def frame_count(self) -> int:
+        """How many frames have been searched."""
+        return int(self._progress["frame"])
+
+    @property
+    def visited(self) -> int:
+        """The number of active HMMs, summed over the frames."""
+        return int(self._progress["visited"])
+
+    def feed(self, log_likelihoods: np.ndarray) -> None:
+        """Take (frames, states) scores. The last few frames wait for those that they look ahead to."""
+        if log_likelihoods.shape[1:] != (self.decoder.state_count,):
+            raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
+        window = self._window.scores
+        while len(log_likelihoods):
+            count = min(window.shape[1] - self._waiting, len(log_likelihoods))
+            window[:, self._waiting : self._waiting + count] = log_likelihoods[:count].T
+            self._waiting, log_likelihoods = self._waiting + count, log_likelihoods[count:]
+            if self._waiting == window.shape[1]:
+                self.catch_up()
+
+    def catch_up(self) -> None:
+        """Search every frame whose look-ahead is in."""
+        window, count = self._window, self._waiting - HORIZON
+        if count > 0:
+            phone_cost = float(PHONE_COST * self.decoder.scales.lm)
+            look_ahead(self.decoder.loop, window, float(self.beams.look_ahead), phone_cost, count)
+            self._run(window.costs[:count], self._beams)
+            window.scores[:, :HORIZON] = window.scores[:, count : self._waiting]
+            self._waiting = HORIZON
+
+    def finish(self) -> None:
+        """Search the waiting frames, and let the tokens reach the end of the graph."""
+        self.feed(np.zeros((HORIZON, self.decoder.state_count), np.float32))
+        self.catch_up()
+        beams = self._beams.copy()
+        beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
+        self._end = self._leader()
+        # One more frame, which nothing survives, moves the tokens along the arcs that take none.
+        self._run(np.full_like(self._window.costs[:1], np.inf), beams)
+        self._progress["frame"] -= 1
+        self._make_room(2 * self._progress["arrived"] + 2)
+        arrivals = self.tokens.arrivals[: self._progress["arrived"]]
+        arcs = self.decoder.graph.arcs[arrivals["node"]]
+        ended = np.sort(arrivals[(arcs["label"] >> 1 == END) & np.isinf(arcs["weight"])], order="cost")
+        self.complete = len(ended) > 0
+        if self.complete:
+            self._end = token_passing.finish(self.tokens, beams, ended)
+
+    def best_path(self) -> trace.Links:
+        """The best path's finished words: so far, or in the end."""
+        root = self._leader() if self._end is None else self._end
+        return self._links(root, 0.0)
+
+    def links(self) -> trace.Links:
+        """After `finish`, the raw lattice: a word sequence may be on several of its paths.
+
+        Where it would not fit in memory, `lattice_beam` is halved until it does.
+        """
+        while True:
+            try:
+                return self._links(self._end or 0, float(self._beams["lattice"]))
+            except trace.TooManyLinksError:
+                records = self.tokens.records[: self._progress["records"]]
+                widest = float(records["cost"][records["tag"] >= 0].max())
+                if (beam := min(self.lattice_beam, widest) / 2) < 1:
+                    raise
+                self.narrow_lattice(beam)
+
+    def narrow_lattice(self, beam: float) -> None:
+        """Let `links` give only what lies within this beam, if it is the narrower."""
+        self.lattice_beam = self._beams["lattice"] = min(beam, self.lattice_beam)
+
+    def _links(self, root: int, beam: float) -> trace.Links:
+        records = self.tokens.records[: self._progress["records"]]
+        if beam == 0:
+            records = trace.best_records(records, root)
+            return trace.read_links(records, np.zeros(len(records), np.float32), self.tokens.offsets, 0.0)
+        (self._end,), excess = self._collect(np.array([root]))
+        return trace.read_links(self.tokens.records[: len(excess)], excess, self.tokens.offsets, beam)
+
+    def _leader(self) -> int:
+        """The last record of the best token."""
+        held = self.tokens.held[: self._progress["active"]].ravel()
+        return int(held["record"][held["cost"].argmin()]) if len(held) else 0
+
+    def _run(self, costs: np.ndarray, beams: np.void) -> None:
+        first = self.frame_count
+        while first + len(costs) >= len(self.tokens.offsets):
+            self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
+        while not token_passing.search(self.decoder.network, self.tokens, beams, costs, first):
+            self._make_room(0)
+
+    def _make_room(self, records: int) -> None:
+        """Drop the records that no token needs, and enlarge the arrays that are more than half full."""
+        progress = self._progress
+        moves, chains = int(progress["moves"]), int(progress["active"] + progress["moves"]) + 1
+        needs = dict.fromkeys(("moves", "entries", "crossings"), moves)
+        needs |= dict.fromkeys(("active", "held", "exits"), chains)
+        needs["arrivals"] = chains + int(max(progress["arrivals"], progress["arrived"]))
+        records += 8 * chains
+        if progress["records"] + records > len(self.tokens.records):
+            self._drop_dead_records()
+            needs["records"] = int(progress["records"]) + records
+        for name, size in needs.items():
+            if size > MAX_TOKENS:
+                raise WfstAsrError("the search has grown too large; narrow its beams")
+            while 2 * size > len(getattr(self.tokens, name)):
+                self.tokens = self.tokens._replace(**{name: _doubled(getattr(self.tokens, name))})
+
+    def _drop_dead_records(self) -> None:
+        """Keep what leads to a token, and point the tokens to their records' new places."""
+        progress = self._progress
+        # After the last frame, the tokens that matter are those that it left at nodes.
+        finishing = progress["expanded"] < 0 and self._end is not None
+        held = self.tokens.held[: progress["active"]].ravel()
+        arrivals = self.tokens.arrivals[: progress["arrived" if finishing else "arrivals"]]
+        roots, _ = self._collect(np.concatenate([held["record"], arrivals["record"], [self._end or 0]]))
+        held["record"], arrivals["record"] = np.split(roots[:-1], [len(held)])
+        if self._end is not None:
+            self._end = int(roots[-1])
+
+    def _collect(self, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count, roots, excess = trace.collect(
+            self.tokens.records, self._progress["records"], roots, float(self._beams["lattice"])
+        )
+        self._progress["records"] = count
+        return roots, excess
+
+
+def _doubled(array: np.ndarray) -> np.ndarray:
+    return np.concatenate([array, np.zeros_like(array)])

@@ -1,0 +1,128 @@
+"""Acoustic look-ahead: how well the next few frames can go from each tied state.
+
+A backward Viterbi pass over a loop of all the model's states, free of words and LM, gives each state
+the best score of the next HORIZON frames. The beam is applied to a token's score plus this, so a
+token that is about to fail goes early and a narrower beam makes the same search errors. Each phone costs
+a little, or the loop would fit anything by hopping from one to the next.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.base.kernels import simd
+from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.base.kernels.simd import WIDTH
+
+HORIZON = 8
+PHONE_COST = 2.0
+"""What entering a phone costs, before the LM scale: about a real path's LM cost for each phone."""
+
+_TILE = WIDTH // 2
+"""The states whose two costs fill the lanes."""
+
+
+class StateLoop(NamedTuple):
+    """What may follow each state, besides itself. Junction S + p leads to the first states of phone p."""
+
+    offsets: np.ndarray
+    following: np.ndarray
+    state_count: int
+
+    @classmethod
+    def of(cls, model: Model) -> "StateLoop":
+        context, states = model.context, model.state_count
+        count = len(context.phones)
+        table, anything = context.table, states + count
+        # Which HMMs each phone has, and which phones may follow each HMM.
+        pairs = np.unique((table.astype(np.int64) * count + np.arange(count)[:, None])[table >= 0])
+        hmm_of_phone, phone = np.divmod(pairs, count)
+        rights = table.shape[3]
+        hmm_before, right = np.divmod(
+            np.unique((table.astype(np.int64) * rights + np.arange(rights))[table >= 0]), rights
+        )
+        junction = np.where(
+            (rights > 1) & (right < count) & (context.kind == "cross-word"), states + right, anything
+        )
+        edges = [(np.full(count, anything), states + np.arange(count))]
+        if context.silence.short_pause is not None:
+            short = states + context.phones.index(context.silence.short_pause)
+            hmm_before, junction = np.tile(hmm_before, 2), np.append(junction, np.full(len(junction), short))
+        longest = model.hmm_states.shape[1]
+        moves = np.zeros(
+            (len(model.transitions), longest + 1, longest + 1), bool
+        )  # The last index is outside.
+        for number, matrix in enumerate(model.transitions):
+            size = len(matrix) - 2
+            moves[number][np.ix_([longest, *range(size)], [*range(size), longest])] = matrix[:-1, 1:] > 0
+        moves = moves[model.hmm_transitions]
+        hmm, source, target = np.nonzero(moves[:, :-1, :-1] & ~np.eye(longest, dtype=bool))
+        edges.append((model.hmm_states[hmm, source], model.hmm_states[hmm, target]))
+        row, slot = np.nonzero(moves[hmm_of_phone, -1, :-1])
+        edges.append((states + phone[row], model.hmm_states[hmm_of_phone[row], slot]))
+        row, slot = np.nonzero(moves[hmm_before, :-1, -1])
+        edges.append((model.hmm_states[hmm_before[row], slot], junction[row]))
+        keys = np.unique(
+            np.concatenate([source.astype(np.int64) * (anything + 1) + target for source, target in edges])
+        )
+        source, following = np.divmod(keys, anything + 1)
+        return cls(np.searchsorted(source, np.arange(anything + 2)), following.astype(np.int32), states)
+
+
+class Window(NamedTuple):
+    """The log likelihoods of up to WIDTH frames and of their horizon, and what `look_ahead` makes of them."""
+
+    scores: np.ndarray
+    """(S, WIDTH + HORIZON)"""
+    costs: np.ndarray
+    """(WIDTH, S or more, 2) each frame's own cost in each state, and its look-ahead."""
+    ahead: np.ndarray
+    tile: np.ndarray
+
+    @classmethod
+    def of(cls, loop: StateLoop) -> "Window":
+        return cls(
+            scores=simd.aligned_zeros(loop.state_count, WIDTH + HORIZON),
+            costs=simd.aligned_zeros(WIDTH, -(-loop.state_count // _TILE) * _TILE, 2),
+            ahead=simd.aligned_zeros(2, len(loop.offsets) - 1, WIDTH),
+            tile=simd.aligned_zeros(2, WIDTH, WIDTH),
+        )
+
+
+@hot
+def look_ahead(loop: StateLoop, window: Window, weight: float, phone_cost: float, count: int) -> None:
+    """Fill in the window's costs for its first `count` frames.
+
+    Lanes are frames, so the scores of so many steps ahead are a load that is shifted by as many.
+    """
+    states, anything, length = loop.state_count, len(loop.offsets) - 2, window.scores.shape[1]
+    later, now = window.ahead[0], window.ahead[1]
+    for state in range(states):
+        simd.store(later, state * WIDTH, simd.load(window.scores, state * length + HORIZON))
+    for step in range(HORIZON - 1 if weight > 0 else -1, -1, -1):
+        for junction in range(states, anything + 1):
+            best = _best_after(loop, later, junction, simd.repeat(-np.inf))
+            simd.store(later, junction * WIDTH, best - phone_cost * (junction < anything))
+        for state in range(states):
+            best = _best_after(loop, later, state, simd.load(later, state * WIDTH))
+            simd.store(
+                now, state * WIDTH, best + simd.load(window.scores, state * length + step) if step else best
+            )
+        later, now = now, later
+    for first in range(0, states, _TILE):
+        for state in range(first, min(first + _TILE, states)):
+            place = 2 * (state - first) * WIDTH
+            simd.store(window.tile, place, 0.0 - simd.load(window.scores, state * length))
+            ahead = simd.load(later, state * WIDTH) * -weight if weight > 0 else simd.repeat(0.0)
+            simd.store(window.tile, place + WIDTH, ahead)
+        simd.transpose(window.tile)
+        for frame in range(count):
+            simd.store(window.costs[frame], 2 * first, simd.load(window.tile, frame * WIDTH))
+
+
+@inline
+def _best_after(loop: StateLoop, scores: np.ndarray, node: int, best: simd.Lanes) -> simd.Lanes:
+    for following in loop.following[loop.offsets[node] : loop.offsets[node + 1]]:
+        best = simd.maximum(best, simd.load(scores, following * WIDTH))
+    return best

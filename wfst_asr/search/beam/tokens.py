@@ -1,0 +1,135 @@
+"""The arrays of the beam search: the graph as its kernels read it, and the tokens in it.
+
+An active chain holds a token for each of its states, so most moves touch neither the graph nor any
+index. Costs are negated scores, counted from the best of the frame before so that float32 suffices.
+Indices are unsigned, which spares the kernels a test for counting from the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.base.units import Scales
+from wfst_asr.graph.graph import Graph
+from wfst_asr.graph.sharing import CHAIN_LENGTH
+from wfst_asr.search.beam.trace import RECORD
+
+_TOKEN = [("cost", np.float32), ("lm", np.float32), ("record", np.int32)]
+TOKEN = np.dtype(_TOKEN)
+"""`lm` is the part of the cost that came from graph weights, unscaled."""
+
+CHAIN = np.dtype([("states", np.uint32, CHAIN_LENGTH), ("shape", np.uint32)])
+"""What a piece label stands for. `shape` is twice a row of `Network.shapes`, plus 1 if it takes no frame."""
+
+SHAPE = np.dtype(
+    [
+        ("loop", np.float32, CHAIN_LENGTH),
+        ("enter", np.float32, CHAIN_LENGTH),
+        ("exit", np.float32),
+        ("last", np.uint32),
+    ]
+)
+"""A chain's transition costs, and its last state. Unused states can't be entered."""
+
+ACTIVE = np.dtype(
+    [*CHAIN.descr, ("arc", np.uint32), ("target", np.uint32), ("outlook", np.float32), ("ahead", np.float32)]
+)
+"""An active chain. Here `shape` is odd if it closes a word.
+
+`outlook` is its least cost with look-ahead, and `ahead` the look-ahead of its last state.
+"""
+
+ARRIVAL = np.dtype([("node", np.uint32), *_TOKEN, ("ahead", np.float32)])
+"""A token at a node, with the look-ahead of the state that it left."""
+
+MOVE = np.dtype([("arc", np.uint32), ("arrival", np.uint32)])
+"""An arc for an arrival to take."""
+
+_COUNTS = ("frame", "active", "arrivals", "expanded", "arrived", "moves", "records", "visited")
+PROGRESS = np.dtype(
+    [(name, np.int64) for name in _COUNTS]
+    + [(name, np.float32) for name in ("best", "shift", "beam", "previous_best")]
+)
+"""How much of each array is in use. `expanded` is -1 between frames, when `arrived` has the last count."""
+
+BEAMS = np.dtype(
+    [(name, np.float32) for name in ("main", "word_end", "back_off", "lattice", "lm_scale")]
+    + [("max_active", np.int32)]
+)
+
+BINS = 128
+
+
+class Network(NamedTuple):
+    """A graph with a model's transitions and a search's scales filled in."""
+
+    arcs: np.ndarray
+    mark_costs: np.ndarray
+    """For each label below the pieces."""
+    chains: np.ndarray
+    shapes: np.ndarray
+
+    @classmethod
+    def of(cls, graph: Graph, model: Model, scales: Scales) -> "Network":
+        labels = graph.labels
+        states = labels.steps[:, :, 0]
+        # Chains share a few rows of transition costs, which then stay in the cache.
+        keys = np.column_stack([labels.steps[:, :, 1:].reshape(len(states), -1), states >= 0]).astype(
+            np.int32
+        )
+        _, first, shape_of = np.unique(
+            keys.view(f"V{4 * keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+        )
+        costs = -np.append(model.transition_scores, 0)[labels.steps[first, :, 1:]]
+        used = states[first] >= 0
+        shapes = np.zeros(len(first), SHAPE)
+        shapes["last"] = np.maximum(used.sum(axis=1) - 1, 0)
+        shapes["loop"], shapes["exit"] = costs[:, :, 0], costs[np.arange(len(first)), shapes["last"], 1]
+        shapes["enter"][:, 1:] = np.where(used[:, 1:], costs[:, :-1, 1], np.inf)
+        chains = np.zeros(len(states), CHAIN)
+        chains["states"] = np.where(states >= 0, states, np.maximum(states[:, :1], 0))
+        chains["shape"] = 2 * shape_of + (states[:, 0] < 0)
+        mark_costs = -labels.mark_scores(np.arange(labels.first_piece), scales).astype(np.float32)
+        return cls(graph.arcs, mark_costs, chains, shapes)
+
+
+class Tokens(NamedTuple):
+    """The state of a search."""
+
+    progress: np.ndarray
+    active: np.ndarray
+    held: np.ndarray
+    """(active chains, CHAIN_LENGTH) their tokens."""
+    arrivals: np.ndarray
+    exits: np.ndarray
+    moves: np.ndarray
+    """Those that are yet to be looked at."""
+    entries: np.ndarray
+    """Those into a chain."""
+    crossings: np.ndarray
+    """Those that take no frame."""
+    records: np.ndarray
+    places: np.ndarray
+    """(arcs, 2) where each arc is in `active`, and each node in `arrivals`. Checked on use; not cleared."""
+    offsets: np.ndarray
+    """(frames + 1,) what has been taken off the costs by each frame."""
+    histogram: np.ndarray
+
+    @classmethod
+    def new(cls, arc_count: int) -> "Tokens":
+        size = min(2 * arc_count + 2, 1 << 14)
+        return cls(
+            progress=np.zeros(1, PROGRESS),
+            active=np.zeros(size, ACTIVE),
+            held=np.zeros((size, CHAIN_LENGTH), TOKEN),
+            arrivals=np.zeros(size, ARRIVAL),
+            exits=np.zeros(size, ARRIVAL),
+            moves=np.zeros(size, MOVE),
+            entries=np.zeros(size, MOVE),
+            crossings=np.zeros(size, MOVE),
+            records=np.zeros(64 * size, RECORD),
+            places=np.zeros((arc_count, 2), np.uint32),
+            offsets=np.zeros(4096),
+            histogram=np.zeros(BINS + 1, np.int64),
+        )

@@ -1,0 +1,1 @@
+"""Viterbi and forward-backward over the HMMs of a lattice's links."""

@@ -1,0 +1,229 @@
+"""Forward-backward over a model-marked lattice, re-aligning states within fixed phone boundaries.
+
+A phone's log likelihood sums over its HMM's paths between its marked times, unscaled: HTK's
+"exact match". The scale applies to whole links. Marks with the same HMM and times share their work.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.lattice import paths
+from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.search.lattice.marking import distinct_rows
+from wfst_asr.search.lattice.scores import Cells, HmmTable, Spans
+from wfst_asr.search.occupancies import Occupancies
+
+LEAST_WEIGHT = 1e-5
+"""Smaller occupancies are dropped."""
+
+# log(1 + exp(-x)), interpolated: right to 5e-7, and several times faster than the library's.
+_STEPS, _REACH = 256, 18
+_LOG_ADD = np.log1p(np.exp(-np.arange(_STEPS * _REACH + 2) / _STEPS))
+
+
+class Hmms:
+    """A model's HMMs, as marks name them. Adapted models can share one, and so can threads."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.table = model, HmmTable.of(model)
+
+    @cached_property
+    def phones(self) -> np.ndarray:
+        """(HMMs,) the phone that each is for, as an index into the context's phones."""
+        table = self.model.context.table
+        phones = np.zeros(len(self.model.hmm_names) + 1, np.int64)
+        phones[table] = np.arange(table.shape[2])[:, None]
+        return phones[:-1]
+
+    def number(self, name: str) -> int:
+        """The HMM with this name, or else the one for a phone in context such as `a-b+c`."""
+        try:
+            return self.model.hmm_named(name)
+        except WfstAsrError:
+            raise WfstAsrError(
+                f"the model has no HMM named {name}; mark the lattice with this model"
+            ) from None
+
+    def spans(self, lattice: Lattice) -> tuple[Spans, np.ndarray]:
+        """The distinct (HMM, first frame, last frame) of a lattice's marks, and each mark's."""
+        paths.require_acyclic(lattice)
+        marks = lattice.marks
+        if marks is None or not len(marks.model):
+            raise WfstAsrError("the lattice has no model marks; add them with `wfst-asr lattice mark`")
+        numbers = np.bincount(marks.model)
+        used = np.flatnonzero(numbers)
+        numbers[used] = [self.number(marks.names[name]) for name in used.tolist()]
+        passed, step = np.append(0, np.cumsum(marks.duration)), self.model.front_end.frame_ticks
+        starts, lengths = lattice.times[lattice.source], np.diff(passed[marks.offsets])
+        if (np.abs(starts + lengths - lattice.times[lattice.target]) > step // 2).any() or starts.min() < 0:
+            raise WfstAsrError("the durations of a link's marks don't add up to its length; mark it again")
+        ends = passed[1:] + (starts - passed[marks.offsets[:-1]])[marks.links()] + step // 2
+        columns = (ends - marks.duration) // step, ends // step, numbers[marks.model]
+        places, span_of = distinct_rows(*columns)
+        first, last, hmm = (column[places] for column in columns)
+        return Spans(hmm, first, last), span_of
+
+
+class LatticeTrellis:
+    """One marked lattice under one model's scores."""
+
+    def __init__(self, lattice: Lattice, hmms: Hmms, scores: Scores) -> None:
+        self.lattice, self.hmms, self.table = lattice, hmms, hmms.table
+        self.spans, self.span_of = hmms.spans(lattice)
+        frames = self.spans.last.max()
+        if frames > scores.frame_count:
+            raise WfstAsrError(f"the lattice has {frames} frames, but the speech has {scores.frame_count}")
+        self.link_of = lattice.marks.links()  # type: ignore[union-attr]
+        """Each mark's link."""
+        self._cells = Cells.of(self.table, self.spans, scores)
+        self._alpha = np.empty(((self.spans.last - self.spans.first).max() + 1, self.table.states.shape[1]))
+        likelihoods = np.empty(len(self.spans.hmm))
+        _score_spans(self.table, self._cells, self.spans, self._alpha, likelihoods)
+        self.acoustic = self.per_link(likelihoods)
+        """(links,) unscaled log likelihoods; `-inf` if an HMM can't take its marked duration."""
+
+    def per_link(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each link's marks of a value for each of `spans`."""
+        return np.bincount(self.link_of, values[self.span_of], self.lattice.link_count)
+
+    def link_scores(self, scale: float | None = None) -> np.ndarray:
+        """(links,) `scale` x the total with the new acoustic scores. It defaults to 1 / LM scale."""
+        lattice, fits = self.lattice, self.acoustic > -np.inf
+        change = np.where(fits, self.acoustic, 0) - lattice.acoustic
+        totals = lattice.scores + lattice.scales.acoustic * change
+        return np.where(fits, paths.posterior_scale(lattice, scale) * totals, -np.inf)
+
+    def posteriors(self, link_scores: np.ndarray) -> tuple[np.ndarray, float]:
+        """Each link's posterior, and the log of the sum over paths of exp(score)."""
+        posteriors, total = paths.link_posteriors(self.lattice, link_scores)
+        if not np.isfinite(total):
+            raise WfstAsrError("no path of the lattice is possible with the model's transitions")
+        return posteriors, total
+
+    def occupancies(self, *link_weights: np.ndarray, signed: np.ndarray | None = None) -> list[Occupancies]:
+        """For each (links,) array of weights, the occupancies, with one entry for a frame and state.
+
+        The weights `signed` give two more: the positive part and the negative one, negated. What
+        cancels within a frame and state is in neither.
+        """
+        given, count = link_weights if signed is None else (*link_weights, signed), len(self.spans.hmm)
+        columns = [np.bincount(self.span_of, weights[self.link_of], count) for weights in given]
+        if signed is not None:
+            columns[-1:] = np.maximum(columns[-1], 0), np.maximum(-columns[-1], 0)
+        live = np.flatnonzero(np.abs(columns).max(axis=0) > 0.1 * LEAST_WEIGHT)
+        cells = np.zeros((len(columns), len(self._cells.values)))
+        transitions = np.zeros((len(columns), self.table.first_transition[-1]))
+        work = self._alpha, np.empty((2, self._alpha.shape[1]))
+        _occupy(
+            self.table, self._cells, self.spans, live, np.column_stack(columns), *work, cells, transitions
+        )
+        if signed is not None:
+            cells[-2:] -= cells[-2:].min(axis=0)
+        results = []
+        for row, counts in zip(cells, transitions, strict=True):
+            kept = np.flatnonzero(row > LEAST_WEIGHT)
+            results.append(Occupancies(*self._cells.places(kept), row[kept].astype(np.float32), counts))
+        return results
+
+    def forward_backward(self, *, scale: float | None = None) -> tuple[Occupancies, float]:
+        """The posteriors of states, and log sum over paths of exp(`scale` x total score)."""
+        posteriors, total = self.posteriors(self.link_scores(scale))
+        return self.occupancies(posteriors)[0], total
+
+
+def forward_backward(
+    lattice: Lattice, model: Model, scores: Scores, *, scale: float | None = None
+) -> tuple[Occupancies, float]:
+    """`LatticeTrellis.forward_backward` of a marked lattice. For many lattices, keep their `Hmms`."""
+    return LatticeTrellis(lattice, Hmms(model), scores).forward_backward(scale=scale)
+
+
+@inline
+def _log_add(a: float, b: float) -> float:
+    place = abs(a - b) * _STEPS
+    if not place < _STEPS * _REACH:  # So too if both are -inf.
+        return max(a, b)
+    step = np.uint32(place)
+    return max(a, b) + _LOG_ADD[step] + (place - step) * (_LOG_ADD[step + 1] - _LOG_ADD[step])
+
+
+@inline
+def _forward(table: HmmTable, cells: Cells, spans: Spans, span: int, alpha: np.ndarray) -> float:
+    """Fill in alpha[t - first, slot], and give the span's log likelihood."""
+    matrix, first = table.matrix[spans.hmm[span]], spans.first[span]
+    size, length = table.size[matrix], spans.last[span] - first
+    if length == 0:
+        return table.skip[matrix]
+    for time in range(length):
+        for slot in range(size):
+            alpha[time, slot] = -np.inf if time else table.enter[matrix, slot]
+        for move in range(table.offsets[matrix], table.offsets[matrix + 1] if time else 0):
+            arriving, goal = alpha[time - 1, table.origin[move]] + table.score[move], table.goal[move]
+            alpha[time, goal] = _log_add(alpha[time, goal], arriving)
+        for slot in range(size):
+            alpha[time, slot] += cells.values[cells.bases[span, slot] + first + time]
+    total = -np.inf
+    for slot in range(size):
+        total = _log_add(total, alpha[length - 1, slot] + table.leave[matrix, slot])
+    return total
+
+
+@hot
+def _score_spans(table: HmmTable, cells: Cells, spans: Spans, alpha: np.ndarray, out: np.ndarray) -> None:
+    for span in range(len(out)):
+        out[span] = _forward(table, cells, spans, span, alpha)
+
+
+@inline
+def _count(totals: np.ndarray, place: int, weights: np.ndarray, share: float) -> None:
+    for kind in range(len(weights)):
+        totals[kind, place] += weights[kind] * share
+
+
+@hot
+def _occupy(
+    table: HmmTable,
+    cells: Cells,
+    spans: Spans,
+    live: np.ndarray,
+    weights: np.ndarray,
+    alpha: np.ndarray,
+    gamma: np.ndarray,
+    occupancies: np.ndarray,
+    transitions: np.ndarray,
+) -> None:
+    """Hand each state's posterior back to those before it, by their shares of its alpha: no beta."""
+    for span in live:
+        matrix, first, weight = table.matrix[spans.hmm[span]], spans.first[span], weights[span]
+        size, length = table.size[matrix], spans.last[span] - first
+        entry, width = table.first_transition[matrix], size + 2
+        total = _forward(table, cells, spans, span, alpha)
+        if total == -np.inf:
+            continue
+        if length == 0:
+            _count(transitions, entry + size + 1, weight, 1.0)
+            continue
+        for slot in range(size):
+            share = math.exp(alpha[length - 1, slot] + table.leave[matrix, slot] - total)
+            gamma[(length - 1) & 1, slot] = share
+            _count(transitions, entry + (slot + 1) * width + size + 1, weight, share)
+        for time in range(length - 1, -1, -1):
+            now, before = time & 1, ~time & 1
+            for slot in range(size):
+                gamma[before, slot] = 0
+                _count(occupancies, cells.bases[span, slot] + first + time, weight, gamma[now, slot])
+                if time == 0:
+                    _count(transitions, entry + slot + 1, weight, gamma[now, slot])
+            for move in range(table.offsets[matrix], table.offsets[matrix + 1] if time else 0):
+                origin, goal = table.origin[move], table.goal[move]
+                if gamma[now, goal] > 0.01 * LEAST_WEIGHT:
+                    arrived = alpha[time, goal] - cells.values[cells.bases[span, goal] + first + time]
+                    share = gamma[now, goal] * math.exp(alpha[time - 1, origin] + table.score[move] - arrived)
+                    gamma[before, origin] += share
+                    _count(transitions, entry + (origin + 1) * width + goal + 1, weight, share)

@@ -1,0 +1,1 @@
+"""Viterbi and forward-backward over one utterance's state graph."""
