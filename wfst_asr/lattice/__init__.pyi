@@ -3,10 +3,10 @@ from .formats.archive import LatticeArchive as LatticeArchive
 from .formats.files import read as read, read_all as read_all, write as write
 from .formats.kaldi import KaldiOptions as KaldiOptions, read_symbols as read_symbols
 from .formats.slf_writer import words_on_nodes as words_on_nodes
-from .lattice import Lattice as Lattice
+from .lattice import ConfusionNetwork as ConfusionNetwork, Lattice as Lattice
 from .marks import Marks as Marks
 from .risk.alignment import AlignedLattice as AlignedLattice, Oracle as Oracle
 from .risk.combination import combine as combine, combine_networks as combine_networks, union as union
 from .risk.confidence import normalized_cross_entropy as normalized_cross_entropy
-from .risk.confusion import Alternative as Alternative, ConfusionNetwork as ConfusionNetwork
+from .risk.confusion import Alternative as Alternative
 from .topology import EmptyLatticeError as EmptyLatticeError

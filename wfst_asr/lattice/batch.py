@@ -13,9 +13,8 @@ from wfst_asr.base.parallel import parallel_map
 from wfst_asr.lattice.formats import files as formats
 from wfst_asr.lattice.formats.files import Source
 from wfst_asr.lattice.formats.kaldi import KaldiOptions
-from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.lattice import ConfusionNetwork, Lattice
 from wfst_asr.lattice.risk.combination import combine, normalized_weights
-from wfst_asr.lattice.risk.confusion import ConfusionNetwork
 
 log = logging.getLogger(__name__)
 

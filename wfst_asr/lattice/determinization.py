@@ -6,11 +6,9 @@ keeps for each arc into q only the best link into each pair. So from the end bac
 sequence leaves no choice of link.
 """
 
-from __future__ import annotations
-
 import logging
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pynini
@@ -19,10 +17,8 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import grown, inline, kernel
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.lattice import paths
+from wfst_asr.lattice.structure import AnyLattice
 from wfst_asr.lattice.transducers import bounded_determinize, word_fst
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +29,9 @@ _DELTA = 1e-3
 """Sets of nodes whose score differences agree to within this are one state."""
 
 
-def determinize(lattice: Lattice, beam: float | None = None, *, max_states: int | None = None) -> Lattice:
+def determinize(
+    lattice: AnyLattice, beam: float | None = None, *, max_states: int | None = None
+) -> AnyLattice:
     """Keep one path for each word sequence: its best, with its times, marks and separate scores.
 
     Silent words and pronunciation variants don't tell sequences apart. With `beam`, every sequence
@@ -64,7 +62,7 @@ def determinize(lattice: Lattice, beam: float | None = None, *, max_states: int 
     return result
 
 
-def best_alignments(lattice: Lattice, sequences: ArrayFst) -> Lattice:
+def best_alignments(lattice: AnyLattice, sequences: ArrayFst) -> AnyLattice:
     """The best path for each word sequence of an acceptor over `lattice.label`.
 
     The acceptor is topologically sorted, and either a tree or part of the determinized `word_fst`.

@@ -1,10 +1,7 @@
 """A picture of a lattice on a time axis, as SVG."""
 
-from __future__ import annotations
-
 import math
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,16 +9,14 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.lattice import paths
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.structure import BaseLattice
 
 _MARGIN, _LANE, _LETTER = 30, 30, 7.5
 _PIXELS_PER_SECOND, _MAX_WIDTH = 320, 30_000
 _BEST, _OTHER = "#b3261e", "#1f4e79"
 
 
-def draw(lattice: Lattice, path: files.StrPath | None = None, *, max_links: int = 150) -> str:
+def draw(lattice: BaseLattice, path: files.StrPath | None = None, *, max_links: int = 150) -> str:
     """An SVG picture of the best `max_links` links, which is also written to `path` if that is given.
 
     Each link is a bar over its time, likelier ones higher up and darker, and the best path is red.
@@ -77,7 +72,7 @@ def draw(lattice: Lattice, path: files.StrPath | None = None, *, max_links: int 
     return picture
 
 
-def _lanes(lattice: Lattice, x: np.ndarray, order: np.ndarray, on_best: np.ndarray) -> np.ndarray:
+def _lanes(lattice: BaseLattice, x: np.ndarray, order: np.ndarray, on_best: np.ndarray) -> np.ndarray:
     """The best path has lane 0; each other link takes the highest lane with room for it and its word."""
     middle = (x[lattice.source] + x[lattice.target]) / 2
     letters = np.array([0, *map(len, lattice.words[1:])])[lattice.word]

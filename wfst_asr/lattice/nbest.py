@@ -1,9 +1,6 @@
 """The N best distinct word sequences, and their rescoring by any function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pynini
@@ -13,23 +10,21 @@ from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.determinization import best_alignments
+from wfst_asr.lattice.structure import AnyLattice, BaseLattice
 from wfst_asr.lattice.transducers import word_fst
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
 
 MAX_HYPOTHESES = 100_000
 
 
-def nbest(lattice: Lattice, n: int) -> list[Transcript]:
+def nbest(lattice: BaseLattice, n: int) -> list[Transcript]:
     """The best path of each of the `n` best word sequences, best first."""
     tree, routes = best_routes(lattice, n)
     return [paths.transcript(tree, route) for route in routes]
 
 
 def rescore_nbest(
-    lattice: Lattice, score: Callable[[tuple[str, ...]], float], n: int = 100, *, weight: float = 1.0
-) -> Lattice:
+    lattice: AnyLattice, score: Callable[[tuple[str, ...]], float], n: int = 100, *, weight: float = 1.0
+) -> AnyLattice:
     """The lattice of the `n` best word sequences, with `score(words)` as each one's LM score.
 
     `score` gives a natural log probability; minus infinity drops the sequence. The result's LM score
@@ -50,7 +45,7 @@ def rescore_nbest(
     return tree.expand(np.append(0, tree.target[links]), links, source, target, lm=lm)
 
 
-def best_routes(lattice: Lattice, n: int) -> tuple[Lattice, list[list[int]]]:
+def best_routes(lattice: AnyLattice, n: int) -> tuple[AnyLattice, list[list[int]]]:
     """A lattice of the `n` best word sequences, and the links of each, best first."""
     if not 1 <= n <= MAX_HYPOTHESES:
         raise WfstAsrError(f"the number of hypotheses must lie between 1 and {MAX_HYPOTHESES}")

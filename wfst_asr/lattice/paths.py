@@ -1,10 +1,8 @@
 """Forward and backward passes: best paths, pruning, posteriors and statistics."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +10,13 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot, kernel
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.structure import AnyLattice, BaseLattice
 
 ROUNDING = 1e-6
 """Scores that differ by less count as equal when they meet a beam."""
 
 
-def total_scores(lattice: Lattice, scales: Scales) -> np.ndarray:
-    """(links,) each link's scaled total."""
-    scores = scales.acoustic * lattice.acoustic + scales.lm * lattice.lm
-    return scores + scales.pronunciation * lattice.pronunciation + scales.word_penalty * (lattice.word != 0)
-
-
-def require_acyclic(lattice: Lattice) -> None:
+def require_acyclic(lattice: BaseLattice) -> None:
     """Raise the error of every operation that needs a best path."""
     if lattice.cyclic:
         raise WfstAsrError(
@@ -35,17 +25,17 @@ def require_acyclic(lattice: Lattice) -> None:
         )
 
 
-def forward(lattice: Lattice, scores: np.ndarray, *, summed: bool = False) -> np.ndarray:
+def forward(lattice: BaseLattice, scores: np.ndarray, *, summed: bool = False) -> np.ndarray:
     """(nodes,) the best score of the paths from the start to each node, or the log of their sum."""
     return _sweep(lattice, lattice.source, lattice.target, scores, summed, 1)
 
 
-def backward(lattice: Lattice, scores: np.ndarray) -> np.ndarray:
+def backward(lattice: BaseLattice, scores: np.ndarray) -> np.ndarray:
     """(nodes,) the best score of the paths from each node to the end."""
     return _sweep(lattice, lattice.target, lattice.source, scores, False, -1)
 
 
-def reduced_costs(lattice: Lattice) -> np.ndarray:
+def reduced_costs(lattice: BaseLattice) -> np.ndarray:
     """(links,) costs of 0 or more that add up, along a path, to its distance from the best path.
 
     They stay small however long the utterance is, so pynini's float32 keeps their precision.
@@ -54,19 +44,19 @@ def reduced_costs(lattice: Lattice) -> np.ndarray:
     return ahead[lattice.source] - (lattice.scores + ahead[lattice.target])
 
 
-def best_links(lattice: Lattice, scores: np.ndarray | None = None) -> np.ndarray:
+def best_links(lattice: BaseLattice, scores: np.ndarray | None = None) -> np.ndarray:
     """The links of the best path, in order."""
     require_acyclic(lattice)
     scores = lattice.scores if scores is None else scores
     return _best_links(lattice.offsets, lattice.target, _one_each(lattice, scores))
 
 
-def best(lattice: Lattice) -> Transcript:
+def best(lattice: BaseLattice) -> Transcript:
     """The best path, with times and scores. Pauses and sentence marks are silent segments."""
     return transcript(lattice, best_links(lattice))
 
 
-def best_words(lattice: Lattice, grid: Iterable[Scales]) -> list[tuple[str, ...]]:
+def best_words(lattice: BaseLattice, grid: Iterable[Scales]) -> list[tuple[str, ...]]:
     """The best word sequence under each of many scales: the quick way to tune them."""
     require_acyclic(lattice)
     parts = np.stack([lattice.acoustic, lattice.lm, lattice.pronunciation, lattice.word != 0])
@@ -79,7 +69,7 @@ def best_words(lattice: Lattice, grid: Iterable[Scales]) -> list[tuple[str, ...]
     return results
 
 
-def transcript(lattice: Lattice, links: Sequence[int] | np.ndarray) -> Transcript:
+def transcript(lattice: BaseLattice, links: Sequence[int] | np.ndarray) -> Transcript:
     """The transcript of a path, given its links. Model marks become each segment's parts."""
     links = np.asarray(links, np.int64)
     columns = [lattice.word, lattice.scores, lattice.acoustic, lattice.lm, lattice.pronunciation]
@@ -112,15 +102,19 @@ def center_phone(model: str) -> str:
     return model.split("-", 1)[-1].split("+", 1)[0] or model
 
 
-def shortfalls(lattice: Lattice) -> np.ndarray:
+def shortfalls(lattice: BaseLattice) -> np.ndarray:
     """(links,) how far the best path through each link lies below the best of all."""
     behind, ahead = forward(lattice, lattice.scores), backward(lattice, lattice.scores)
     return ahead[0] - (behind[lattice.source] + lattice.scores + ahead[lattice.target])
 
 
 def prune(
-    lattice: Lattice, beam: float | None = None, *, density: float | None = None, max_links: int | None = None
-) -> Lattice:
+    lattice: AnyLattice,
+    beam: float | None = None,
+    *,
+    density: float | None = None,
+    max_links: int | None = None,
+) -> AnyLattice:
     """Keep the links that lie on a path within `beam` of the best, in units of the total score.
 
     `density` (links a second) and `max_links` tighten the beam as far as they need.
@@ -144,7 +138,7 @@ def prune(
     return lattice.select(kept)
 
 
-def posterior_scale(lattice: Lattice, scale: float | None = None) -> float:
+def posterior_scale(lattice: BaseLattice, scale: float | None = None) -> float:
     """The factor that turns total scores into log probabilities: by default 1 / LM scale."""
     if scale is None:
         return 1 / lattice.scales.lm if lattice.scales.lm > 1e-6 else 1.0
@@ -153,26 +147,26 @@ def posterior_scale(lattice: Lattice, scale: float | None = None) -> float:
     return scale
 
 
-def log_total(lattice: Lattice, *, scale: float | None = None) -> float:
+def log_total(lattice: BaseLattice, *, scale: float | None = None) -> float:
     """log sum over paths of exp(scale x total score). `scale` defaults to 1 / LM scale."""
     return float(forward(lattice, posterior_scale(lattice, scale) * lattice.scores, summed=True)[-1])
 
 
-def posteriors(lattice: Lattice, *, scale: float | None = None) -> np.ndarray:
+def posteriors(lattice: BaseLattice, *, scale: float | None = None) -> np.ndarray:
     """(links,) the probability of passing each link, where a path's is in proportion to
     exp(scale x total score). `scale` defaults to 1 / LM scale.
     """
     return link_posteriors(lattice, posterior_scale(lattice, scale) * lattice.scores)[0]
 
 
-def link_posteriors(lattice: Lattice, scores: np.ndarray) -> tuple[np.ndarray, float]:
+def link_posteriors(lattice: BaseLattice, scores: np.ndarray) -> tuple[np.ndarray, float]:
     """Each link's posterior under these scores, and the log of the sum over paths of exp(score)."""
     require_acyclic(lattice)
     chances = np.array(_one_each(lattice, scores))
     return chances, _to_posteriors(lattice.offsets, lattice.target, chances, np.zeros(lattice.node_count))
 
 
-def info(lattice: Lattice) -> dict[str, Any]:
+def info(lattice: BaseLattice) -> dict[str, Any]:
     """Sizes and statistics. `depth` is the mean number of links that cross an instant."""
     seconds = lattice.seconds
     spanned = float((lattice.times[lattice.target] - lattice.times[lattice.source]).sum())
@@ -204,7 +198,7 @@ def _phones(marks: list[tuple[str, int, float]], start: int) -> tuple[Segment, .
     return tuple(phones)
 
 
-def _one_each(lattice: Lattice, scores: np.ndarray) -> np.ndarray:
+def _one_each(lattice: BaseLattice, scores: np.ndarray) -> np.ndarray:
     """The scores, checked, and as one array type, so that each kernel compiles once."""
     if scores.shape != lattice.source.shape:
         raise WfstAsrError("there must be one score for each link")
@@ -214,7 +208,7 @@ def _one_each(lattice: Lattice, scores: np.ndarray) -> np.ndarray:
 
 
 def _sweep(
-    lattice: Lattice, origin: np.ndarray, goal: np.ndarray, scores: np.ndarray, summed: bool, step: int
+    lattice: BaseLattice, origin: np.ndarray, goal: np.ndarray, scores: np.ndarray, summed: bool, step: int
 ) -> np.ndarray:
     require_acyclic(lattice)
     totals = np.full(lattice.node_count, -np.inf)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pynini
@@ -20,11 +20,9 @@ from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
 from wfst_asr.language.ngram.model import NgramModel, NgramTables, advance
 from wfst_asr.lattice import paths
+from wfst_asr.lattice.structure import AnyLattice, BaseLattice
 from wfst_asr.lattice.transducers import link_fst, unfold
 from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +31,12 @@ MAX_EXPANSION = 20_000_000
 
 
 def rescore(
-    lattice: Lattice,
+    lattice: AnyLattice,
     lm: NgramModel | WordAcceptor | pynini.Fst,
     *,
     beam: float | None = None,
     weight: float = 1.0,
-) -> Lattice:
+) -> AnyLattice:
     """Replace the LM scores, splitting a node only where the LM tells its histories apart.
 
     `lm` is an n-gram, a `WordAcceptor` (such as a grammar's), or a pynini acceptor with a symbol
@@ -71,7 +69,7 @@ def rescore(
     return result if beam is None else paths.prune(result, beam)
 
 
-def _warn_of_letter_case(lattice: Lattice, lm: NgramModel) -> None:
+def _warn_of_letter_case(lattice: BaseLattice, lm: NgramModel) -> None:
     """Scoring every word as `<unk>` would otherwise pass for success."""
     unknown = [
         word for word, text in zip(lattice.words, lattice.text, strict=True) if text and word not in lm
@@ -84,7 +82,7 @@ def _some(words: list[str]) -> str:
     return ", ".join(words[:5]) + ", ..." * (len(words) > 5)
 
 
-def _labels(lattice: Lattice, numbers: np.ndarray, known: list[bool]) -> np.ndarray:
+def _labels(lattice: BaseLattice, numbers: np.ndarray, known: list[bool]) -> np.ndarray:
     """Each word's number, or epsilon if the LM doesn't see it. A silent word that it knows is seen."""
     seen = [
         bool(text) or (in_lm and word.upper() not in SENTENCE_MARKS)
@@ -163,7 +161,7 @@ _DONE, _NO_ROOM, _TOO_LARGE = range(3)
 
 
 def _reached_part(
-    lattice: Lattice, lm: NgramModel, ids: np.ndarray, labels: np.ndarray, beam: float, weight: float
+    lattice: BaseLattice, lm: NgramModel, ids: np.ndarray, labels: np.ndarray, beam: float, weight: float
 ) -> pynini.Fst:
     """The deterministic acceptor, over the lattice's word numbers, of the n-grams that it needs."""
     scale = float(weight * lattice.scales.lm)

@@ -1,9 +1,7 @@
 """Lattices as FSTs, and FSTs as lattices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pynini
@@ -12,10 +10,8 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst.arrays import ArrayFst, symbol_table
 from wfst_asr.language.acceptor import RESERVED, WordAcceptor
 from wfst_asr.lattice import paths
+from wfst_asr.lattice.structure import BaseLattice
 from wfst_asr.lattice.vocabulary import NULL
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
 
 
 class Copies(NamedTuple):
@@ -27,7 +23,9 @@ class Copies(NamedTuple):
     target: np.ndarray
 
 
-def link_fst(lattice: Lattice, ilabel: np.ndarray, olabel: np.ndarray, costs: np.ndarray | None) -> ArrayFst:
+def link_fst(
+    lattice: BaseLattice, ilabel: np.ndarray, olabel: np.ndarray, costs: np.ndarray | None
+) -> ArrayFst:
     """The transducer whose states are the lattice's nodes, and whose arcs are its links."""
     final = np.full(lattice.node_count, np.inf, np.float32)
     final[-1] = 0
@@ -35,7 +33,7 @@ def link_fst(lattice: Lattice, ilabel: np.ndarray, olabel: np.ndarray, costs: np
     return ArrayFst(0, final, lattice.offsets, ilabel, olabel, weight, lattice.target)
 
 
-def word_fst(lattice: Lattice) -> pynini.Fst:
+def word_fst(lattice: BaseLattice) -> pynini.Fst:
     """The epsilon-free acceptor of spoken words, weighted by each path's distance from the best."""
     fst = link_fst(lattice, lattice.label, lattice.label, paths.reduced_costs(lattice))
     return fst.to_pynini().rmepsilon()
@@ -50,7 +48,7 @@ def bounded_determinize(
     return pynini.determinize(acceptor, delta=delta, weight=beam, nstate=states)
 
 
-def unfold(lattice: Lattice, fst: ArrayFst) -> tuple[Copies, np.ndarray]:
+def unfold(lattice: BaseLattice, fst: ArrayFst) -> tuple[Copies, np.ndarray]:
     """Read an FST that starts in state 0, and whose input labels are link numbers + 1, as copies of links.
 
     Also gives each arc's weight. Final states become one end, and their weights move to the last arcs.
@@ -64,7 +62,7 @@ def unfold(lattice: Lattice, fst: ArrayFst) -> tuple[Copies, np.ndarray]:
     return Copies(nodes, links, fst.sources(), np.where(last, fst.state_count, fst.target)), costs
 
 
-def to_pynini(lattice: Lattice, *, silent: bool = False, arc_type: str = "standard") -> pynini.Fst:
+def to_pynini(lattice: BaseLattice, *, silent: bool = False, arc_type: str = "standard") -> pynini.Fst:
     """An acceptor with a state for each node and an arc for each link, and with symbol tables.
 
     Weights are negated total scores. Silent words become epsilon, unless `silent`.
@@ -102,7 +100,7 @@ def parts_from_pynini(fst: pynini.Fst, words: Sequence[str] | None) -> dict[str,
     }
 
 
-def to_acceptor(lattice: Lattice) -> WordAcceptor:
+def to_acceptor(lattice: BaseLattice) -> WordAcceptor:
     """G for decoding within the lattice: its spoken words, weighted by their unscaled LM scores alone.
 
     It is epsilon-free, and deterministic unless the lattice has cycles or would grow much by that.

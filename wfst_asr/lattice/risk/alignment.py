@@ -1,10 +1,8 @@
 """Exact alignment of a lattice to a reference, at word or phone level, and oracle paths."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple
 
 import numpy as np
 import pynini
@@ -15,13 +13,11 @@ from wfst_asr.corpus.normalize import fold
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.lexicon.lexicon import Lexicon
-from wfst_asr.lattice import paths
+from wfst_asr.lattice import determinization, paths
 from wfst_asr.lattice.risk import edits
+from wfst_asr.lattice.structure import AnyLattice, BaseLattice
 from wfst_asr.lattice.transducers import bounded_determinize, unfold
 from wfst_asr.lattice.vocabulary import is_silent
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +32,10 @@ Reference = Transcript | Sequence[str]
 Level = Literal["word", "phone"]
 
 
-class AlignedLattice(NamedTuple):
+class AlignedLattice(NamedTuple, Generic[AnyLattice]):
     """A lattice in which the `errors` along each path add up to its edit distance from the reference."""
 
-    lattice: Lattice
+    lattice: AnyLattice
     errors: np.ndarray
     """(links,) int32, 0 or more"""
     length: int
@@ -60,7 +56,7 @@ class Oracle(NamedTuple):
 
 
 def align(
-    lattice: Lattice,
+    lattice: AnyLattice,
     reference: Reference,
     *,
     level: Level = "word",
@@ -69,7 +65,7 @@ def align(
     beam: float | None = None,
     determinize: bool = True,
     max_states: int | None = None,
-) -> AlignedLattice:
+) -> AlignedLattice[AnyLattice]:
     """Give each link an error count, so that each path's sum is its exact edit distance.
 
     The lattice is pruned to `beam` and, unless you say otherwise, determinized, so that each word
@@ -84,7 +80,7 @@ def align(
     of phones, or a transcript whose words have phones as parts or are in the lexicon.
     """
     if determinize:
-        lattice = lattice.determinize(beam)
+        lattice = determinization.determinize(lattice, beam)
     elif beam is not None:
         lattice = paths.prune(lattice, beam)
     whole = lattice
@@ -99,7 +95,7 @@ def align(
             raise WfstAsrError("not even the best and oracle paths can be aligned; raise the limit on states")
         lattice = lattice.select(safe | (gaps < np.quantile(gaps[~safe], _KEPT_SHARE) - paths.ROUNDING))
     if lattice is not whole:
-        share = 100 * np.exp(lattice.log_total() - whole.log_total())
+        share = 100 * np.exp(paths.log_total(lattice) - paths.log_total(whole))
         log.warning("%s: pruned to %.2f%% of its probability to be aligned", lattice.name, share)
     copies, errors = unfold(lattice, fst)
     fields = {name: column[copies.links] for name, column in lattice.link_fields.items()}
@@ -108,7 +104,7 @@ def align(
 
 
 def oracle(
-    lattice: Lattice,
+    lattice: BaseLattice,
     reference: Reference,
     *,
     level: Level = "word",
@@ -121,7 +117,7 @@ def oracle(
     return Oracle(paths.transcript(lattice, links), errors, len(problem.reference))
 
 
-def _oracle_links(lattice: Lattice, problem: edits.Problem) -> tuple[np.ndarray, int]:
+def _oracle_links(lattice: BaseLattice, problem: edits.Problem) -> tuple[np.ndarray, int]:
     behind, ahead = edits.least_errors(problem)
     errors = int(ahead[0, 0])
     product = edits.edit_acceptor(problem, behind + ahead == errors)
@@ -147,7 +143,7 @@ def _determinized(problem: edits.Problem, limit: int | None) -> ArrayFst | None:
 
 
 def _problem(
-    lattice: Lattice, reference: Reference, level: Level, lexicon: Lexicon | None, pauses: Collection[str]
+    lattice: BaseLattice, reference: Reference, level: Level, lexicon: Lexicon | None, pauses: Collection[str]
 ) -> edits.Problem:
     paths.require_acyclic(lattice)
     reference = reference.split() if isinstance(reference, str) else reference
@@ -182,7 +178,7 @@ def _reference_phones(reference: Reference, lexicon: Lexicon | None) -> list[str
     return phones
 
 
-def _link_phones(lattice: Lattice, lexicon: Lexicon | None) -> tuple[list[str], np.ndarray, np.ndarray]:
+def _link_phones(lattice: BaseLattice, lexicon: Lexicon | None) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Names of phones, and for each phone of each link in turn: its name's number, and the link."""
     if lattice.marks is not None:
         used, symbols = np.unique(lattice.marks.model, return_inverse=True)

@@ -7,8 +7,7 @@ import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.lattice import paths
-from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.lattice.risk.confusion import ConfusionNetwork
+from wfst_asr.lattice.lattice import ConfusionNetwork, Lattice
 from wfst_asr.lattice.vocabulary import NULL
 
 MAX_CELLS = 50_000_000

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.lattice.risk.confidence import calibrated
-from wfst_asr.lattice.vocabulary import NULL
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
 
 
 class Alternative(NamedTuple):
@@ -26,8 +22,8 @@ class Alternative(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ConfusionNetwork:
-    """Entries in order of slot, and in each slot of falling posterior. A slot's posteriors add up to 1."""
+class Slots:
+    """A `ConfusionNetwork`, but for its conversion to a lattice."""
 
     name: str
     vocabulary: tuple[str, ...]
@@ -39,7 +35,7 @@ class ConfusionNetwork:
     end: np.ndarray
 
     @classmethod
-    def of(cls, name: str, vocabulary: Sequence[str], *columns: np.ndarray) -> ConfusionNetwork:
+    def of(cls, name: str, vocabulary: Sequence[str], *columns: np.ndarray) -> Self:
         """From the five arrays in any order of entries, with gaps in the slot numbers."""
         order = np.lexsort((-columns[2], columns[0]))
         slot, word, posterior, start, end = (column[order] for column in columns)
@@ -79,25 +75,6 @@ class ConfusionNetwork:
             )
         )
         return Transcript(self.name, tuple(segments))
-
-    def to_lattice(self) -> Lattice:
-        """A lattice with a node between slots, and with log posteriors as its acoustic scores."""
-        from wfst_asr.lattice.lattice import Lattice
-
-        if not len(self):
-            return Lattice.from_words((), name=self.name)
-        mass = self.posterior * (self.word != 0)
-        ends = np.bincount(self.slot, mass * self.end) / np.bincount(self.slot, mass)
-        first = self.start[self.word != 0].min()
-        return Lattice(
-            name=self.name,
-            words=(NULL, *self.vocabulary[1:]),
-            times=np.maximum.accumulate(np.rint(np.append(first, ends))),
-            source=self.slot,
-            target=self.slot + 1,
-            word=self.word,
-            acoustic=np.log(self.posterior),
-        )
 
     def __repr__(self) -> str:
         return f"<ConfusionNetwork {self.name!r}: {len(self)} slots, {' '.join(self.words)!r}>"

@@ -4,10 +4,7 @@ Starting from the best path, each slot of the hypothesis takes its likeliest wor
 lower the bound on the expected edit distance, until none changes.
 """
 
-from __future__ import annotations
-
 import dataclasses
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,24 +12,19 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.nbest import best_routes
+from wfst_asr.lattice.risk.alignment import align
 from wfst_asr.lattice.risk.confidence import calibrated
-from wfst_asr.lattice.risk.confusion import ConfusionNetwork
+from wfst_asr.lattice.risk.confusion import Slots
 from wfst_asr.lattice.risk.slot_posteriors import LikelyLinks, likely_links, slot_posteriors, winners
-
-if TYPE_CHECKING:
-    from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.structure import BaseLattice
 
 _ITERATIONS = 20
-_FLOOR = 1e-3
+FLOOR = 1e-3
 _MOST_LEFT_OUT = 0.02
 
 
-def consensus(lattice: Lattice, *, scale: float | None = None, floor: float = _FLOOR) -> ConfusionNetwork:
-    """The confusion network whose likeliest words have the least expected word error.
-
-    `scale` turns total scores into log probabilities (default: 1 / LM scale). Links with a
-    posterior below `floor` are left out, which saves time; it is lowered if they hold over 2% of the mass.
-    """
+def consensus(lattice: BaseLattice, scale: float | None, floor: float = FLOOR) -> Slots:
+    """The slots of `Lattice.consensus`."""
     best = paths.best_links(lattice)
     likely, labels = _likely(lattice, best, scale, floor), lattice.label[best]
     labels = labels[labels != 0]
@@ -46,34 +38,34 @@ def consensus(lattice: Lattice, *, scale: float | None = None, floor: float = _F
     votes = votes[spoken[slot] & ((word != 0) | (gamma > 1e-12))]
     gamma = votes["gamma"]
     times = votes["start"] / gamma, votes["end"] / gamma
-    return ConfusionNetwork.of(lattice.name, lattice.text, votes["slot"], votes["word"], gamma, *times)
+    return Slots.of(lattice.name, lattice.text, votes["slot"], votes["word"], gamma, *times)
 
 
-def mbr(lattice: Lattice, *, scale: float | None = None, exact: int = 0) -> Transcript:
+def mbr(lattice: BaseLattice, *, scale: float | None = None, exact: int = 0) -> Transcript:
     """The words with the least expected word error, with times and confidences.
 
     They are the consensus, and need not form a path. With `exact`, they also compete with that many
     of the best paths, and `align` gives each one's true expected error in place of the bound.
     """
-    result = consensus(lattice, scale=scale).best()
+    result = consensus(lattice, scale).best()
     if not exact:
         return result
     tree, routes = best_routes(lattice, exact)
     rivals = [result, *(paths.transcript(tree, route) for route in routes)]
     rivals = list({rival.words: rival for rival in reversed(rivals)}.values())[::-1]
-    risks = [lattice.align(rival, determinize=False).expected_errors(scale=scale) for rival in rivals]
+    risks = [align(lattice, rival, determinize=False).expected_errors(scale=scale) for rival in rivals]
     winner = rivals[int(np.argmin(risks))]
     return result if winner is result else confidences(lattice, winner, scale=scale)
 
 
 def confidences(
-    lattice: Lattice, transcript: Transcript | None = None, *, scale: float | None = None
+    lattice: BaseLattice, transcript: Transcript | None = None, *, scale: float | None = None
 ) -> Transcript:
     """A transcript (default: the best path) with the probability that each word is right."""
     transcript = paths.best(lattice) if transcript is None else transcript
     numbers = {text: label for label, text in enumerate(lattice.text) if text}
     labels = np.array([numbers.get(word, len(lattice.words)) for word in transcript.words], np.int32)
-    votes = slot_posteriors(_likely(lattice, paths.best_links(lattice), scale, _FLOOR), labels)
+    votes = slot_posteriors(_likely(lattice, paths.best_links(lattice), scale, FLOOR), labels)
     votes = votes[votes["slot"] & 1 == 1]
     agreeing = votes["gamma"] * (votes["word"] == labels[votes["slot"] // 2])
     values = iter(calibrated(np.bincount(votes["slot"] // 2, agreeing, len(labels))).tolist())
@@ -84,7 +76,7 @@ def confidences(
     return dataclasses.replace(transcript, segments=tuple(segments))
 
 
-def _likely(lattice: Lattice, best: np.ndarray, scale: float | None, floor: float) -> LikelyLinks:
+def _likely(lattice: BaseLattice, best: np.ndarray, scale: float | None, floor: float) -> LikelyLinks:
     """The links whose posterior reaches the floor, and those of the best path."""
     if not 0 <= floor <= 1:
         raise WfstAsrError(f"the floor is a probability, so it can't be {floor}")
