@@ -1,18 +1,23 @@
 """Reading files that may be compressed, and writing files whole or not at all."""
 
 import bz2
+import codecs
 import gzip
 import lzma
 import os
 import re
+import shutil
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from wfst_asr.base.errors import InputError
+from wfst_asr.base.guard import check_replacement, will_read
+from wfst_asr.base.scratch import scratch_path
 
 StrPath = str | os.PathLike[str]
 
@@ -40,21 +45,36 @@ def _through_codec(file: IO[bytes], name: StrPath) -> Any:
 
 
 def read_chunks(path: StrPath, size: int = 1 << 24) -> Iterator[bytes]:
-    """A file's content in pieces, decompressed if its name ends in .gz, .bz2 or .xz."""
+    """A file's content in pieces, decompressed if its name ends in .gz, .bz2 or .xz.
+
+    Text that starts with UTF-16's byte order mark, as Notepad and PowerShell write it, comes as UTF-8.
+    """
+    will_read(path)
     total = 0
     try:
         with Path(path).open("rb") as file, _through_codec(file, path) as stream:
-            while chunk := stream.read(size):
+            for chunk in _without_utf16(iter(lambda: stream.read(size), b"")):
                 total += len(chunk)
                 if total > MAX_FILE_BYTES:
                     raise InputError(f"the file holds more than {MAX_FILE_BYTES >> 30} GB", path)
                 yield chunk
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(getattr(error, "strerror", None) or str(error), path) from None
+    except UnicodeDecodeError:
+        raise InputError("this starts as UTF-16 text, but is damaged or cut short", path) from None
+
+
+def _without_utf16(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(chunks, b"")
+    chunks = chain([first], chunks)
+    marks = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+    if first.startswith(marks) and not first.startswith(codecs.BOM_UTF32_LE):
+        chunks = map(str.encode, codecs.iterdecode(chunks, "utf-16"))
+    return filter(None, chunks)
 
 
 def read_bytes(path: StrPath) -> bytes:
-    """A file's whole content, decompressed as by `read_chunks`."""
+    """A file's whole content, as `read_chunks` gives it."""
     return b"".join(read_chunks(path))
 
 
@@ -68,7 +88,7 @@ def decode(data: bytes, path: StrPath | None = None) -> str:
 
 
 def read_text(path: StrPath) -> str:
-    """A UTF-8 file's text, with every line ending turned into a line feed."""
+    """A UTF-8 or UTF-16 file's text, with every line ending turned into a line feed."""
     return decode(read_bytes(path), path).replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -89,23 +109,28 @@ def make_folder(path: Path) -> None:
 
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` if the block succeeds. Makes missing folders."""
+    """A scratch path that takes the place of `path` if the block succeeds.
+
+    Missing folders are made, a symbolic link is written through, and a replaced file keeps its mode.
+    """
     path = Path(path)
     if path.exists() and not path.is_file() and not path.is_dir():
         yield path  # A device or pipe, such as /dev/stdout, must not be replaced.
         return
-    path = path.resolve()
-    make_folder(path.parent)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        if error.filename in (None, str(scratch)):
-            raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
+    check_replacement(path)
+    target = Path(os.path.realpath(path))
+    with scratch_path(target.with_name(f".{uuid.uuid4().hex}.partial{target.suffix}")) as scratch:
+        make_folder(target.parent)
+        try:
+            yield scratch
+            check_replacement(path)  # The block may have read it since.
+            with suppress(OSError):  # The file is new, or its file system has no modes.
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        except OSError as error:
+            if error.filename in (None, str(scratch)):
+                raise OSError(error.errno, error.strerror or str(error), str(target)) from None
+            raise
 
 
 @contextmanager

@@ -17,6 +17,7 @@ import numpy as np  # noqa: F401  Loads BLAS, so that the controller below finds
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from wfst_asr.base import scratch
 from wfst_asr.base.errors import WfstAsrError
 
 T = TypeVar("T")
@@ -149,6 +150,7 @@ def _start_fork(function: Callable[[Any], Any]) -> None:
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        scratch.remove_all()
         os._exit(1)
 
 

@@ -1,6 +1,8 @@
 """Options and output that several commands share. Importing this must stay cheap."""
 
+import inspect
 import json
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
@@ -8,6 +10,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from wfst_asr.base import guard
+from wfst_asr.base.errors import InputError
 
 MAX_NUMBER = 1e9
 """The largest size of an option's value, beams aside. Larger scales overflow sums of scores."""
@@ -20,7 +25,12 @@ Speakers = Annotated[
 ]
 Results = Annotated[
     Path | None,
-    typer.Option("-o", "--out", help="A .mlf, .ctm, .trn, .txt, .json or .TextGrid file.  [default: print]"),
+    typer.Option(
+        "-o",
+        "--out",
+        dir_okay=False,
+        help="A .mlf, .ctm, .trn, .txt, .json or .TextGrid file.  [default: print]",
+    ),
 ]
 LmScale = Annotated[float | None, typer.Option(min=0, help="The weight of LM scores.")]
 PronScale = Annotated[float | None, typer.Option(min=0, help="The weight of pronunciation scores.")]
@@ -28,7 +38,11 @@ WordPenalty = Annotated[float | None, typer.Option(help="Added for each word; lo
 
 
 class _App(typer.Typer):
-    """Its commands refuse, before any work, the mistakes that can be made with every one."""
+    """Its commands refuse, before any work, the mistakes that can be made with every one.
+
+    A parameter is an output if it is called `out`, or declared with `typer.Option(writable=True)`. Every
+    other path is an input. `dir_okay=False` or `file_okay=False` says that it must be a file or a folder.
+    """
 
     def command(self, name: str | None = None, **settings: Any) -> Any:
         register = super().command(name, **settings)
@@ -36,25 +50,60 @@ class _App(typer.Typer):
         def decorate(function: Callable[..., None]) -> Callable[..., None]:
             @wraps(function)
             def checked(**options: Any) -> None:
-                _check(options)
-                function(**options)
+                _check_numbers(options)
+                with guard.guarded():
+                    _announce_paths(options, output_parameters(function))
+                    function(**options)
 
             return register(checked)
 
         return decorate
 
 
-def _check(options: dict[str, Any]) -> None:
-    out = options.get("out")
-    for name, given in options.items():
+def output_parameters(command: Callable[..., None]) -> list[str]:
+    """The names of the parameters that say where a command writes."""
+    return [
+        name
+        for name, parameter in inspect.signature(command, eval_str=True).parameters.items()
+        if name == "out"
+        or any(getattr(info, "writable", False) for info in getattr(parameter.annotation, "__metadata__", ()))
+    ]
+
+
+def _values(options: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Each value after its option's name. An option that is repeated has several."""
+    return [
+        (name, value)
+        for name, given in options.items()
+        for value in (given if isinstance(given, list) else [given])
+    ]
+
+
+def _usage_error(name: str, cause: object) -> typer.BadParameter:
+    return typer.BadParameter(str(cause), param_hint=f"--{name.replace('_', '-')}")
+
+
+def _check_numbers(options: dict[str, Any]) -> None:
+    for name, value in _values(options):
         limit = float("inf") if name.endswith("beam") or name == "seed" else MAX_NUMBER
-        for value in given if isinstance(given, list) else [given]:
-            if isinstance(value, int | float) and not abs(value) <= limit:
-                hint = f"--{name.replace('_', '-')}"
-                raise typer.BadParameter(f"{value} is not a usable number", param_hint=hint)
-            is_input = name != "out" and isinstance(value, Path) and value.is_file()
-            if is_input and out and out.is_file() and out.samefile(value):
-                raise typer.BadParameter(f"{out} is also an input", param_hint="--out")
+        if isinstance(value, int | float) and not abs(value) <= limit:
+            raise _usage_error(name, f"{value} is not a usable number")
+
+
+def _announce_paths(options: dict[str, Any], outputs: list[str]) -> None:
+    paths = [(name, value) for name, value in _values(options) if isinstance(value, Path)]
+    guard.will_read(*(path for name, path in paths if name not in outputs))
+    taken = set()
+    for name, path in paths:
+        if name in outputs:
+            place = os.path.realpath(path)
+            if place in taken and not (path.is_dir() or path.is_char_device()):
+                raise _usage_error(name, f"{path} is given for two outputs")
+            taken.add(place)
+            try:
+                guard.will_write(path)
+            except InputError as error:
+                raise _usage_error(name, error) from None
 
 
 def check_file_path(out: Path) -> None:

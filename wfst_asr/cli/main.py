@@ -5,12 +5,15 @@ import gc
 import io
 import logging
 import os
+import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.scratch import end_by_signal
 from wfst_asr.cli import (
     adapt,
     corpus,
@@ -60,6 +63,10 @@ def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("wfst_asr")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+                signal.signal(number, end_by_signal)
     try:
         app(arguments, prog_name="wfst-asr")
     except WfstAsrError as error:

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath, file_name, write_text
+from wfst_asr.base.guard import guarded
 from wfst_asr.base.parallel import cpu_seconds
 from wfst_asr.experiment.folder import Publisher, locked, remove_stage
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, read_record
@@ -47,6 +48,7 @@ def run_recipe(
             from wfst_asr.experiment.cluster import cluster
 
             stack.enter_context(cluster(scheduler, out / "cache"))
+        stack.enter_context(guarded(False))  # A run rewrites its own records.
         stack.enter_context(locked(out))
         stack.enter_context(threadpool_limits(1))  # BLAS adds up in another order on more threads.
         publisher = Publisher(out)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.guard import guarded
 from wfst_asr.base.resources import cache_folder
 from wfst_asr.recognizer.recognizer import Recognizer
 
@@ -38,7 +39,8 @@ def cached(key: str, make: Callable[[], Recognizer], folder: StrPath | None = No
         log.info("compiling the graph; this is done once, and kept in %s", path.parent)
         recognizer = make()
         try:
-            recognizer.save(path)
+            with guarded(False):  # A damaged entry was read, and is now replaced.
+                recognizer.save(path)
             entries = sorted(path.parent.glob(f"{_PREFIX}*"), key=lambda entry: -entry.stat().st_mtime)
             for entry in entries[MAX_ENTRIES:]:
                 entry.unlink()
