@@ -8,9 +8,10 @@ import pytest
 import soundfile
 
 from tests.experiment.small import DEMO, write_recordings
+from wfst_asr.corpus.normalize import split_characters
 from wfst_asr.experiment.folder import read_results
 from wfst_asr.experiment.recipe import read_recipe
-from wfst_asr.experiment.spelling import spelled_lexicon, split_characters
+from wfst_asr.experiment.spelling import spelled_lexicon
 from wfst_asr.experiment.starter import writing as starter
 from wfst_asr.experiment.starter.survey import survey
 from wfst_asr.language.lexicon.dictionary import read_dictionary

@@ -4,31 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from wfst_asr.corpus.normalize import normalize
 from wfst_asr.language.g2p.model import letter_lexicon
 from wfst_asr.language.lexicon.lexicon import Lexicon
-
-UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
-)
-"""A character of Thai, Lao, Tibetan, Burmese, Khmer, Japanese or Chinese."""
-
-
-def split_characters(tokens: Iterable[str]) -> tuple[str, ...]:
-    """Each character of a script without spaces as a word, with its combining marks. Other words stay."""
-    words: list[str] = []
-    for token in tokens:
-        if not UNSPACED.search(token):
-            words.append(token)
-            continue
-        spaced = ""
-        for character in unicodedata.normalize("NFC", token):
-            if unicodedata.category(character)[0] == "M" and spaced.endswith(" "):
-                spaced = f"{spaced[:-1]}{character} "
-            else:
-                spaced += f" {character} " if UNSPACED.match(character) else character
-        words += normalize(spaced)
-    return tuple(words)
 
 
 def spelled_lexicon(words: Iterable[str]) -> Lexicon:

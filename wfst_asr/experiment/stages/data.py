@@ -15,10 +15,10 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.corpus.layouts.detection import read_layout
-from wfst_asr.corpus.normalize import fold, respell
+from wfst_asr.corpus.normalize import case_folder, respell, split_characters
 from wfst_asr.corpus.utterance import Utterance, hold_out
 from wfst_asr.experiment.job import Job, Sets, save_lexicon
-from wfst_asr.experiment.spelling import name_prefix, spelled_lexicon, split_characters
+from wfst_asr.experiment.spelling import name_prefix, spelled_lexicon
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_config import front_end_from_config, read_config
@@ -196,6 +196,7 @@ class LexiconStage(Stage):
                 counts = np.bincount(written.ids[written.ids >= 0], minlength=len(written.words))
                 spoken.update(dict(zip(written.words, counts.tolist(), strict=True)))
             # "The" at the start of a sentence is no word of its own: each takes its commonest spelling.
+            fold = case_folder(spoken)
             commonest = {
                 fold(word): word for word, _ in reversed(spoken.most_common()) if word not in lexicon
             }

@@ -11,9 +11,10 @@ from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.corpus.layouts.detection import is_corpus, read_layout
+from wfst_asr.corpus.normalize import is_unspaced
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import Job, Sets
-from wfst_asr.experiment.spelling import UNSPACED, name_prefix
+from wfst_asr.experiment.spelling import name_prefix
 from wfst_asr.experiment.stages.data import CorpusStage
 from wfst_asr.features.audio import duration, feature_header, open_audio
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
@@ -162,10 +163,7 @@ def _text_and_speakers(utterances: list[Utterance], has_speakers: bool) -> dict[
     unknown = not has_speakers and all(each.speaker == each.name for each in utterances)
     if unknown and 2 <= len({name_prefix(each.name) for each in utterances}) <= len(utterances) // 3:
         options["speaker_in_name"] = True
-    words = [word for each in utterances for word in each.words or ()]
-    lengths = [length for word in words if (length := len(UNSPACED.findall(word)))]
-    # Text that is already cut into words has few long runs, or else repeats them.
-    if 2 * len(lengths) > len(words) and sum(lengths) > 4 * len(lengths) and 2 * len(set(words)) > len(words):
+    if is_unspaced(each.words or () for each in utterances):
         options["characters"] = True
     return options
 
