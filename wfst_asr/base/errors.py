@@ -2,6 +2,11 @@
 
 from os import PathLike
 
+OUT_OF_MEMORY = (
+    "out of memory. To need less, prune the LM (`wfst-asr lm prune`), use fewer words or a smaller grammar, "
+    "prune lattices first (`wfst-asr lattice prune`), or give fewer --jobs"
+)
+
 
 class WfstAsrError(Exception):
     """A job can't be done as asked; the message gives the cause and, where it can, the remedy."""

@@ -2,12 +2,12 @@
 
 import bz2
 import codecs
+import errno
 import gzip
 import lzma
 import os
 import re
 import shutil
-import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.guard import check_replacement, will_read
-from wfst_asr.base.scratch import scratch_path
+from wfst_asr.base.scratch import partial_path, scratch_path
 
 StrPath = str | os.PathLike[str]
 
@@ -67,8 +67,7 @@ def read_chunks(path: StrPath, size: int = 1 << 24) -> Iterator[bytes]:
 def _without_utf16(chunks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(chunks, b"")
     chunks = chain([first], chunks)
-    marks = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
-    if first.startswith(marks) and not first.startswith(codecs.BOM_UTF32_LE):
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not first.startswith(codecs.BOM_UTF32_LE):
         chunks = map(str.encode, codecs.iterdecode(chunks, "utf-16"))
     return filter(None, chunks)
 
@@ -118,8 +117,10 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         yield path  # A device or pipe, such as /dev/stdout, must not be replaced.
         return
     check_replacement(path)
+    if path.is_dir():
+        raise InputError("this is a folder; give a file's name", path)
     target = Path(os.path.realpath(path))
-    with scratch_path(target.with_name(f".{uuid.uuid4().hex}.partial{target.suffix}")) as scratch:
+    with scratch_path(partial_path(target.parent, target.suffix)) as scratch:
         make_folder(target.parent)
         try:
             yield scratch
@@ -149,6 +150,19 @@ def write_bytes(path: StrPath, data: bytes) -> None:
 def write_text(path: StrPath, text: str) -> None:
     """Write a UTF-8 file atomically."""
     write_bytes(path, text.encode())
+
+
+def flush_to_disk(*paths: Path) -> None:
+    """Wait until these files, or these folders' lists of files, would survive a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems can't flush a folder.
+                raise OSError(error.errno, error.strerror, str(path)) from None
+        finally:
+            os.close(descriptor)
 
 
 def file_name(name: str) -> str:

@@ -24,6 +24,10 @@ _Identity = tuple[int, int, int]
 """A file's device, inode and time of change. The time tells it from a deleted file that had its inode."""
 
 
+class _Conflict(Exception):
+    """Carries a refusal up to `guarded`, past the handlers that skip one bad file and go on."""
+
+
 class _Guard(NamedTuple):
     inputs: dict[_Identity, StrPath]
     outputs: dict[_Identity, StrPath]
@@ -45,6 +49,8 @@ def guarded(active: bool = True) -> Iterator[None]:
     _guard = (outer or _Guard({}, {})) if active else None
     try:
         yield
+    except _Conflict as conflict:
+        raise conflict.args[0] from None
     finally:
         _guard = outer
 
@@ -55,7 +61,7 @@ def will_read(*paths: StrPath) -> None:
         for identity, path in _identities(paths):
             guard.inputs.setdefault(identity, path)
             if identity in guard.outputs:
-                raise _refusal(guard.outputs[identity], path)
+                raise _Conflict(_refusal(guard.outputs[identity], path))
 
 
 def will_write(*paths: StrPath, inputs: Iterable[StrPath] = ()) -> None:
@@ -82,7 +88,7 @@ def check_replacement(path: StrPath) -> None:
     if guard := _guard:
         for identity, _ in _identities([path]):
             if identity in guard.inputs:
-                raise _refusal(path, guard.inputs[identity])
+                raise _Conflict(_refusal(path, guard.inputs[identity]))
 
 
 def _identities(paths: Iterable[StrPath]) -> Iterator[tuple[_Identity, StrPath]]:

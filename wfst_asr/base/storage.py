@@ -19,6 +19,7 @@ import xxhash
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath, atomic_path
+from wfst_asr.base.guard import will_read
 
 Tree = dict[str, Any]
 T = TypeVar("T")
@@ -67,6 +68,7 @@ def kind_of(path: StrPath) -> str | None:
     """What a stored file holds, or None for a file of another program."""
     if Path(path).is_fifo():  # A look into a pipe would use up its start.
         return None
+    will_read(path)
     try:
         with Path(path).open("rb") as stream:
             start = stream.read(64)

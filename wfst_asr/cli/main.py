@@ -12,8 +12,7 @@ from typing import Annotated
 
 import typer
 
-from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.scratch import end_by_signal
+from wfst_asr.base.errors import OUT_OF_MEMORY, WfstAsrError
 from wfst_asr.cli import (
     adapt,
     corpus,
@@ -63,10 +62,6 @@ def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("wfst_asr")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
-                signal.signal(number, end_by_signal)
     try:
         app(arguments, prog_name="wfst-asr")
     except WfstAsrError as error:
@@ -74,5 +69,5 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         log.error("error: %s%s", f"{error.filename}: " if error.filename else "", error.strerror or error)
     except MemoryError:
-        log.error("error: out of memory")
+        log.error("error: %s", OUT_OF_MEMORY)
     sys.exit(1)

@@ -10,6 +10,9 @@ import pywrapfst
 from numpy.typing import ArrayLike
 
 from wfst_asr.base.storage import Tree, require, require_indices, require_offsets
+from wfst_asr.fst.out_of_memory import report_failed_allocations
+
+report_failed_allocations()
 
 _STATE = np.dtype(
     [("final", "<f4"), ("first", "<u4"), ("arcs", "<u4"), ("input_eps", "<u4"), ("output_eps", "<u4")]
