@@ -67,7 +67,9 @@ def read_chunks(path: StrPath, size: int = 1 << 24) -> Iterator[bytes]:
 def _without_utf16(chunks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(chunks, b"")
     chunks = chain([first], chunks)
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not first.startswith(codecs.BOM_UTF32_LE):
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not first.startswith(
+        codecs.BOM_UTF32_LE
+    ):
         chunks = map(str.encode, codecs.iterdecode(chunks, "utf-16"))
     return filter(None, chunks)
 

@@ -91,7 +91,9 @@ def _catching_signals() -> Iterator[None]:
     """
     caught = []
     if threading.current_thread() is threading.main_thread():
-        caught = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+        caught = [
+            each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL
+        ]
     for number in caught:
         signal.signal(number, _end_by_signal)
     try:

@@ -5,9 +5,7 @@ import gc
 import io
 import logging
 import os
-import signal
 import sys
-import threading
 from typing import Annotated
 
 import typer

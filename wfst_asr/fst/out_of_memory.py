@@ -31,7 +31,9 @@ def report_failed_allocations() -> None:
     with suppress(OSError, AttributeError):  # A static build may hide its runtime's symbols.
         runtime = ctypes.CDLL(_pywrapfst.__file__)
         set_terminate = ctypes.CFUNCTYPE(_Handler, _Handler)(("_ZSt13set_terminatePFvvE", runtime))
-        exception_type = ctypes.CFUNCTYPE(ctypes.POINTER(_TypeInfo))(("__cxa_current_exception_type", runtime))
+        exception_type = ctypes.CFUNCTYPE(ctypes.POINTER(_TypeInfo))(
+            ("__cxa_current_exception_type", runtime)
+        )
 
         def terminate() -> None:
             if (thrown := exception_type()) and thrown.contents.mangled_name == b"St9bad_alloc":
