@@ -54,6 +54,7 @@ def tie_states(
     kind: Literal["cross-word", "word-internal"] = "cross-word",
     questions: Sequence[Question] | None = None,
     word_position: bool = True,
+    right_context: bool = True,
     min_count: float = 100.0,
     min_gain: float = 0.0,
     variance_floor: float = 0.01,
@@ -63,7 +64,8 @@ def tie_states(
     It keeps `model`'s front end, projection and transitions, and ignores its Gaussians. Without
     `questions`, they are clustered from the data. With `word_position`, trees may also ask whether
     the phone starts or ends its word. A split must gain `min_gain` in log likelihood and leave
-    `min_count` frames on each side. Silence and garbage models stay free of context.
+    `min_count` frames on each side. Silence and garbage models stay free of context. Without
+    `right_context`, the units are left biphones.
     """
     context, silence = model.context, model.context.silence
     if len(context.phones) > MAX_PHONES:
@@ -75,6 +77,8 @@ def tie_states(
     if questions is None:
         questions = cluster_questions(statistics, context.phones, floor)
     asked = _question_sets(questions, context, kind, word_position)
+    if not right_context:
+        asked[RIGHT] = np.zeros((0, 1), bool)
     hmm_of_phone = context.table.max(axis=(0, 1, 3))
     roots = _roots(statistics, model, hmm_of_phone, asked)
     fixed = [
@@ -207,7 +211,7 @@ def _hmms(
         for position, left, right in zip(*np.unravel_index(first, shape), strict=True):
             before, after = (
                 (phones[left] + "-" if left < len(phones) else ""),
-                ("+" + phones[right] if right < len(phones) else ""),
+                ("+" + phones[right] if shape[2] > 1 and right < len(phones) else ""),
             )
             names.append(name if len(first) == 1 else before + name + _POSITION_SUFFIXES[position] + after)
     return table, np.concatenate(hmm_states), np.array(phone_of), tuple(names)
