@@ -1,101 +1,80 @@
-"""`train` and `lattice mark` on HTK's AN4 model, features and lattices."""
+"""`train`, with the stored monophones and a little of the synthetic demo speech."""
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.acoustic import htk_reference
-from wfst_asr.acoustic.gaussian.model import Model
+from tests.experiment.small import DEMO, write_recordings
+from wfst_asr.acoustic import Model
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.transform_folders import write_transforms
-from wfst_asr.corpus.results import read_transcripts
-from wfst_asr.lattice import read, read_all
+from wfst_asr.lattice import read_all
+
+MODEL = Path(__file__).parents[1] / "stored/v1/model"
 
 
 @pytest.fixture(scope="module")
-def folder(shared, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("an4")
-    htk_reference.load(shared, "ml", "MMF.bin").save(folder / "model")
-    names = sorted(path.name.split(".")[0] for path in (shared / "htk/disc/num").iterdir())[:12]
-    paths = [next((shared / "htk/features/train50_mfcc_0").glob(f"{name}.*")) for name in names]
-    (folder / "train.scp").write_text("".join(f"{path}\n" for path in paths))
+def speech(tmp_path_factory):
+    """Four utterances by each of two speakers."""
+    folder = tmp_path_factory.mktemp("speech")
+    write_recordings(folder, "dev", 2, 4)
     return folder
 
 
 @pytest.fixture
-def train(cli, shared, folder, tmp_path):
-    words = next((shared / "htk/labels").glob("train.words.mlf*"))
+def train(cli, speech, tmp_path):
+    """Gives the criterion's values, or the messages if the command is meant to fail."""
 
-    def run(*options, model=folder / "model", status=0):
-        outcome = cli(
-            *("train", folder / "train.scp", "--transcripts", words, "--model", model, "--json", "--jobs", 1),
-            *("--dict", shared / "htk/dict/hdecode.dict", "-o", tmp_path / "new", *options),
-        )
+    def run(*options, corpus=speech, dictionary=DEMO / "lexicon.txt", status=0):
+        files = "--model", MODEL, "-o", tmp_path / "new", *(("--dict", dictionary) if dictionary else ())
+        outcome = cli("train", corpus, *files, "--json", "--jobs", 1, *options)
         assert outcome.status == status, outcome.err
         return json.loads(outcome.out)["criterion"] if status == 0 else outcome.err
 
     return run
 
 
+def with_long_transcripts(speech, folder, count):
+    """A copy in which so many utterances have far more words than fit their audio."""
+    shutil.copytree(speech, folder)
+    for path in sorted(folder.rglob("*.txt"))[:count]:
+        path.write_text(f"{path.read_text()} " * 30)
+    return folder
+
+
 @pytest.mark.parametrize(
-    "options", ["ml", "map --tau 5", "mmi", "bmmi", "mpe", "mwe", "mpe --error exact", "mwe --error exact"]
+    "options", ["ml", "map --tau 5", "mmi", "bmmi", "mpe", "mwe", "mpe --error frame", "mwe --error exact"]
 )
-def test_each_criterion_rises(train, tmp_path, folder, options):
+def test_each_criterion_rises(train, tmp_path, options):
     values = train("--criterion", *options.split(), "--iterations", 2)
     assert values[1] > values[0]
-    assert Model.load(tmp_path / "new").tying == Model.load(folder / "model").tying
+    assert Model.load(tmp_path / "new").tying == Model.load(MODEL).tying
 
 
-@pytest.mark.parametrize("name", ["stc", "hlda", "streams", "tmix", "tee"])
-def test_other_kinds_of_model(train, shared, tmp_path, name):
-    options = {"transform_dirs": [shared / "htk/xforms/classes"]} if name == "stc" else {}
-    htk_reference.load(shared, name, **options).save(tmp_path / "other")
-    values = train("--criterion", "mmi", "--iterations", 2, "--lattice-beam", 60, model=tmp_path / "other")
-    assert values[1] > values[0]
-
-
-def test_saved_lattices_give_the_same_model(train, tmp_path, folder):
-    first = train(
-        "--criterion", "mpe", "--iterations", 1, "-u", "m", "--save-lattices", tmp_path / "lattices"
-    )
+def test_saved_lattices_give_the_same_model(train, tmp_path):
+    options = "--criterion", "mpe", "--iterations", 1, "-u", "m"
+    first = train(*options, "--save-lattices", tmp_path / "lattices")
     saved = (tmp_path / "new").read_bytes()
-    assert (
-        train("--criterion", "mpe", "--iterations", 1, "-u", "m", "--lattices", tmp_path / "lattices")
-        == first
-    )
+    assert train(*options, "--lattices", tmp_path / "lattices") == first
     assert (tmp_path / "new").read_bytes() == saved
-    old, new = (Model.load(path).streams[0] for path in (folder / "model", tmp_path / "new"))
+    old, new = (Model.load(path).streams[0] for path in (MODEL, tmp_path / "new"))
     assert np.array_equal(old.variances, new.variances) and not np.array_equal(old.means, new.means)
-    assert len(list(read_all(tmp_path / "lattices"))) == 12
-
-
-def test_htks_lattices_and_config(train, shared, folder):
-    """Numerators from the transcripts hold nearly all the probability that HTK's have."""
-    given = "-C", shared / "htk/config/mmi.cfg", "--iterations", 1, "--lattices", shared / "htk/disc/den"
-    theirs = train(*given, "--numerators", shared / "htk/llf/num.LLF.gz")
-    ours = train(*given, "--lm", next((shared / "htk/lm").glob("weak.arpa*")))
-    assert -0.003 < theirs[0] < 0 and ours[0] == pytest.approx(theirs[0], rel=0.1)
-    assert train(*given, "--prior", folder / "model", "--criterion", "mpe")[0] > 0.9
-
-
-def test_a_bad_lattice_is_named_and_the_rest_are_used(train, shared, tmp_path):
-    shutil.copytree(shared / "htk/disc/den", tmp_path / "den", copy_function=shutil.copyfile)
-    (tmp_path / "den/an180-mjjs2-b.lat").write_text("VERSION=1.0\nN=2 L=1\nI=0\n")
-    message = train("--criterion", "mpe", "--lattices", tmp_path / "den", status=1)
-    assert message.count("skipped an180-mjjs2-b") == 1 and (tmp_path / "new").exists()
+    assert len(list(read_all(tmp_path / "lattices"))) == 8
 
 
 def test_speakers_transforms_are_used(train, tmp_path):
-    write_transforms({"mdcs": Transform.shared("cmllr", 1.2 * np.eye(39, 40))}, tmp_path / "transforms")
-    options = "--criterion", "mmi", "--iterations", 1
-    adapted = "--transforms", tmp_path / "transforms"
-    assert train(*options, *adapted, "--speakers", "*-%%%%*") != train(*options)
-    write_transforms({"other": Transform.shared("cmllr", np.eye(39, 40))}, tmp_path / "more")
-    several = *adapted, "--transforms", tmp_path / "more", "--speakers", "*-%%%%*"
-    assert train(*options, *several) == train(*options, *adapted, "--speakers", "*-%%%%*")
-    assert "--speakers" in train(*options, *adapted, status=1)
+    size = Model.load(MODEL).dimension
+    for speaker, factor in (("dev01", 1.2), ("dev02", 1.0), ("other", 2.0)):
+        write_transforms(
+            {speaker: Transform.shared("cmllr", factor * np.eye(size, size + 1))}, tmp_path / speaker
+        )
+    options = "--criterion", "ml", "--transforms", tmp_path / "dev02"
+    plain, adapted = train(*options), train(*options, "--transforms", tmp_path / "dev01")
+    assert plain == pytest.approx(train("--criterion", "ml")) and adapted != pytest.approx(plain)
+    assert "--speakers" in train("--criterion", "ml", "--transforms", tmp_path / "other", status=1)
 
 
 @pytest.mark.parametrize(
@@ -105,30 +84,27 @@ def test_options_without_effect_are_refused(train, options):
     train(*options.split(), status=2)
 
 
-def test_mark_gives_times_to_merged_lattices(cli, shared, folder, tmp_path):
-    """HLRescore's merge leaves cycles, and times that run backwards."""
-    cli(
-        *("lattice", "mark", shared / "htk/lattices/det", "--model", folder / "model", "-o", tmp_path),
-        *("--dict", shared / "htk/dict/hdecode.dict", "--input", shared / "htk/features/mfcc_0_d_a_z"),
-    )
-    theirs = {
-        one.name: one.words
-        for one in read_transcripts(next(shared.glob("htk/results/decode/ml.detlattice*")))
-    }
-    ours = {one.name: one.best().words for one in read_all(tmp_path) if one.marks}
-    assert len(ours) == 5 and ours.items() <= theirs.items()
+@pytest.mark.parametrize("criterion", ["ml", "mpe"])
+def test_a_dictionary_that_lacks_most_words_is_refused(train, tmp_path, criterion):
+    (tmp_path / "few").write_text("".join((DEMO / "lexicon.txt").read_text().splitlines(True)[:40]))
+    message = train("--criterion", criterion, dictionary=tmp_path / "few", status=1)
+    assert "the dictionary lacks" in message and "the (" in message and not (tmp_path / "new").exists()
 
 
-def test_mark(cli, shared, folder, tmp_path):
-    """HDecode's lattices have no marks, and end with a `</s>` of one frame."""
-    outcome = cli(
-        *("lattice", "mark", shared / "htk/lattices/pruned", "--model", folder / "model", "-o", tmp_path),
-        *("--dict", shared / "htk/dict/hdecode.dict", "--input", shared / "htk/features/mfcc_0_d_a_z"),
-    )
-    assert outcome.status == 1 and outcome.err.count("has no features") == 15
-    assert len(list(tmp_path.iterdir())) == 5
-    for marked in read_all(tmp_path):
-        plain = read(shared / "htk/lattices/pruned", marked.name)
-        assert marked.best().words == plain.best().words
-        assert marked.info()["best_score"] == pytest.approx(plain.info()["best_score"], abs=1.5)
-        assert marked.marks.duration[marked.marks.offsets[0] : marked.marks.offsets[1]].sum() > 0
+@pytest.mark.parametrize("criterion", ["ml", "mmi"])
+def test_an_utterance_that_cannot_be_aligned_is_named_once(train, speech, tmp_path, criterion):
+    corpus = with_long_transcripts(speech, tmp_path / "corpus", 1)
+    message = train("--criterion", criterion, "--iterations", 2, corpus=corpus, status=1)
+    assert message.count("dev01-01: the transcript needs") == 1 and (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("criterion", ["ml", "mmi"])
+def test_no_model_is_made_if_most_cannot_be_aligned(train, speech, tmp_path, criterion):
+    corpus = with_long_transcripts(speech, tmp_path / "corpus", 5)
+    message = train("--criterion", criterion, corpus=corpus, status=1)
+    assert "error: 5 of the 8 utterances" in message and not (tmp_path / "new").exists()
+
+
+def test_a_config_that_would_change_the_result_is_refused(train, tmp_path):
+    (tmp_path / "config").write_text("MPE = TRUE\nLANGPROBSCALE = 0.5\n")
+    assert "LANGPROBSCALE" in train("-C", tmp_path / "config", status=1)

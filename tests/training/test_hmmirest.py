@@ -23,7 +23,7 @@ from wfst_asr.statistics.criteria import Criterion, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.discriminative import iterate
-from wfst_asr.training.hmmirest_config import hmmirest_settings, wants_prior
+from wfst_asr.training.hmmirest_config import hmmirest_settings, lattice_scales, wants_prior
 
 ENTRY = re.compile(
     r"Data: (\S+)\.mfc\n.*\nT=(\d+), pr/fr=(\S+)\n"
@@ -132,10 +132,10 @@ def test_each_setting_reaches_its_option(tmp_path):
     criterion, smoothing = settings(
         tmp_path,
         "HMMIREST: MPE = T\nHFBLAT: PHONEMEE = F\nEXACTCORRECTNESS = TRUE\nLATPROBSCALE = 0.08\nE = 1.5\n"
-        "INSCORRECTNESS = -0.9\nISMOOTHTAU = 2\nISMOOTHTAUT = 3\nISMOOTHTAUW = 4\nPRIORTAU = 5\n"
+        "ISMOOTHTAU = 2\nISMOOTHTAUT = 3\nISMOOTHTAUW = 4\nPRIORTAU = 5\n"
         "PRIORTAUT = 6\nPRIORTAUW = 7\nPRIORK = 0.5\nMMIPRIOR = T\nMMITAUI = 8\nHEREST: E = 9\n",
     )
-    assert criterion == Criterion("mwe", "exact", 0.08, insertion=-0.9)
+    assert criterion == Criterion("mwe", "exact", 0.08)
     assert (smoothing.e, smoothing.tau, smoothing.tau_transitions, smoothing.tau_weights) == (1.5, 2, 3, 4)
     assert (smoothing.prior_tau, smoothing.prior_tau_transitions, smoothing.prior_tau_weights) == (5, 6, 7)
     assert (smoothing.prior_share, smoothing.centre, smoothing.mmi_tau) == (0.5, "mmi", 8)
@@ -143,13 +143,38 @@ def test_each_setting_reaches_its_option(tmp_path):
     assert settings(tmp_path, "MPE = T", "bmmi")[0].kind == "bmmi"
 
 
-def test_a_setting_without_effect_is_named(tmp_path, caplog):
-    settings(tmp_path, "PROBSCALE = 0.5\nHCRIT = 1")
-    assert "PROBSCALE" in caplog.text and "HCRIT" not in caplog.text
+def test_floors_counts_and_scales_reach_their_options(tmp_path):
+    text = "MPE = T\nINSCORRECTNESS = 0.9\nMIXWEIGHTFLOOR = 2\nMINOCCWEIGHTS = 3\nHARC: LMSCALE = 12\n"
+    criterion, smoothing = settings(tmp_path, text)
+    assert criterion == Criterion("mpe", "approximate", insertion=-0.9)
+    assert (smoothing.weight_floor, smoothing.min_state_count, smoothing.min_transition_count) == (
+        2e-5,
+        3,
+        10,
+    )
+    assert lattice_scales(read_config(tmp_path / "config")) == {"lm_scale": 12}
 
 
 @pytest.mark.parametrize(
-    "text", ["E = T", "E = -1", "MPE = 2", "LATPROBSCALE = 0", "PRIORK = 2", "MMIPRIOR = T"]
+    "line", ["PROBSCALE = 0.5", "HFBLAT: MEECONTEXT = T", "LATMASKDEN = */%%%%.*", "SUBCORRECTNESS = 0.5"]
+)
+def test_a_setting_that_would_change_the_result_is_refused_by_name(tmp_path, line):
+    with pytest.raises(WfstAsrError, match=line.split()[-3]) as refusal:
+        settings(tmp_path, f"MPE = T\nEXACTCORRECTNESS = T\nHCRIT = 1\n{line}")
+    assert "HCRIT" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "E = T",
+        "E = -1",
+        "MPE = 2",
+        "LATPROBSCALE = 0",
+        "PRIORK = 2",
+        "MPE = T\nEXACTCORRECTNESS = T\nINSCORRECTNESS = -0.9",
+        "MMIPRIOR = T",
+    ],
 )
 def test_bad_settings_are_refused(tmp_path, text):
     with pytest.raises(WfstAsrError):

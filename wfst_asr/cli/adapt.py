@@ -101,6 +101,8 @@ def adapt(
     with workers(jobs), TemporaryDirectory(prefix="wfst-asr-") as scratch:
         supervision = _supervision(lattices, lm_scale, labels)
         speech = load_speech(utterances, start, dictionary, transforms, Path(scratch))
+        if not (labels or lattices):
+            speech.check_words()
         if labels:
             speech = replace(speech, transcripts={each.name: each.words or () for each in utterances})
         found = estimation.adapt(speech, start, supervision, steps, unadapted=twin)

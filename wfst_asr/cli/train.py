@@ -105,6 +105,11 @@ def train(
         settings = _settings(
             config, criterion, bool(prior), parameters, tau, error=error, scale=scale, boost=boost
         )
+        if config:
+            from wfst_asr.features.htk_config import read_config
+            from wfst_asr.training.hmmirest_config import lattice_scales
+
+            sources |= lattice_scales(read_config(*config)) | _given(**sources)
     else:
         unused = {"config": config, "error": error, "scale": scale, "boost": boost, "prior": prior}
         _refuse(f"with --criterion {criterion}", **sources, **unused, tau=tau if criterion == "ml" else None)
@@ -112,6 +117,7 @@ def train(
     utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
     with workers(jobs), TemporaryDirectory(prefix="wfst-asr-") as scratch:
         speech = load_speech(utterances, start, dictionary, transforms, Path(scratch, "features"))
+        speech.check_words()
         steps: Iterator[tuple[Model, float, int]]
         if discriminative:
             store = _lattices(speech, start, Path(scratch, "lattices"), beam=beam, **sources)
@@ -127,7 +133,7 @@ def train(
     trained.save(out)
     if as_json:
         print_figures({"criterion": values, "frames": frames}, as_json)
-    raise typer.Exit(1 if speech.features.failed or frames < speech.frame_count else 0)
+    raise typer.Exit(1 if speech.features.failed or speech.failed else 0)
 
 
 def load_speech(
@@ -259,6 +265,7 @@ def _baum_welch(
     model = start
     for number in range(1, iterations + 1):
         statistics = speech.baum_welch(model, **_given(beam=beam))
+        speech = speech.usable()
         value = statistics.log_likelihood / statistics.frames
         log.info("iteration %d: log likelihood %.5f a frame", number, value)
         if is_map:

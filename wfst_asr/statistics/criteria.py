@@ -55,6 +55,8 @@ class Criterion:
             raise WfstAsrError("the scale must be above 0, the boost 0 or more, and both at most 1000")
         if not -1e3 <= self.insertion <= 0:
             raise WfstAsrError("the accuracy of an insertion must lie between -1000 and 0")
+        if self.insertion != -1 and self.error != "approximate":
+            raise WfstAsrError("only approximate errors can give an insertion another accuracy than -1")
 
     @property
     def margin(self) -> float:

@@ -19,7 +19,7 @@ from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumu
 from wfst_asr.statistics.accuracy import with_exact_errors
 from wfst_asr.statistics.criteria import Criterion, Figures, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
-from wfst_asr.statistics.speech import Batch, Speech, report
+from wfst_asr.statistics.speech import Batch, Speech
 
 S = TypeVar("S")
 
@@ -127,7 +127,7 @@ def discriminative_statistics(
         totals |= {name: totals[name] + part if name in totals else part for name, part in sums.items()}
         figures = figures.plus(more)
         failed |= failures
-        report(failures)
+        speech.skip(failures)
     if not totals:
         raise WfstAsrError("no utterance has a usable lattice")
     totals = {"numerator": totals["likelihood"], "competing": None} | totals

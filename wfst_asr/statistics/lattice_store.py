@@ -15,7 +15,7 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.statistics.speech import Batch, Speech, report
+from wfst_asr.statistics.speech import Batch, Speech
 
 LatticeMaker = Callable[[Utterance, Scores], Lattice]
 
@@ -43,7 +43,7 @@ class LatticeStore:
         for made, failures in speech.map(model, work, progress="lattices", processes=True):
             archives |= made
             failed |= failures
-            report(failures)
+            speech.skip(failures)
         if not archives:
             raise WfstAsrError("no utterance has a usable lattice")
         tree = {"archives": list(archives.items()), "failed": list(failed.items())}
@@ -83,12 +83,6 @@ class LatticeStore:
 
     def __iter__(self) -> Iterator[Lattice]:
         return map(self.reader(), self.archives)
-
-    def usable(self, speech: Speech) -> Speech:
-        """The speech without the utterances that are known to have failed."""
-        return speech.subset(
-            utterance for utterance in speech.utterances if utterance.name not in self.failed
-        )
 
 
 def _path(folder: Path, number: int) -> Path:

@@ -1,6 +1,7 @@
 """Transcribed speech, and the passes over it that training and adaptation are made of."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,6 +18,7 @@ from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
+from wfst_asr.language.lexicon.coverage import check_coverage
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
@@ -105,6 +107,8 @@ class Speech:
     lexicon: Lexicon = field(default_factory=Lexicon)
     transforms: Mapping[str, Transform] = field(default_factory=dict)
     transcripts: Mapping[str, tuple[str, ...]] | None = None
+    failed: dict[str, str] = field(default_factory=dict)
+    """The cause for each utterance that a pass had to skip. Subsets and other copies share this table."""
     _compilers: dict[str, Compiler] = field(default_factory=dict, init=False, repr=False)
     """By tying, which many passes share."""
 
@@ -127,6 +131,40 @@ class Speech:
 
     def words(self, utterance: Utterance) -> tuple[str, ...] | None:
         return utterance.words if self.transcripts is None else self.transcripts.get(utterance.name)
+
+    def check_words(self) -> None:
+        """Warn of words that the lexicon lacks, and raise an error if it lacks most of them.
+
+        The garbage model would take their speech, and training would then seem to go well.
+        """
+        counts = Counter(word for utterance in self.utterances for word in self.words(utterance) or ())
+        coverage = check_coverage(counts, self.lexicon)
+        uses = sum(gap.uses for gap in coverage.missing_words)
+        cause = f"the dictionary lacks {uses} of the {counts.total()} words of the transcripts"
+        # A large corpus has many rare words, so the lack of most distinct words matters only if they add up.
+        most_distinct = 2 * len(coverage.missing_words) > len(counts) and 10 * uses > counts.total()
+        if 2 * uses > counts.total() or most_distinct:
+            raise WfstAsrError(f"{cause}; add them, for instance with `wfst-asr g2p`\n{coverage}")
+        if uses:
+            log.warning("%s", f"{cause}; `wfst-asr validate --dict` lists them")
+
+    def skip(self, failures: Mapping[str, str]) -> None:
+        """Note in `failed` why these utterances are left out. Each is logged the first time."""
+        for name, cause in failures.items():
+            if name not in self.failed:
+                log.warning("skipped %s: %s", name, cause)
+            self.failed[name] = cause
+
+    def usable(self) -> "Speech":
+        """The speech without the utterances that have failed. It is an error if most of them have."""
+        names = [utterance.name for utterance in self.utterances]
+        lost = [name for name in names if name in self.failed]
+        if 2 * len(lost) > len(names):
+            raise WfstAsrError(
+                f"{len(lost)} of the {len(names)} utterances can't be used; "
+                f"the first is {lost[0]}: {self.failed[lost[0]]}"
+            )
+        return self.subset(name for name in names if name not in self.failed) if lost else self
 
     def compiler(self, model: Model) -> Compiler:
         """A compiler for the transcripts. Words that the lexicon lacks go to the garbage model, if any."""
@@ -179,7 +217,7 @@ class Speech:
             for name, alignment in results.items():
                 table = table or alignment.table  # Each batch comes back with a copy of the same one.
                 alignments[name] = replace(alignment, table=table)
-            report(failures)
+            self.skip(failures)
         return alignments
 
     def statistics(
@@ -214,7 +252,7 @@ class Speech:
 
         def reported() -> Iterator[Statistics]:
             for statistics, failures in self.map(model, work, progress="Baum-Welch", processes=True):
-                report(failures)
+                self.skip(failures)
                 yield statistics
 
         return Statistics.total(reported())
@@ -232,11 +270,6 @@ def search_batch(
         return search(Trellis(graph, batch.model, scores, beam=beam))
 
     return batch.attempt_each(one)
-
-
-def report(failures: Mapping[str, str]) -> None:
-    for name, cause in failures.items():
-        log.warning("skipped %s: %s", name, cause)
 
 
 def best_alignment(trellis: Trellis) -> Alignment:

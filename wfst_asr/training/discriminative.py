@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.scratch import scratch_folder, scratch_path
 from wfst_asr.statistics.criteria import Criterion, Figures
 from wfst_asr.statistics.discriminative import Retrained, discriminative_statistics, exact_lattices
 from wfst_asr.statistics.lattice_store import LatticeStore
@@ -51,17 +51,17 @@ def train_discriminatively(
     """
     if prior:
         check_prior(model, prior)
-    failed = {one.name: lattices.failed[one.name] for one in speech.utterances if one.name in lattices.failed}
-    with TemporaryDirectory(prefix="exact-", dir=scratch) as folder:
+    speech.failed.update(
+        (one.name, lattices.failed[one.name]) for one in speech.utterances if one.name in lattices.failed
+    )
+    with scratch_path(scratch / "exact-lattices") if scratch else scratch_folder() as folder:
         if criterion.error == "exact":
-            lattices = exact_lattices(lattices.usable(speech), model, lattices, criterion, folder)
-            failed |= lattices.failed
+            lattices = exact_lattices(speech.usable(), model, lattices, criterion, folder)
         for number in range(1, iterations + 1):
-            speech = speech.subset(one for one in speech.utterances if one.name not in failed)
-            model, figures, skipped = iterate(speech, model, lattices, criterion, smoothing, prior=prior)
-            failed = failed | skipped
+            model, figures, _ = iterate(speech.usable(), model, lattices, criterion, smoothing, prior=prior)
+            speech.usable()  # This raises an error if the iteration lost most of the speech.
             log.info("%s iteration %d: criterion %.5f", criterion.kind.upper(), number, figures.criterion)
-            yield Iteration(model, figures, failed)
+            yield Iteration(model, figures, dict(speech.failed))
 
 
 def iterate(

@@ -53,11 +53,16 @@ class Smoothing:
     """A mean or variance with fewer frames of the reference keeps its value."""
     min_state_count: float = 10.0
     """The same for a state's weights and transitions."""
+    min_transition_count: float | None = None
+    """For transitions alone, in place of `min_state_count`."""
+    weight_floor: float = 1e-5
     parameters: tuple[Parameter, ...] = EVERYTHING
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name not in ("centre", "parameters") and not 0 <= value <= (1 if "share" in name else 1e9):
+            if name not in ("centre", "parameters") and not 0 <= (value or 0) <= (
+                1 if "share" in name else 1e9
+            ):
                 raise WfstAsrError(f"{name} can't be {value}")
         if self.centre not in get_args(Centre):
             raise WfstAsrError(f"the centre must be one of {', '.join(get_args(Centre))}, not {self.centre}")
@@ -115,9 +120,17 @@ def ebw(
     sizes = [len(matrix) for matrix in model.transitions]
     rows = np.repeat(np.arange(sum(sizes)), np.repeat(sizes, sizes))
     counts = numerator.transitions, denominator.transitions, likelihood.transitions
-    transitions = _probabilities(np.exp(model.transition_scores), rows, *counts, smoothing.min_state_count)
+    fewest = smoothing.min_transition_count
+    fewest = smoothing.min_state_count if fewest is None else fewest
+    transitions = _probabilities(np.exp(model.transition_scores), rows, *counts, fewest)
     statistics = Statistics(sums, transitions, 0.0, 0.0)
-    model = update(model, statistics, parameters=wanted & {"weights", "transitions"}, min_count=_TINY)
+    model = update(
+        model,
+        statistics,
+        parameters=wanted & {"weights", "transitions"},
+        min_count=_TINY,
+        weight_floor=smoothing.weight_floor,
+    )
     for name, tying in (("means", "mean_of"), ("variances", "variance_of")):
         if name in wanted:
             streams = []

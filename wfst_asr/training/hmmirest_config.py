@@ -1,6 +1,5 @@
 """The settings of an HMMIRest config file."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,8 +9,6 @@ from wfst_asr.features.htk_config import Value, for_modules, typed_setting
 from wfst_asr.statistics.criteria import Criterion, Kind
 from wfst_asr.training.discriminative import usual_smoothing
 from wfst_asr.training.ebw import Smoothing
-
-log = logging.getLogger(__name__)
 
 _MODULES = ("HMMIREST", "HFBLAT", "HARC", "HEXACTMPE")
 _CRITERION = {"LATPROBSCALE": "scale", "INSCORRECTNESS": "insertion"}
@@ -29,15 +26,21 @@ _SMOOTHING = {
     "PRIORTAUT": "prior_tau_transitions",
     "PRIORK": "prior_share",
     "MINOCC": "min_count",
-    "MINOCCTRANS": "min_state_count",
+    "MINOCCTRANS": "min_transition_count",
     "MINOCCWEIGHTS": "min_state_count",
+    "MIXWEIGHTFLOOR": "weight_floor",
 }
-# Settings that would change the result, with the value that changes nothing.
+_LATTICE_SCALES = {"LMSCALE": "lm_scale", "WDPEN": "word_penalty"}
+_HTK_MINMIX = 1e-5
+"""The unit of MIXWEIGHTFLOOR."""
+# The settings that we lack and that would change the result, each with the value that changes nothing.
 _UNSUPPORTED: dict[str, Value] = {
     **dict.fromkeys(("PROBSCALE", "LANGPROBSCALE", "HCRIT", "C", "CW", "CT"), 1.0),
-    **dict.fromkeys(("PHNINSPEN", "VARFLOORPERCENTILE", "VARSMOOTH", "MIXWEIGHTFLOOR"), 0.0),
-    **dict.fromkeys(("CALCASERROR", "PHONEMEEUSECONTEXT", "NOSILENCE", "QUINPHONE", "MLE"), False),
+    **dict.fromkeys(("PHNINSPEN", "VARFLOORPERCENTILE", "VARSMOOTH"), 0.0),
+    **dict.fromkeys(("CALCASERROR", "MEECONTEXT", "USECONTEXT", "PHONEMEEUSECONTEXT"), False),
+    **dict.fromkeys(("NOSILENCE", "QUINPHONE", "MLE"), False),
 }
+_LATTICE_MASKS = ("LATFILEMASK", "LATMASKNUM", "LATMASKDEN")
 
 
 def hmmirest_settings(settings: Mapping[str, Value], kind: Kind | None = None) -> tuple[Criterion, Smoothing]:
@@ -46,24 +49,25 @@ def hmmirest_settings(settings: Mapping[str, Value], kind: Kind | None = None) -
     What they leave out has our default, not HTK's, which is seldom usable (a scale of 1, no smoothing).
     """
     given = for_modules(settings, *_MODULES)
-    for name, neutral in _UNSUPPORTED.items():
-        if typed_setting(given, name, neutral) != neutral:
-            log.warning("%s = %s in the config is not supported, and has no effect", name, given[name])
+    _refuse_unsupported(given)
 
     def flag(name: str, usual: bool = False) -> bool:
         return typed_setting(given, name, usual)
-
-    def numbers(fields: dict[str, str]) -> dict[str, Any]:
-        return {
-            field: float(typed_setting(given, name, 0.0)) for name, field in fields.items() if name in given
-        }
 
     if kind is None:
         words = flag("MWE") or not flag("PHONEMEE", True)
         kind = "mmi" if not (flag("MPE") or flag("MWE") or flag("MEE")) else "mwe" if words else "mpe"
     exact = flag("EXACTCORRECTNESS") and kind != "mmi"
-    criterion = Criterion(kind, "exact" if exact else "approximate", **numbers(_CRITERION))
-    changes = numbers(_SMOOTHING)
+    counting, changes = _numbers(given, _CRITERION), _numbers(given, _SMOOTHING)
+    if "insertion" in counting:  # HMMIRest takes either sign as negative.
+        counting["insertion"] = -abs(counting["insertion"])
+    if exact and abs(typed_setting(given, "SUBCORRECTNESS", 1.0)) != 1:
+        raise WfstAsrError("SUBCORRECTNESS is not supported: every exact error counts as 1")
+    criterion = Criterion(kind, "exact" if exact else "approximate", **counting)
+    if "weight_floor" in changes:
+        changes["weight_floor"] *= _HTK_MINMIX
+    if "min_state_count" in changes:
+        changes.setdefault("min_transition_count", Smoothing.min_state_count)
     if "STATICPRIOR" in given:
         changes["prior_share"] = float(flag("STATICPRIOR"))
     elif "PRIORTAU" in given:  # It would have no effect beside our default share.
@@ -78,7 +82,26 @@ def hmmirest_settings(settings: Mapping[str, Value], kind: Kind | None = None) -
     return criterion, smoothing
 
 
+def lattice_scales(settings: Mapping[str, Value]) -> dict[str, float]:
+    """The `lm_scale` and `word_penalty` that the settings put in place of the lattices' own."""
+    return _numbers(for_modules(settings, "HARC"), _LATTICE_SCALES)
+
+
 def wants_prior(settings: Mapping[str, Value]) -> bool:
     """Whether the settings speak of a prior model."""
     given = for_modules(settings, *_MODULES)
     return any(given.get(name) for name in ("PRIORTAU", "PRIORTAUW", "PRIORTAUT", "PRIORK", "STATICPRIOR"))
+
+
+def _numbers(given: Mapping[str, Value], fields: Mapping[str, str]) -> dict[str, Any]:
+    return {field: float(typed_setting(given, name, 0.0)) for name, field in fields.items() if name in given}
+
+
+def _refuse_unsupported(given: Mapping[str, Value]) -> None:
+    names = [name for name, neutral in _UNSUPPORTED.items() if typed_setting(given, name, neutral) != neutral]
+    if names := names + [name for name in _LATTICE_MASKS if name in given]:
+        listed = ", ".join(f"{name} = {given[name]}" for name in names)
+        raise WfstAsrError(
+            f"the config has {listed}, which would change HMMIRest's result and is not supported; "
+            "remove that to train without it"
+        )

@@ -57,14 +57,14 @@ def train(
         due = not alignments or (iteration > 0 and iteration % schedule.realign == 0)
         if due and (schedule.method == "viterbi" or interlude):
             alignments = speech.align(model, beam=schedule.beam)
-            if len(alignments) < len(speech.utterances):
-                speech = speech.subset(alignments)  # What fails is reported once.
+            speech = speech.usable()
         if interlude:
             speech, model = interlude(iteration, speech, model, alignments)
         if schedule.method == "viterbi":
             statistics = speech.statistics(model, alignments)
         else:
             statistics = speech.baum_welch(model, beam=schedule.beam)
+            speech = speech.usable()
         curve.append(statistics.log_likelihood / statistics.frames)
         log.debug("iteration %d: %.3f a frame, %d Gaussians", iteration + 1, curve[-1], model.gaussian_count)
         model = update(model, statistics, variance_prior=schedule.variance_prior)

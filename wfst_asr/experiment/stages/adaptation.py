@@ -17,6 +17,7 @@ from wfst_asr.experiment.evaluation import PassStage
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stages.decoding import DecodeStage
 from wfst_asr.experiment.stages.speaker_training import load_method
+from wfst_asr.experiment.stages.training import align_or_fail, training_speech
 from wfst_asr.recognizer.passes.adaptive import Adapt
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.groups import GroupDecode
@@ -156,8 +157,8 @@ class GroupStage(DecodeStage):
     def build(self, job: Job) -> Pass:
         plain, system = super().build(job), job.system()
         assert isinstance(plain, Decode)
-        speech = job.speech(system.lexicon, system.transforms)
-        alignments = speech.align(system.model)
+        speech = training_speech(job, system)
+        alignments = align_or_fail(speech, system.model)
         groups = (
             read_speaker_table(job.find(self.table))
             if self.table

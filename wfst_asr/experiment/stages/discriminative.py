@@ -16,7 +16,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.evaluation import load_output
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
-from wfst_asr.experiment.stages.training import frames_in
+from wfst_asr.experiment.stages.training import frames_in, training_speech
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recognize_lattices
@@ -130,7 +130,7 @@ class DiscriminativeStage(Stage):
 
     def run(self, job: Job) -> Figures:
         system = job.system()
-        speech = job.speech(system.lexicon, system.transforms)
+        speech = training_speech(job, system)
         if self.speakers is not None:
             if unknown := set(self.speakers) - {one.speaker for one in speech.utterances}:
                 raise WfstAsrError(f"the training set has no speaker {min(unknown)}")

@@ -31,10 +31,17 @@ def frames_in(hours: float, speech: Speech) -> int:
     return round(min(max(hours * per_hour, 1), speech.frame_count))
 
 
+def training_speech(job: Job, system: TrainedSystem, hours: float | None = None) -> Speech:
+    """The training set, or `hours` of it, under the system's lexicon and transforms."""
+    speech = job.speech(system.lexicon, system.transforms)
+    speech.check_words()
+    return speech.sample(frames_in(hours, speech)) if hours else speech
+
+
 def align_or_fail(speech: Speech, model: Model, beam: float = DEFAULT_BEAM) -> Alignments:
-    """The alignments of the utterances that have one, of which there must be some."""
-    if not (alignments := speech.align(model, beam=beam)):
-        raise WfstAsrError("no utterance could be aligned to its transcript")
+    """The alignments of the utterances that have one. It is an error if most have none."""
+    alignments = speech.align(model, beam=beam)
+    speech.usable()
     return alignments
 
 
@@ -67,8 +74,7 @@ class MlStage(Stage):
         return self.finish(job, system, self.train(self.speech(job, system), system.model))
 
     def speech(self, job: Job, system: TrainedSystem) -> Speech:
-        speech = job.speech(system.lexicon, system.transforms)
-        return speech.sample(frames_in(self.hours, speech)) if self.hours else speech
+        return training_speech(job, system, self.hours)
 
     def train(
         self,
@@ -97,6 +103,7 @@ class MlStage(Stage):
             "states": model.state_count,
             "gaussians": model.gaussian_count,
             "curve": {"log likelihood": trained.curve},
+            "failed": trained.speech.failed,
         }
 
 
@@ -136,6 +143,7 @@ class MonophoneStage(MlStage):
         if unknown := self.states_of.keys() - {*lexicon.phones, self.garbage}:
             raise WfstAsrError(f"states_of: the lexicon has no phone {min(unknown)}")
         speech = job.speech(lexicon)
+        speech.check_words()
         silence = Silence(self.silence or None, self.short_pause or None, garbage=self.garbage or None)
         shapes = Shapes(self.states, self.states_of, self.skips, self.silence_states, self.silence_loops)
         model = flat_start(
@@ -229,6 +237,7 @@ class PronunciationStage(Stage):
 
     def run(self, job: Job) -> Figures:
         system = job.system()
-        alignments = align_or_fail(job.speech(system.lexicon, system.transforms), system.model)
+        speech = training_speech(job, system)
+        alignments = align_or_fail(speech, system.model)
         replace(system, lexicon=estimate_pronunciations(system.lexicon, alignments)).save(job.folder)
-        return {}
+        return {"failed": speech.failed}

@@ -8,6 +8,7 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.experiment.stages.training import align_or_fail, training_speech
 from wfst_asr.training.tying import Level, share, split_streams, tie_mixtures
 
 
@@ -49,10 +50,12 @@ class TyingStage(Stage):
         system = job.system()
         if system.transforms:
             raise WfstAsrError("the speakers' transforms wouldn't fit the new tying; tie before adapting")
-        speech, model = job.speech(system.lexicon), system.model
+        speech, model = training_speech(job, system), system.model
         if self.streams:
             model = split_streams(model, self.streams, self.stream_weights)
-        alignments = speech.align(system.model) if self.codebook or self.means or self.variances else {}
+        alignments = (
+            align_or_fail(speech, system.model) if self.codebook or self.means or self.variances else {}
+        )
         if self.codebook:
             statistics = speech.statistics(model, alignments)
             model = tie_mixtures(model, statistics, self.codebook, level=self.codebook_level)
@@ -64,4 +67,4 @@ class TyingStage(Stage):
             statistics = speech.statistics(model, alignments)
             model = share(model, statistics, "variances", self.variances, phones=self.phones)
         replace(system, model=model).save(job.folder)
-        return {"states": model.state_count, "gaussians": model.gaussian_count}
+        return {"states": model.state_count, "gaussians": model.gaussian_count, "failed": speech.failed}
