@@ -14,6 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+from unicodedata import normalize
 
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.guard import check_replacement, will_read
@@ -98,6 +99,20 @@ def read_lines(path: StrPath) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if stripped := line.strip():
             yield number, stripped
+
+
+def locate(written: str, listing: Path) -> Path:
+    """The file that a list names. If it is found nowhere, its place beside the list.
+
+    A relative path is tried from the working folder, as in HTK and Kaldi, and then from the list's folder and
+    the two above it. It is also tried with Windows' backslashes as slashes, and in either Unicode form.
+    """
+    folder, slashed = listing.absolute().parent, written.replace("\\", "/")
+    for text in dict.fromkeys([written, slashed, *(normalize(form, slashed) for form in ("NFC", "NFD"))]):
+        for base in (Path(), folder, *folder.parents[:2]):
+            if os.path.exists(base / text):  # noqa: PTH110  Unlike Path's, this takes any text.
+                return (base / text).absolute()
+    return folder / slashed
 
 
 def make_folder(path: Path) -> None:

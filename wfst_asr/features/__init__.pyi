@@ -8,6 +8,7 @@ from .htk_config import (
     read_config as read_config,
 )
 from .htk_file import HtkFeatures as HtkFeatures, read_htk as read_htk, write_htk as write_htk
+from .kaldi_matrices import read_matrices as read_matrices
 from .moments import Moments as Moments
 from .parameter_kind import ParameterKind as ParameterKind
 from .streaming import FeatureStream as FeatureStream
