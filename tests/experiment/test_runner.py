@@ -2,13 +2,16 @@
 
 import json
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pydantic import create_model
 
+from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.experiment import file_hashes
 from wfst_asr.experiment.folder import clean, read_results
 from wfst_asr.experiment.job import read_record
 from wfst_asr.experiment.recipe import Recipe
@@ -161,10 +164,64 @@ def test_stale_stages_go_only_on_request(recipe, run, tmp_path, cli):
     assert refusal.status == 1 and "no experiment's folder" in refusal.err
 
 
-def test_damaged_bookkeeping_is_remade_or_named(recipe, run, tmp_path):
+def test_damaged_bookkeeping_is_remade(recipe, run, tmp_path):
     run(recipe)
     (tmp_path / "exp" / "cache" / "file-hashes").write_text("damaged")
     assert run(recipe) == []
-    next((tmp_path / "exp").glob("stages/n-*/stage.json")).write_text(json.dumps({"version": 1}))
-    with pytest.raises(WfstAsrError, match="delete the stage's folder"):
+    record = next((tmp_path / "exp").glob("stages/n-*/stage.json"))
+    record.write_text(json.dumps({"version": 1}))
+    assert run(recipe) == ["n"]
+    record.write_text(json.dumps({"version": 99}))
+    with pytest.raises(WfstAsrError, match="upgrade"):
         run(recipe)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("bonono")])
+def test_a_stage_with_a_damaged_file_is_made_again(recipe, run, tmp_path, caplog, damage):
+    run(recipe)
+    (path,) = tmp_path.glob("exp/stages/read-*/text")
+    path.with_name("notes").write_text("mine")
+    assert run(recipe) == []
+    path.with_name("notes").unlink()
+    assert run(recipe) == []
+    damage(path)
+    assert run(recipe) == ["read"] and path.read_text() == "banana" and str(path) in caplog.text
+    assert run(recipe) == []
+
+
+def test_a_stage_is_finished_only_once_its_files_are_on_disk(recipe, run, tmp_path, monkeypatch):
+    flushed = {}  # For each inode, whether the stage had its record at the first flush.
+    monkeypatch.setattr(
+        os, "fsync", lambda file: flushed.setdefault(os.fstat(file).st_ino, any(tmp_path.rglob("stage.json")))
+    )
+    run(recipe, until="read")
+    (folder,) = tmp_path.glob("exp/stages/*")
+    assert [flushed[(folder / name).stat().st_ino] for name in ("text", ".", "stage.json")] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_a_run_does_not_replace_a_result_that_it_reads(recipe, run, tmp_path):
+    run(recipe)
+    with pytest.raises(WfstAsrError, match="also an input"):
+        run(recipe.with_settings({"read.file": "exp/results.json"}))
+    assert RAN == []
+
+
+def test_the_hashes_of_many_files_stay_out_of_the_header_which_safetensors_limits(tmp_path, monkeypatch):
+    paths = [tmp_path / str(number) for number in range(2000)]
+    for path in paths:
+        path.write_text(path.name)
+    hashes = file_hashes.FileHashes(tmp_path / "hashes")
+    expected = hashes.of(paths)
+    hashes.save()
+    assert int.from_bytes((tmp_path / "hashes").read_bytes()[:8], "little") < 1000
+    monkeypatch.delattr(file_hashes, "file_hash")  # No file is read again.
+    assert file_hashes.FileHashes(tmp_path / "hashes").of(paths) == expected
+
+    status = paths[0].stat()
+    first_version = {str(paths[0]): [status.st_size, status.st_mtime_ns, status.st_ctime_ns, expected[0]]}
+    storage.save(tmp_path / "hashes", "file hashes", 1, first_version)
+    assert file_hashes.FileHashes(tmp_path / "hashes").of(paths[:1]) == expected[:1]

@@ -11,6 +11,8 @@ from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.experiment.checksums import find_damage
+from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import read_results
 from wfst_asr.language.g2p.model import G2p
 from wfst_asr.language.ngram.arpa import read_lm
@@ -120,3 +122,14 @@ def test_an_experiment_resumes_and_new_stages_read_its_results(experiment, cli):
     outcome = cli("run", recipe, "--out", out, "--jobs", 1)
     assert (outcome.status, outcome.err.count("running")) == (0, 4)
     assert read_results(out)["systems"][3]["errors"] == 0
+
+
+@pytest.mark.parametrize("name", ["features-*/statics.f32", "mono-*/model", "lm-*/lm", "first-*/dev.json"])
+@pytest.mark.parametrize("half", [0, 1])
+def test_a_damaged_file_of_a_stored_experiment_is_noticed(experiment, name, half):
+    (path,) = experiment.glob(f"finished/stages/{name}")
+    hashes, data = FileHashes(experiment / "hashes"), np.fromfile(path, np.uint8)
+    assert find_damage(path.parent, hashes) is None
+    np.array_split(data, 2)[half][:] = 0
+    data.tofile(path)
+    assert str(path) in find_damage(path.parent, hashes)

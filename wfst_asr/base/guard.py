@@ -70,7 +70,7 @@ def will_write(*paths: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     A function that knows its `inputs` passes them, which protects its callers outside `guarded` too.
     """
     guard = _guard or _Guard({}, {})
-    if existing := dict(_identities(paths)):
+    if existing := dict(_output_identities(paths)):
         known = guard.inputs | dict(_identities(inputs))
         for identity, path in existing.items():
             if identity in known:
@@ -86,7 +86,7 @@ def will_write(*paths: StrPath, inputs: Iterable[StrPath] = ()) -> None:
 def check_replacement(path: StrPath) -> None:
     """The last check, just before a file is written."""
     if guard := _guard:
-        for identity, _ in _identities([path]):
+        for identity, _ in _output_identities([path]):
             if identity in guard.inputs:
                 raise _Conflict(_refusal(path, guard.inputs[identity]))
 
@@ -100,6 +100,11 @@ def _identities(paths: Iterable[StrPath]) -> Iterator[tuple[_Identity, StrPath]]
             continue
         if stat.S_ISREG(status.st_mode):
             yield (status.st_dev, status.st_ino, status.st_mtime_ns), path
+
+
+def _output_identities(paths: Iterable[StrPath]) -> Iterator[tuple[_Identity, StrPath]]:
+    """`new/../old` leads to no file as long as `new` is missing, but writing to it would replace `old`."""
+    return _identities(os.path.realpath(path) if ".." in os.fspath(path) else path for path in paths)
 
 
 def _refusal(output: StrPath, source: StrPath) -> InputError:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import xxhash
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath, atomic_write
+from wfst_asr.base.guard import check_replacement, will_read
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.analysis import Analyser, normalise_energy
@@ -100,6 +102,7 @@ class FeatureSet:
                 return f"{original.path}: {error}"
 
         folder = Path(folder)
+        check_replacement(folder / _INDEX)
         (folder / _INDEX).unlink(missing_ok=True)  # An old index must never describe new frames.
         good, shapes, moments, failed = [], [], [], {}
         digest = xxhash.xxh3_128()
@@ -133,9 +136,27 @@ class FeatureSet:
 
     @classmethod
     def open(cls, folder: StrPath) -> "FeatureSet":
-        """The set that `extract` stored in a folder, which may have been moved since."""
-        place = Path(folder).resolve()
-        return storage.load(place / _INDEX, _KIND, _VERSION, lambda tree: cls(place, tree))
+        """The set that `extract` stored in a folder, which may have been moved since.
+
+        All the frames are read once, to check them against their hash.
+        """
+        features = _read_index(Path(folder).resolve())
+        path = features.folder / _FRAMES
+        will_read(path)
+        with path.open("rb") as stream:
+            if file_digest(stream, xxhash.xxh3_128).hexdigest() != features.fingerprint:
+                raise InputError("the features are damaged: their checksum is wrong", path)
+        return features
+
+    @classmethod
+    def cached(cls, utterances: Iterable[Utterance], front_end: FrontEnd, folder: StrPath) -> "FeatureSet":
+        """The set in `folder` if it is there and undamaged, or else a new one. Failures are not logged."""
+        if cls.exists(folder):
+            try:
+                return cls.open(folder)
+            except InputError as error:
+                log.warning("%s; computing the features again", error)
+        return cls.extract(utterances, front_end, folder, log_failures=False)
 
     @staticmethod
     def exists(folder: StrPath) -> bool:
@@ -245,10 +266,14 @@ def _at_speed(utterance: Utterance, speed: float) -> Utterance:
     )
 
 
+def _read_index(folder: Path) -> FeatureSet:
+    return storage.load(folder / _INDEX, _KIND, _VERSION, lambda tree: FeatureSet(folder, tree))
+
+
 @lru_cache(maxsize=8)
 def _opened(folder: Path, stamp: tuple[str, int]) -> FeatureSet:
-    """A worker reads an index once, however many tasks refer to it."""
-    features = FeatureSet.open(folder)
+    """A worker reads an index once, however many tasks refer to it. The sender has checked the frames."""
+    features = _read_index(folder)
     if features.fingerprint != stamp[0]:
         raise InputError("the features were replaced while in use", folder)
     return features

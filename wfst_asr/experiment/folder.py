@@ -3,8 +3,6 @@
 import json
 import logging
 import re
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +10,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from wfst_asr.base import scratch
 from wfst_asr.base.errors import InputError
-from wfst_asr.base.files import StrPath, atomic_path, read_text, write_text
+from wfst_asr.base.files import StrPath, atomic_path, flush_to_disk, make_folder, read_text, write_text
 from wfst_asr.experiment.file_hashes import FileHashes, file_hash
 from wfst_asr.experiment.job import check_version
 
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 RESULTS = "results.json"
 
 _LEDGER = ".published.json"
-_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial.*")
 _STAGE = re.compile(r"[\w-]+-[0-9a-f]{16}")
 _CACHED = re.compile(rf"graph-[0-9a-f]{{32}}|(?P<corpus>{_STAGE.pattern})-(train|dev|test)")
 
@@ -30,7 +28,7 @@ _CACHED = re.compile(rf"graph-[0-9a-f]{{32}}|(?P<corpus>{_STAGE.pattern})-(train
 @contextmanager
 def locked(out: Path) -> Iterator[None]:
     """Wait for any other run in this folder. The system frees the lock of one that is killed."""
-    out.mkdir(parents=True, exist_ok=True)
+    make_folder(out)
     lock = FileLock(out / ".lock")
     try:
         lock.acquire(timeout=0)
@@ -38,11 +36,8 @@ def locked(out: Path) -> Iterator[None]:
         log.info("waiting for another run in %s to finish", out)
         lock.acquire()
     try:
-        for leftover in [
-            path for under in ("", "stages/", "cache/**/") for path in out.glob(f"{under}.*.partial*")
-        ]:
-            if _PARTIAL.fullmatch(leftover.name):
-                _remove(leftover)
+        for pattern in ("", "stages/", "cache/**/"):
+            scratch.remove_partials(out, pattern)
         yield
     finally:
         lock.release()
@@ -77,11 +72,12 @@ class Publisher:
             log.warning(
                 "%s is not this experiment's own, so it stays; writing %s", self.out / name, path.name
             )
-        with atomic_path(path) as scratch:
-            write(scratch)
+        with atomic_path(path) as partial:
+            write(partial)
+            flush_to_disk(partial)
             # Both versions are entered before the swap, so that a kill leaves no file unaccounted for.
             kept = {content: before[content]} if content in before else {}
-            self._ledger[path.name] = kept | {file_hash(scratch): source or ""}
+            self._ledger[path.name] = kept | {file_hash(partial): source or ""}
             write_text(self.out / _LEDGER, json.dumps(self._ledger))
         return path
 
@@ -137,14 +133,7 @@ def clean(out: StrPath, *, dry_run: bool = False) -> dict[Path, int]:
 def remove_stage(path: Path) -> None:
     """Delete a folder so that, if this is cut short, what is left never passes for finished."""
     if path.exists():
-        _remove(path.rename(path.with_name(f".{uuid.uuid4().hex}.partial")))
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+        scratch.remove(path.rename(scratch.partial_path(path.parent)))
 
 
 def _read_ledger(out: Path) -> dict[str, dict[str, str]]:

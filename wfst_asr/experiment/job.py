@@ -139,9 +139,13 @@ def load_lexicon(folder: Path) -> Lexicon:
     return storage.load(folder / "lexicon", "lexicon", FORMAT_VERSION, Lexicon.from_tree)
 
 
+class LaterVersionError(InputError):
+    """An experiment that this version can't read, and so must not take for a damaged one."""
+
+
 def check_version(stored: Mapping[str, Any], folder: Path) -> None:
     if stored["version"] > FORMAT_VERSION:
-        raise InputError("a later version of wfst-asr made this experiment; upgrade", folder)
+        raise LaterVersionError("a later version of wfst-asr made this experiment; upgrade", folder)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -151,9 +155,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         check_version(record, folder)
         storage.require(record.keys() >= _RECORD_FIELDS, "fields are missing")
     except (ValueError, LookupError, TypeError):
-        raise InputError(
-            "the record is damaged; delete the stage's folder to run it again", folder / RECORD
-        ) from None
+        raise InputError("the record is damaged; run the recipe again", folder / RECORD) from None
     return record
 
 

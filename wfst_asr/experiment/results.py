@@ -22,6 +22,7 @@ Records = Mapping[str, dict[str, Any]]
 """By the name of each stage's folder."""
 
 REPORT = "report.html"
+PUBLISHED = (RESULTS, REPORT, "model", "lexicon.txt", "recognizer")
 
 
 def publish(name: str, plans: Sequence[Sequence[Task]], publisher: Publisher) -> dict[str, Any]:

@@ -13,14 +13,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.files import StrPath, file_name, write_text
-from wfst_asr.base.guard import guarded
+from wfst_asr.base.files import StrPath, file_name, flush_to_disk, write_text
+from wfst_asr.base.guard import guarded, will_read, will_write
 from wfst_asr.base.parallel import cpu_seconds
+from wfst_asr.experiment.checksums import find_damage, seal
+from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import Publisher, locked, remove_stage
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, read_record
 from wfst_asr.experiment.plan import Task, place, plan
 from wfst_asr.experiment.recipe import Recipe
-from wfst_asr.experiment.results import is_scored, publish
+from wfst_asr.experiment.results import PUBLISHED, is_scored, publish
 
 log = logging.getLogger(__name__)
 
@@ -52,29 +54,37 @@ def run_recipe(
         stack.enter_context(locked(out))
         stack.enter_context(threadpool_limits(1))  # BLAS adds up in another order on more threads.
         publisher = Publisher(out)
-        plans = plan(recipes, out, publisher.hashes, corpus=corpus, until=until)
-        _run_plans(recipes, plans)
+        stack.callback(publisher.hashes.save)
+        with guarded():
+            will_read(*(file for each in recipes for file in each.files))
+            plans = plan(recipes, out, publisher.hashes, corpus=corpus, until=until)
+            will_write(*map(publisher.path, PUBLISHED))
+        publisher.hashes.save()  # A run that is killed need not read the corpus again.
+        _run_plans(recipes, plans, publisher.hashes)
         return publish(recipes[0].name, plans, publisher)
 
 
-def _run_plans(recipes: Sequence[Recipe], plans: Sequence[Sequence[Task]]) -> None:
+def _run_plans(recipes: Sequence[Recipe], plans: Sequence[Sequence[Task]], hashes: FileHashes) -> None:
     seen = set()
     with _each_once() as warnings:
         for recipe, tasks in zip(recipes, plans, strict=True):
             for task in (task for task in tasks if task.job.folder not in seen):
                 seen.add(task.job.folder)
                 try:
-                    _bring_up_to_date(task, warnings)
+                    _bring_up_to_date(task, hashes, warnings)
                 except WfstAsrError as error:
                     raise WfstAsrError(f"{place(recipe, task.title)} {error}") from None
 
 
-def _bring_up_to_date(task: Task, warnings: list[str]) -> None:
+def _bring_up_to_date(task: Task, hashes: FileHashes, warnings: list[str]) -> None:
     stage, job = task.stage, task.job
     if (job.folder / RECORD).exists():
-        stage.refresh(job)
-        log.info("[%s] up to date%s", task.title, _summary(read_record(job.folder)))
-        return
+        if not (damage := find_damage(job.folder, hashes)):
+            stage.refresh(job)
+            seal(job.folder, hashes)
+            log.info("[%s] up to date%s", task.title, _summary(read_record(job.folder)))
+            return
+        log.warning("[%s] is made again: %s", task.title, damage)
     log.info("[%s] running", task.title)
     remove_stage(job.folder)
     job.folder.mkdir(parents=True)
@@ -95,7 +105,9 @@ def _bring_up_to_date(task: Task, warnings: list[str]) -> None:
         "warnings": warnings[:_WARNINGS_KEPT],
         "figures": dict(figures),
     }
+    seal(job.folder, hashes)
     write_text(job.folder / RECORD, json.dumps(record, indent=1, default=_plain) + "\n")
+    flush_to_disk(job.folder / RECORD, job.folder, job.folder.parent)
     times = record["wall_seconds"], record["cpu_seconds"]
     log.info("[%s] took %.1f s (%.1f CPU-s)%s", task.title, *times, _summary(record))
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.base.guard import will_read
 from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.job import RECORD, Job, read_record
 from wfst_asr.experiment.stage import Stage
@@ -28,7 +29,7 @@ class StageFolders:
         self._finished: dict[str, dict[Path, dict[str, Any]]] = defaultdict(dict)
         """The options of each folder, by the hash of its inputs."""
         for path in sorted(self._stages.glob(f"[!.]*/{RECORD}")):
-            with suppress(InputError):  # A damaged record is reported if its stage is wanted.
+            with suppress(InputError):  # A stage with a damaged record runs again if it is wanted.
                 record = read_record(path.parent)
                 self._finished[str(record["inputs"])][path.parent] = record["options"]
 
@@ -49,7 +50,9 @@ def inputs_hash(stage: Stage, job: Job, hashes: FileHashes) -> str:
             where = "" if path.is_absolute() else " in the corpus, beside the recipe or in the working folder"
             raise WfstAsrError(f"{option}: there is no {path}{where}")
     upstream = sorted((role, folder.name) for role, folder in job.sources.items())
-    files = hashes.of(stage.files(job))
+    paths = list(stage.files(job))
+    will_read(*paths)
+    files = hashes.of(paths)
     return storage.fingerprint([job.name, stage.type_name(), content, files, upstream, *_own_code(stage)])
 
 

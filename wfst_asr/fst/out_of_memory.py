@@ -6,6 +6,7 @@ scratch files and exit with status 1. It leaves every other cause to the handler
 """
 
 import ctypes
+import mmap
 import os
 from contextlib import suppress
 
@@ -16,6 +17,8 @@ from wfst_asr.base.errors import OUT_OF_MEMORY
 
 _Handler = ctypes.CFUNCTYPE(None)
 _MESSAGE = f"error: OpenFst ran {OUT_OF_MEMORY}\n".encode()
+_RESERVE_BYTES = 4 << 20
+"""Address space that the handler frees for its own use. It is never touched, so it takes no memory."""
 _installed = []
 """Keeps the handler alive, since C++ holds only its address."""
 
@@ -34,8 +37,12 @@ def report_failed_allocations() -> None:
         exception_type = ctypes.CFUNCTYPE(ctypes.POINTER(_TypeInfo))(
             ("__cxa_current_exception_type", runtime)
         )
+        # Throwing needs thread-local data, which is allocated on first use, so use it while we can.
+        exception_type()
+        reserve = mmap.mmap(-1, _RESERVE_BYTES, mmap.MAP_PRIVATE)
 
         def terminate() -> None:
+            reserve.close()
             if (thrown := exception_type()) and thrown.contents.mangled_name == b"St9bad_alloc":
                 try:
                     os.write(2, _MESSAGE)
