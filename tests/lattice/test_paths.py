@@ -11,7 +11,7 @@ from tests.lattice.cases import assert_same, best_scores, probabilities, random_
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
-from wfst_asr.lattice import EmptyLatticeError, Lattice
+from wfst_asr.lattice import EmptyLatticeError, Lattice, combine, read
 
 SEEDS = range(60)
 
@@ -99,6 +99,64 @@ def test_fsts_hold_the_same_sequences():
         assert fst.properties(pynini.NO_EPSILONS, True) == pynini.NO_EPSILONS
         only_lm = lattice.replace(scales=Scales(lm=1, pronunciation=0, acoustic=0))
         assert best_scores(Lattice.from_pynini(fst)) == pytest.approx(best_scores(only_lm))
+
+
+def test_links_get_their_times_and_scores_back_from_pynini():
+    for lattice in map(random_lattice, range(20)):
+        fst = lattice.to_pynini(links=True)
+        assert (
+            Lattice.from_pynini(pynini.shortestpath(fst), original=lattice).best().score
+            == lattice.best().score
+        )
+        restored = Lattice.from_pynini(fst, original=lattice)
+        expected = {route.ids: lattice.transcript(route.links) for route in routes(lattice)}
+        assert {route.ids: restored.transcript(route.links) for route in routes(restored)} == expected
+
+
+def test_words_and_weights_that_pynini_changed_are_kept():
+    lattice = Lattice.from_words(Transcript("u", (Segment("A", 10, 20), Segment("B", 20, 40)))).rescale(lm=4)
+    a, b = map(lattice.words.index, "AB")
+    edit = pynini.Fst()
+    edit.set_start(edit.add_state()).set_final(0)
+    edit.add_arc(0, pynini.Arc(a, 1, 6, 0)).add_arc(0, pynini.Arc(b, 2, 0, 0))
+    fst = pynini.compose(lattice.to_pynini(links=True), edit)
+    best = Lattice.from_pynini(fst, ["", "X", "B"], original=lattice).best()
+    spoken = [(s.label, s.start, s.end, s.lm) for s in best.segments if not s.silent]
+    assert spoken == [("X", 10, 20, -1.5), ("B", 20, 40, 0)]
+    for other in (lattice.to_pynini(), random_lattice(0).to_pynini(links=True)):
+        with pytest.raises(WfstAsrError, match="links=True"):
+            Lattice.from_pynini(other, original=lattice)
+
+
+def test_a_bare_fst_gives_neither_times_nor_confidences(tmp_path):
+    Lattice.from_pynini(random_lattice(1).to_pynini(), name="u").write(tmp_path / "u.lat")
+    lattice = read(tmp_path / "u.lat")
+    results = [lattice.confidences(), lattice.mbr(), lattice.consensus().best()]
+    results += [combine([lattice, random_lattice(1)], method=method).best() for method in ("mbr", "cnc")]
+    for result in results:
+        assert {(s.start, s.end, s.confidence) for s in result.segments} == {(None, None, None)}
+    assert all(s.confidence for s in lattice.mbr(scale=0.5).segments if not s.silent)
+
+
+def test_a_word_network_is_deterministic_and_keeps_each_lm_score():
+    for lattice in map(random_lattice, range(30)):
+        network, unique = lattice.word_network(), lattice.determinize()
+        assert len(set(zip(network.source, network.word, strict=True))) == network.link_count
+        assert len(set(zip(network.target, network.word, strict=True))) == network.node_count - 1
+        for route in routes(network):
+            assert [network.words[word] for word in network.word[route.links]] == [
+                "<s>",
+                *route.words,
+                "</s>",
+            ]
+        found = {route.words: network.lm[route.links].sum() for route in routes(network)}
+        assert found == pytest.approx({r.words: unique.lm[r.links].sum() for r in routes(unique)}, abs=2e-3)
+
+
+def test_a_picture_is_not_written_under_the_name_of_another_format(tmp_path):
+    with pytest.raises(WfstAsrError, match="SVG"):
+        random_lattice(0).draw(tmp_path / "x.png")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_lattice_is_immutable_and_edited_by_copying():

@@ -1,9 +1,13 @@
 """Determinization: one path for each word sequence, the best, made of the original links.
 
-pynini determinizes the lattice as a weighted acceptor of words. Each state q of the result stands
-for a set of lattice nodes with fixed score differences. A kernel then pairs q with those nodes, and
-keeps for each arc into q only the best link into each pair. So from the end backwards, a word
-sequence leaves no choice of link.
+Kaldi's lattice determinization (Povey et al., 2012) carries alignments along in a special semiring. pynini
+has no such weights, so the work is done in two steps:
+
+1. pynini determinizes the lattice as a weighted acceptor of words. Each state of the result stands for a
+   subset of the lattice's nodes, whose scores differ from each other by fixed amounts.
+2. A kernel recovers those subsets, state by state. Each *pair* of a state and a node in its subset becomes a
+   node of the new lattice. For each arc into the state, only the best link into each pair is kept. So from
+   the end backwards, a word sequence leaves no choice of link.
 """
 
 import logging
@@ -14,11 +18,13 @@ import numpy as np
 import pynini
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.kernels.jit import grown, inline, kernel
+from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.structure import AnyLattice
-from wfst_asr.lattice.transducers import bounded_determinize, word_fst
+from wfst_asr.lattice.transducers import bounded_determinize, link_fst, word_fst
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +53,9 @@ def determinize(
         if width != math.inf:
             lattice = paths.prune(lattice, width)
         weight = None if width == math.inf else width + _DELTA
-        words = bounded_determinize(word_fst(lattice), limit + 1, delta=_DELTA, beam=weight)
+        words = bounded_determinize(word_fst(lattice, lattice.label), limit + 1, delta=_DELTA, beam=weight)
         if words.num_states() <= limit:
-            result = best_alignments(lattice, ArrayFst.from_pynini(words.connect().topsort()))
+            result = best_alignments(lattice, lattice.label, ArrayFst.from_pynini(words.connect().topsort()))
             break
         tightened = True
         # Pruning first leaves fewer rivals at each state, so a wider beam than the one reached may fit.
@@ -62,15 +68,54 @@ def determinize(
     return result
 
 
-def best_alignments(lattice: AnyLattice, sequences: ArrayFst) -> AnyLattice:
-    """The best path for each word sequence of an acceptor over `lattice.label`.
+def word_network(
+    lattice: AnyLattice, beam: float | None = None, *, max_states: int | None = None
+) -> AnyLattice:
+    """The word sequences of `determinize` with their LM scores alone, in the form that `HDecode -w` needs.
+
+    Every path runs from `<s>` to `</s>` without pauses. All links into a node have the same word, and those
+    out of it have different words. Such a node stands for many times, so the network has none.
+    """
+    lattice = determinize(lattice, beam, max_states=max_states)
+    limit = 4 * max(max_states or MAX_STATES, lattice.node_count)
+    words = link_fst(lattice, lattice.label, lattice.label, -lattice.lm).to_pynini().rmepsilon()
+    fst = ArrayFst.from_pynini(bounded_determinize(words, limit + 1, delta=_DELTA))
+    if fst.state_count > limit:
+        raise WfstAsrError(f"its word network needs over {limit} states; give a narrower beam")
+    # Node 1 follows <s>. The nodes after it are the states, each once for every word that enters it.
+    entries, entry_of_arc = np.unique(np.column_stack([fst.target, fst.ilabel]), axis=0, return_inverse=True)
+    states = np.append(fst.start, entries[:, 0])
+    offsets, arcs = gather_runs(fst.offsets, states)
+    nodes, last = 1 + np.arange(len(states)), np.isfinite(fst.final[states])
+    end, finals, marks = len(states) + 1, np.count_nonzero(last), len(lattice.words)
+    return type(lattice)(
+        name=lattice.name,
+        words=[*lattice.words, SENTENCE_START, SENTENCE_END],
+        times=np.zeros(end + 1),
+        source=np.concatenate([[0], np.repeat(nodes, np.diff(offsets)), nodes[last]]),
+        target=np.concatenate([[1], 2 + entry_of_arc[arcs], np.full(finals, end)]),
+        word=np.concatenate([[marks], fst.ilabel[arcs], np.full(finals, marks + 1)]),
+        lm=np.concatenate([[0], -fst.weight[arcs], -fst.final[states[last]]]),
+        scales=lattice.scales,
+        outputs=lattice.outputs,
+        header=lattice.header,
+    )
+
+
+def best_alignments(lattice: AnyLattice, labels: np.ndarray, sequences: ArrayFst) -> AnyLattice:
+    """The best path for each word sequence of an acceptor. `labels` has each link's label in it.
 
     The acceptor is topologically sorted, and either a tree or part of the determinized `word_fst`.
     """
-    links = _Links(lattice.offsets, lattice.target, lattice.label, lattice.scores)
-    pair_states, nodes, kept = _recover(links, sequences, len(lattice.words))
+    links = _Links(lattice.offsets, lattice.target, labels, lattice.scores)
+    subset, chains = _Subset.empty(lattice.node_count), _Chains.empty(sequences, len(lattice.words))
+    found, state = _Found.with_room(3 * lattice.node_count, 3 * lattice.link_count), 0
+    while (state := _recover(links, sequences, state, subset, chains, found)) < sequences.state_count:
+        found = found.doubled()
+    states, nodes = found.pairs[: found.counts[_PAIRS]].T
+    kept = found.kept[: found.counts[_KEPT]]
     # All the pairs of a final state with the lattice's end become one new end.
-    ends = (nodes == lattice.node_count - 1) & np.isfinite(sequences.final[pair_states])
+    ends = (nodes == lattice.node_count - 1) & np.isfinite(sequences.final[states])
     target = np.where(ends[kept[:, _TO]], len(nodes), kept[:, _TO])
     return lattice.expand(np.append(nodes, lattice.node_count - 1), kept[:, _LINK], kept[:, _FROM], target)
 
@@ -90,128 +135,201 @@ class _Links(NamedTuple):
     score: np.ndarray
 
 
-class _Row(NamedTuple):
-    """The lattice nodes of one state. The last four arrays are indexed by node."""
+class _Subset(NamedTuple):
+    """The lattice nodes of the state that is being worked on. All arrays but `nodes` are indexed by node."""
 
     nodes: np.ndarray
-    """In rising order."""
+    """The members, in rising order."""
     state: np.ndarray
-    """The last state that had the node."""
+    """The last state whose subset had the node. It saves clearing the arrays between states."""
     score: np.ndarray
-    epsilon: np.ndarray
-    """The silent link that is the best way in, or -1 if a word link is."""
-    parent: np.ndarray
+    """The best score of a path to the node."""
+    silent_link: np.ndarray
+    """The last link of that path if it is silent, and -1 if it has a word."""
+    silent_source: np.ndarray
     """The pair that this silent link leaves."""
+    pair: np.ndarray
+    """The number of the node's pair with the state."""
+    winner: np.ndarray
+    """The latest row of `_Found.kept` whose word link enters the node."""
+
+    @classmethod
+    def empty(cls, size: int) -> "_Subset":
+        nodes, state, *others = np.full((6, size), -1, np.int32)
+        return cls(nodes, state, np.empty(size), *others)
 
 
+class _Chains(NamedTuple):
+    """Linked lists over the acceptor's arcs, each of which ends in -1."""
+
+    first_arc: np.ndarray
+    """For each state, an arc into it."""
+    next_arc: np.ndarray
+    """For each arc, another with the same target."""
+    first_candidate: np.ndarray
+    """For each arc, a row of `_Found.candidates`."""
+    arc_of_label: np.ndarray
+    """For each label, its arc out of the latest state that had one."""
+
+    @classmethod
+    def empty(cls, fst: ArrayFst, label_count: int) -> "_Chains":
+        sizes = (fst.state_count, fst.arc_count, fst.arc_count, label_count)
+        return cls(*(np.full(size, -1, np.int32) for size in sizes))
+
+
+class _Found(NamedTuple):
+    """The tables that grow. `counts` has the rows in use of `pairs`, `candidates` and `kept`."""
+
+    counts: np.ndarray
+    pairs: np.ndarray
+    """Rows of (state, node)."""
+    pair_score: np.ndarray
+    candidates: np.ndarray
+    """Rows of (pair, link, next row): the links that could stand for an arc of the acceptor."""
+    kept: np.ndarray
+    """Rows of (pair, link, pair): the new lattice's links. Each is a candidate or a pair's silent link."""
+
+    @classmethod
+    def with_room(cls, pairs: int, candidates: int) -> "_Found":
+        links = (np.empty((size, 3), np.int32) for size in (candidates, pairs + candidates))
+        return cls(np.zeros(3, np.int64), np.empty((pairs, 2), np.int32), np.empty(pairs), *links)
+
+    def doubled(self) -> "_Found":
+        return _Found(self.counts, *(np.concatenate([table, np.empty_like(table)]) for table in self[1:]))
+
+
+_PAIRS, _CANDIDATES, _KEPT = range(3)
 _FROM, _LINK, _TO = range(3)
 _NEXT = _TO
 
 
+@hot
+def _recover(
+    links: _Links, fst: ArrayFst, first: int, subset: _Subset, chains: _Chains, found: _Found
+) -> int:
+    """Work through the states from `first` on. Gives the state at which room ran out, or their number."""
+    for state in range(first, len(fst.final)):
+        pairs_fit = found.counts[_PAIRS] + len(subset.nodes) <= len(found.pairs)
+        if not (pairs_fit and found.counts[_CANDIDATES] + len(links.target) <= len(found.candidates)):
+            return state
+        size = _enter_state(links, state, subset, chains, found)
+        _list_arcs(fst, state, chains)
+        place = 0
+        while place < size:  # Silent links add nodes further on in the subset.
+            node = subset.nodes[place]
+            _add_pair(state, node, subset, found)
+            size = _leave_node(links, fst, state, node, size, subset, chains, found)
+            place += 1
+        arc = chains.first_arc[state]
+        while arc >= 0:
+            _keep_best_candidates(links, arc, subset, chains, found)
+            arc = chains.next_arc[arc]
+    return len(fst.final)
+
+
 @inline
-def _offer(row: _Row, size: int, state: int, node: int, score: float, epsilon: int, parent: int) -> int:
-    """Add a node to the row, or better its score. Gives the row's new size."""
-    if row.state[node] != state:
-        row.state[node], row.score[node] = state, -np.inf
+def _offer(subset: _Subset, size: int, state: int, node: int, score: float, link: int, source: int) -> int:
+    """Add a node to the subset, or better its score. Gives the subset's new size."""
+    if subset.state[node] != state:
+        subset.state[node], subset.score[node] = state, -np.inf
         place = size
-        while place and row.nodes[place - 1] > node:
-            row.nodes[place] = row.nodes[place - 1]
+        while place and subset.nodes[place - 1] > node:
+            subset.nodes[place] = subset.nodes[place - 1]
             place -= 1
-        row.nodes[place] = node
+        subset.nodes[place] = node
         size += 1
-    if score > row.score[node]:
-        row.score[node], row.epsilon[node], row.parent[node] = score, epsilon, parent
+    if score > subset.score[node]:
+        subset.score[node], subset.silent_link[node], subset.silent_source[node] = score, link, source
     return size
 
 
-@kernel
-def _recover(links: _Links, fst: ArrayFst, label_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The state and node of each pair, and rows of (pair, link, pair) for the links that are kept."""
-    count = len(links.offsets) - 1
-    row = _Row(
-        np.empty(count, np.int32),
-        np.full(count, -1, np.int32),
-        np.empty(count),
-        np.empty(count, np.int32),
-        np.empty(count, np.int32),
-    )
-    pair_of, winner = np.empty(count, np.int32), np.full(count, -1, np.int32)
-    arc_of = np.full(label_count, -1, np.int32)
-    # Chains of the arcs into each state, and of the (pair, link) candidates for each arc.
-    first_arc, next_arc = np.full(len(fst.final), -1, np.int32), np.empty(len(fst.target), np.int32)
-    first_candidate = np.full(len(fst.target), -1, np.int32)
-    candidates, candidate_count = np.empty((len(links.target), 3), np.int32), 0
-    kept, kept_count = np.empty((len(links.target), 3), np.int32), 0
-    pairs, pair_score, pair_count = np.empty((count, 2), np.int32), np.empty(count), 0
+@inline
+def _enter_state(links: _Links, state: int, subset: _Subset, chains: _Chains, found: _Found) -> int:
+    """Start the subset with the nodes that the incoming arcs' candidates reach. Gives its size."""
+    size = _offer(subset, 0, state, 0, 0.0, -1, -1) if state == 0 else 0
+    arc = chains.first_arc[state]
+    while arc >= 0:
+        row = chains.first_candidate[arc]
+        while row >= 0:
+            score = _score_after(links, found, found.candidates, row)
+            size = _offer(subset, size, state, links.target[found.candidates[row, _LINK]], score, -1, -1)
+            row = found.candidates[row, _NEXT]
+        arc = chains.next_arc[arc]
+    return size
 
-    for state in range(len(fst.final)):
-        size = 0
-        if state == 0:
-            size = _offer(row, size, state, 0, 0.0, -1, -1)
-        arc, incoming = first_arc[state], 0
-        while arc >= 0:
-            at = first_candidate[arc]
-            while at >= 0:
-                link = candidates[at, _LINK]
-                score = pair_score[candidates[at, _FROM]] + links.score[link]
-                size = _offer(row, size, state, links.target[link], score, -1, -1)
-                incoming += 1
-                at = candidates[at, _NEXT]
-            arc = next_arc[arc]
 
-        for arc in range(fst.offsets[state], fst.offsets[state + 1]):
-            arc_of[fst.ilabel[arc]] = arc
-            next_arc[arc], first_arc[fst.target[arc]] = first_arc[fst.target[arc]], arc
-        place = 0
-        while place < size:  # Silent links add nodes further on in the row.
-            node, pair = row.nodes[place], pair_count
-            place += 1
-            pair_count += 1
-            degree = links.offsets[node + 1] - links.offsets[node]
-            if pair_count > len(pairs):
-                pairs, pair_score = grown(pairs, pair_count), grown(pair_score, pair_count)
-            if candidate_count + degree > len(candidates):
-                candidates = grown(candidates, candidate_count + degree)
-            if kept_count + 1 + incoming > len(kept):
-                kept = grown(kept, kept_count + 1 + incoming)
-            pairs[pair, 0], pairs[pair, 1], pair_score[pair], pair_of[node] = (
-                state,
-                node,
-                row.score[node],
-                pair,
-            )
-            if row.epsilon[node] >= 0:
-                kept[kept_count, _FROM], kept[kept_count, _LINK] = row.parent[node], row.epsilon[node]
-                kept[kept_count, _TO] = pair
-                kept_count += 1
-            for link in range(links.offsets[node], links.offsets[node + 1]):
-                arc = arc_of[links.label[link]]
-                if links.label[link] == 0:
-                    score = row.score[node] + links.score[link]
-                    size = _offer(row, size, state, links.target[link], score, link, pair)
-                elif arc >= fst.offsets[state]:
-                    candidates[candidate_count, _FROM], candidates[candidate_count, _LINK] = pair, link
-                    candidates[candidate_count, _NEXT] = first_candidate[arc]
-                    first_candidate[arc] = candidate_count
-                    candidate_count += 1
+@inline
+def _list_arcs(fst: ArrayFst, state: int, chains: _Chains) -> None:
+    """File the arcs out of the state under their labels and under their targets."""
+    for arc in range(fst.offsets[state], fst.offsets[state + 1]):
+        chains.arc_of_label[fst.ilabel[arc]] = arc
+        chains.next_arc[arc] = chains.first_arc[fst.target[arc]]
+        chains.first_arc[fst.target[arc]] = arc
 
-        arc = first_arc[state]
-        while arc >= 0:
-            at, earlier = first_candidate[arc], kept_count
-            while at >= 0:
-                pair, link = candidates[at, _FROM], candidates[at, _LINK]
-                node, at = links.target[link], candidates[at, _NEXT]
-                if row.epsilon[node] >= 0:
-                    continue
-                rival = winner[node]
-                if rival < earlier:
-                    rival = winner[node] = kept_count
-                    kept_count += 1
-                elif (
-                    pair_score[pair] + links.score[link]
-                    < pair_score[kept[rival, _FROM]] + links.score[kept[rival, _LINK]]
-                ):
-                    continue
-                kept[rival, _FROM], kept[rival, _LINK], kept[rival, _TO] = pair, link, pair_of[node]
-            arc = next_arc[arc]
-    return pairs[:pair_count, 0], pairs[:pair_count, 1], kept[:kept_count]
+
+@inline
+def _add_pair(state: int, node: int, subset: _Subset, found: _Found) -> None:
+    """Number a node whose score is final. If a silent link is the best way into it, keep that link."""
+    pair = subset.pair[node] = _new_row(found, _PAIRS)
+    found.pairs[pair, 0], found.pairs[pair, 1], found.pair_score[pair] = state, node, subset.score[node]
+    if subset.silent_link[node] >= 0:
+        _set_row(
+            found.kept, _new_row(found, _KEPT), subset.silent_source[node], subset.silent_link[node], pair
+        )
+
+
+@inline
+def _leave_node(
+    links: _Links,
+    fst: ArrayFst,
+    state: int,
+    node: int,
+    size: int,
+    subset: _Subset,
+    chains: _Chains,
+    found: _Found,
+) -> int:
+    """Follow a node's silent links, and make its others candidates for arcs. Gives the subset's new size."""
+    pair = subset.pair[node]
+    for link in range(links.offsets[node], links.offsets[node + 1]):
+        arc = chains.arc_of_label[links.label[link]]
+        if links.label[link] == 0:
+            score = subset.score[node] + links.score[link]
+            size = _offer(subset, size, state, links.target[link], score, link, pair)
+        elif arc >= fst.offsets[state]:  # Otherwise this state has no arc with the word.
+            row = _new_row(found, _CANDIDATES)
+            _set_row(found.candidates, row, pair, link, chains.first_candidate[arc])
+            chains.first_candidate[arc] = row
+    return size
+
+
+@inline
+def _keep_best_candidates(links: _Links, arc: int, subset: _Subset, chains: _Chains, found: _Found) -> None:
+    """Keep an arc's best candidate into each node, unless a silent link is a better way into the node."""
+    first_row, row = found.counts[_KEPT], chains.first_candidate[arc]
+    while row >= 0:
+        pair, link = found.candidates[row, _FROM], found.candidates[row, _LINK]
+        node, score = links.target[link], _score_after(links, found, found.candidates, row)
+        if subset.silent_link[node] < 0:
+            is_first = subset.winner[node] < first_row
+            if is_first:
+                subset.winner[node] = _new_row(found, _KEPT)
+            if is_first or score >= _score_after(links, found, found.kept, subset.winner[node]):
+                _set_row(found.kept, subset.winner[node], pair, link, subset.pair[node])
+        row = found.candidates[row, _NEXT]
+
+
+@inline
+def _score_after(links: _Links, found: _Found, table: np.ndarray, row: int) -> float:
+    return found.pair_score[table[row, _FROM]] + links.score[table[row, _LINK]]
+
+
+@inline
+def _new_row(found: _Found, table: int) -> int:
+    found.counts[table] += 1
+    return found.counts[table] - 1
+
+
+@inline
+def _set_row(table: np.ndarray, row: int, pair: int, link: int, last: int) -> None:
+    table[row, _FROM], table[row, _LINK], table[row, _TO] = pair, link, last

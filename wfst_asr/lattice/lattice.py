@@ -14,7 +14,7 @@ from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.lattice import determinization, drawing, nbest as hypotheses, paths, rescoring, transducers
 from wfst_asr.lattice.risk import alignment, decoding
 from wfst_asr.lattice.risk.confusion import Slots
-from wfst_asr.lattice.structure import LINK_ARRAYS as LINK_ARRAYS, BaseLattice
+from wfst_asr.lattice.structure import LINK_ARRAYS as LINK_ARRAYS, TOTALS_ONLY, BaseLattice
 from wfst_asr.lattice.vocabulary import NULL, is_silent
 
 
@@ -60,9 +60,23 @@ class Lattice(BaseLattice):
         )
 
     @classmethod
-    def from_pynini(cls, fst: pynini.Fst, words: Sequence[str] | None = None, *, name: str = "") -> "Lattice":
-        """An FST's output side, with negated weights as LM scores. Label i is `words[i]`, or its symbol."""
-        return cls(name=name, **transducers.parts_from_pynini(fst, words))
+    def from_pynini(
+        cls,
+        fst: pynini.Fst,
+        words: Sequence[str] | None = None,
+        *,
+        name: str = "",
+        original: "Lattice | None" = None,
+    ) -> "Lattice":
+        """The lattice of an FST's output side, in which label i is `words[i]`, or else its symbol.
+
+        If the FST stems from `original.to_pynini(links=True)`, its arcs get back their links' times and
+        separate scores, and any change in their weights goes to the LM scores. Without `original`, negated
+        weights become LM scores, and the lattice's results have neither times nor confidences.
+        """
+        if original is None:
+            return cls(name=name, **transducers.parts_from_pynini(fst, words))
+        return transducers.restore_links(original, fst, words).replace(name=name or original.name)
 
     best = paths.best
     best_words = paths.best_words
@@ -72,6 +86,7 @@ class Lattice(BaseLattice):
     log_total = paths.log_total
     info = paths.info
     determinize = determinization.determinize
+    word_network = determinization.word_network
     rescore = rescoring.rescore
     nbest = hypotheses.nbest
     rescore_nbest = hypotheses.rescore_nbest
@@ -123,4 +138,6 @@ class ConfusionNetwork(Slots):
             target=self.slot + 1,
             word=self.word,
             acoustic=np.log(self.posterior),
+            link_fields={"p": self.posterior},
+            header=None if self.confident else TOTALS_ONLY,
         )

@@ -17,7 +17,10 @@ MAX_HYPOTHESES = 100_000
 
 
 def nbest(lattice: BaseLattice, n: int) -> list[Transcript]:
-    """The best path of each of the `n` best word sequences, best first."""
+    """The best path of each of the `n` best word sequences, best first.
+
+    Words that share an output symbol count as the same word.
+    """
     tree, routes = best_routes(lattice, n)
     return [paths.transcript(tree, route) for route in routes]
 
@@ -49,8 +52,8 @@ def best_routes(lattice: AnyLattice, n: int) -> tuple[AnyLattice, list[list[int]
     """A lattice of the `n` best word sequences, and the links of each, best first."""
     if not 1 <= n <= MAX_HYPOTHESES:
         raise WfstAsrError(f"the number of hypotheses must lie between 1 and {MAX_HYPOTHESES}")
-    best = pynini.shortestpath(word_fst(lattice), nshortest=n, unique=True, delta=1e-5)
-    tree = best_alignments(lattice, _prefix_tree(best))
+    best = pynini.shortestpath(word_fst(lattice, lattice.text_label), nshortest=n, unique=True, delta=1e-5)
+    tree = best_alignments(lattice, lattice.text_label, _prefix_tree(best))
     # Only the end has several links into it, so each of those leads back along one path.
     last_links = np.flatnonzero(tree.target == tree.node_count - 1)
     totals = paths.forward(tree, tree.scores)[tree.source[last_links]] + tree.scores[last_links]

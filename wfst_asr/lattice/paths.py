@@ -10,7 +10,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot, kernel
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
-from wfst_asr.lattice.structure import AnyLattice, BaseLattice
+from wfst_asr.lattice.structure import TOTALS_ONLY, AnyLattice, BaseLattice
 
 ROUNDING = 1e-6
 """Scores that differ by less count as equal when they meet a beam."""
@@ -75,7 +75,7 @@ def transcript(lattice: BaseLattice, links: Sequence[int] | np.ndarray) -> Trans
     columns = [lattice.word, lattice.scores, lattice.acoustic, lattice.lm, lattice.pronunciation]
     columns = [links, *(column[links] for column in [*columns, lattice.variant])]
     columns += [lattice.times[lattice.source[links]], lattice.times[lattice.target[links]]]
-    segments = []
+    segments, timed = [], lattice.timed
     for link, word, score, acoustic, lm, pronunciation, variant, start, end in zip(
         *(column.tolist() for column in columns), strict=True
     ):
@@ -83,8 +83,8 @@ def transcript(lattice: BaseLattice, links: Sequence[int] | np.ndarray) -> Trans
         segments.append(
             Segment(
                 text or lattice.words[word],
-                start,
-                end,
+                start if timed else None,
+                end if timed else None,
                 score,
                 acoustic,
                 lm,
@@ -145,6 +145,11 @@ def posterior_scale(lattice: BaseLattice, scale: float | None = None) -> float:
     if not 0 <= scale <= 1e6:
         raise WfstAsrError(f"the posterior scale must lie between 0 and a million, not {scale}")
     return scale
+
+
+def has_posteriors(lattice: BaseLattice, scale: float | None = None) -> bool:
+    """Whether the factor that turns the lattice's scores into log probabilities is known or given."""
+    return scale is not None or not TOTALS_ONLY.items() <= lattice.header.items()
 
 
 def log_total(lattice: BaseLattice, *, scale: float | None = None) -> float:

@@ -21,7 +21,7 @@ from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
 from wfst_asr.language.ngram.model import NgramModel, NgramTables, advance
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.structure import AnyLattice, BaseLattice
-from wfst_asr.lattice.transducers import link_fst, unfold
+from wfst_asr.lattice.transducers import link_fst, link_labels, unfold
 from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def rescore(
         acceptor, numbers = _prepared(lm) if isinstance(lm, WordAcceptor) else _with_symbols(lm)
         ids = np.array([numbers.get(word, np.iinfo(np.int32).max) for word in lattice.words])
         labels, unknown = _labels(lattice, ids, [word in numbers for word in lattice.words]), []
-    links = np.arange(1, lattice.link_count + 1, dtype=np.int32)
+    links = link_labels(lattice)
     product = pynini.compose(link_fst(lattice, links, labels[lattice.word], None).to_pynini(), acceptor)
     lacking = f"the LM has no <unk>, and lacks {_some(unknown)}"
     if product.num_states() == 0:

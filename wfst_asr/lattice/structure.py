@@ -17,6 +17,10 @@ from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.vocabulary import NULL, is_silent
 
 LINK_ARRAYS = ("source", "target", "word", "acoustic", "lm", "pronunciation", "variant")
+TOTALS_ONLY = {"scores": "total"}
+"""The header of a lattice that has total scores on an unknown scale, so that it gives no confidences."""
+OPEN_VOCABULARY = {"vocabulary": "open"}
+"""The header of a lattice in which the LM score of an unknown word includes the cost of its spelling."""
 _FIELDS = ("header", "node_fields", "link_fields")
 _PARTS = ("name", "words", "times", *LINK_ARRAYS, "scales", "marks", "outputs", *_FIELDS)
 
@@ -128,6 +132,11 @@ class BaseLattice:
         """The time from the start node to the end node."""
         return float(self.times[-1] - self.times[0]) / TICKS_PER_SECOND
 
+    @property
+    def timed(self) -> bool:
+        """Whether the nodes have times. A lattice made of bare words, or of an FST, has only zeros."""
+        return bool(self.times[-1] or self.times.any())
+
     @cached_property
     def offsets(self) -> np.ndarray:
         """(nodes + 1,) int32: node n is the source of the links `offsets[n]:offsets[n + 1]`."""
@@ -145,6 +154,15 @@ class BaseLattice:
         """(links,) int32: `word`, with 0 (epsilon) for silent words."""
         spoken = np.fromiter(map(bool, self.text), bool, len(self.words))
         return _frozen(self.word * spoken.take(self.word))
+
+    @cached_property
+    def text_label(self) -> np.ndarray:
+        """(links,) int32: as `label`, but words that share an output symbol have the first one's number."""
+        if not self.outputs:
+            return self.label
+        first: dict[str, int] = {}
+        numbers = [first.setdefault(text, number) for number, text in enumerate(self.text)]
+        return _frozen(np.array(numbers, np.int32).take(self.label))
 
     @cached_property
     def scores(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst.arrays import ArrayFst, symbol_table
 from wfst_asr.language.acceptor import RESERVED, WordAcceptor
 from wfst_asr.lattice import paths
-from wfst_asr.lattice.structure import BaseLattice
+from wfst_asr.lattice.structure import TOTALS_ONLY, AnyLattice, BaseLattice
 from wfst_asr.lattice.vocabulary import NULL
 
 
@@ -33,10 +33,9 @@ def link_fst(
     return ArrayFst(0, final, lattice.offsets, ilabel, olabel, weight, lattice.target)
 
 
-def word_fst(lattice: BaseLattice) -> pynini.Fst:
-    """The epsilon-free acceptor of spoken words, weighted by each path's distance from the best."""
-    fst = link_fst(lattice, lattice.label, lattice.label, paths.reduced_costs(lattice))
-    return fst.to_pynini().rmepsilon()
+def word_fst(lattice: BaseLattice, labels: np.ndarray) -> pynini.Fst:
+    """The epsilon-free acceptor of the links' labels, weighted by each path's distance from the best."""
+    return link_fst(lattice, labels, labels, paths.reduced_costs(lattice)).to_pynini().rmepsilon()
 
 
 def bounded_determinize(
@@ -62,39 +61,94 @@ def unfold(lattice: BaseLattice, fst: ArrayFst) -> tuple[Copies, np.ndarray]:
     return Copies(nodes, links, fst.sources(), np.where(last, fst.state_count, fst.target)), costs
 
 
-def to_pynini(lattice: BaseLattice, *, silent: bool = False, arc_type: str = "standard") -> pynini.Fst:
+def link_labels(lattice: BaseLattice) -> np.ndarray:
+    """The labels by which `unfold` knows the links."""
+    return np.arange(1, lattice.link_count + 1, dtype=np.int32)
+
+
+def to_pynini(
+    lattice: BaseLattice, *, links: bool = False, silent: bool = False, arc_type: str = "standard"
+) -> pynini.Fst:
     """An acceptor with a state for each node and an arc for each link, and with symbol tables.
 
-    Weights are negated total scores. Silent words become epsilon, unless `silent`.
+    Weights are negated total scores. Silent words become epsilon, unless `silent`. With `links` it is a
+    transducer from link numbers + 1 to words, so that `Lattice.from_pynini(fst, original=lattice)` can
+    give back times and separate scores.
     """
     labels = lattice.word if silent else lattice.label
     symbols = symbol_table([RESERVED[0], *lattice.words[1:]])
-    fst = link_fst(lattice, labels, labels, -lattice.scores).to_pynini(arc_type)
-    return fst.set_input_symbols(symbols).set_output_symbols(symbols)
+    fst = link_fst(lattice, link_labels(lattice) if links else labels, labels, -lattice.scores)
+    return fst.to_pynini(arc_type).set_input_symbols(None if links else symbols).set_output_symbols(symbols)
+
+
+def restore_links(lattice: AnyLattice, fst: pynini.Fst, words: Sequence[str] | None) -> AnyLattice:
+    """The lattice of an FST whose input side has paths of `lattice`, as `to_pynini` numbers their links."""
+    paths.require_acyclic(lattice)
+    arrays = ArrayFst.from_pynini(pynini.rmepsilon(fst).topsort())
+    names, word = _output_words(fst, arrays, words)
+    if fst.input_symbols() is not None or not _follows_links(lattice, arrays):
+        raise WfstAsrError(
+            "the FST's input labels are not paths of the original lattice; "
+            "start from to_pynini(links=True), and insert no words"
+        )
+    copies, costs = unfold(lattice, arrays)
+    stays_silent = (word == 0) & (lattice.label[copies.links] == 0)
+    word = np.where(stays_silent, lattice.word[copies.links], len(lattice.words) + word)
+    fields = {name: column[copies.links] for name, column in lattice.link_fields.items()}
+    result = lattice.expand(
+        *copies, words=[*lattice.words, *names], word=word, link_fields=fields | {"": costs}
+    )
+    change = -result.link_fields[""] - result.scores.astype(np.float32)  # The FST's weights are float32.
+    if change.any() and not lattice.scales.lm:
+        raise WfstAsrError(
+            "the FST's weights have changed, which LM scores can't express at an LM scale of 0"
+        )
+    fields = {name: result.link_fields[name] for name in fields}
+    return result.replace(lm=result.lm + change / (lattice.scales.lm or 1), link_fields=fields)
+
+
+def _follows_links(lattice: BaseLattice, fst: ArrayFst) -> bool:
+    """Whether the input labels along every path of an FST number the links of a path of the lattice."""
+    links = fst.ilabel - 1
+    if not (len(links) and links.min() >= 0 and links.max() < lattice.link_count):
+        return False
+    nodes = np.zeros(fst.state_count, np.int32)
+    nodes[fst.target] = lattice.target[links]
+    joined = (nodes[fst.sources()] == lattice.source[links]) & (nodes[fst.target] == lattice.target[links])
+    return bool(joined.all() and (nodes[np.isfinite(fst.final)] == lattice.node_count - 1).all())
+
+
+def _output_words(
+    fst: pynini.Fst, arrays: ArrayFst, words: Sequence[str] | None
+) -> tuple[list[str], np.ndarray]:
+    """`!NULL` and the words of an FST's output labels, and each arc's number among them."""
+    if arrays.start < 0 or not np.isfinite(arrays.final).any():
+        raise WfstAsrError("the FST accepts nothing")
+    if words is None and fst.output_symbols() is None:
+        raise WfstAsrError("the FST has no output symbols; give its words")
+    names = dict(fst.output_symbols() if words is None else enumerate(words)) | {0: NULL}
+    labels, word = np.unique(np.append(0, arrays.olabel), return_inverse=True)
+    if missing := [label for label in labels.tolist() if label not in names]:
+        raise WfstAsrError(f"the FST's label {missing[0]} has no word")
+    return [names[label] for label in labels.tolist()], word[1:]
 
 
 def parts_from_pynini(fst: pynini.Fst, words: Sequence[str] | None) -> dict[str, Any]:
     """The constructor's arguments for an FST's output labels, with its negated weights as LM scores."""
     arrays = ArrayFst.from_pynini(fst)
-    if words is None and fst.output_symbols() is None:
-        raise WfstAsrError("the FST has no output symbols; give its words")
-    names = dict(fst.output_symbols() if words is None else enumerate(words)) | {0: NULL}
+    names, word = _output_words(fst, arrays, words)
     finals = np.flatnonzero(np.isfinite(arrays.final))
-    labels, word = np.unique(np.concatenate([[0], arrays.olabel, np.zeros_like(finals)]), return_inverse=True)
-    if missing := [label for label in labels.tolist() if label not in names]:
-        raise WfstAsrError(f"the FST's label {missing[0]} has no word")
-    if len(finals) == 0 or arrays.start < 0:
-        raise WfstAsrError("the FST accepts nothing")
     source = np.concatenate([arrays.sources(), finals])
     plain_end = len(finals) == 1 and arrays.final[finals[0]] == 0 and finals[0] != arrays.start
     plain_end = plain_end and np.count_nonzero(source == finals[0]) == 1
     return {
-        "words": [names[label] for label in labels.tolist()],
+        "words": names,
         "times": np.zeros(arrays.state_count + 1),
         "source": source,
         "target": np.concatenate([arrays.target, np.full(len(finals), arrays.state_count)]),
-        "word": word[1:],
+        "word": np.append(word, np.zeros_like(finals)),
         "lm": -np.concatenate([arrays.weight, arrays.final[finals]]),
+        "header": TOTALS_ONLY,
         "start": arrays.start,
         "end": finals[0] if plain_end else arrays.state_count,
     }

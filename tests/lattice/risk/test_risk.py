@@ -69,6 +69,16 @@ def test_risk_falls_and_exact_risk_beats_every_path():
     assert totals["mbr"] < totals["best"]
 
 
+def test_words_that_share_an_output_symbol_are_one_word():
+    for seed in range(20):
+        shared = random_lattice(seed).replace(outputs={"A": "X", "C": "X"})
+        merged = random_lattice(seed).map_words({"A": "X", "C": "X"})
+        assert table(shared.consensus()) == table(merged.consensus())
+        assert shared.mbr(exact=5) == merged.mbr(exact=5)
+        assert shared.confidences() == merged.confidences()
+        assert shared.nbest(5) == merged.nbest(5)
+
+
 def test_a_union_weighs_normalised_systems():
     first, second = random_lattice(1), random_lattice(2).rescale(lm=5, acoustic=3)
     expected, found = Counter(), Counter()

@@ -47,6 +47,9 @@ def determinize(
     max_states: Annotated[
         int | None, typer.Option(min=1, help="Bounds memory; the beam is tightened to fit.  [default: 50000]")
     ] = None,
+    word_network: Annotated[
+        bool, typer.Option("--word-network", help="Keep only words and LM scores, as HDecode -w needs them.")
+    ] = False,
     lm_scale: LmScale = None,
     word_penalty: WordPenalty = None,
     pron_scale: PronScale = None,
@@ -55,9 +58,12 @@ def determinize(
     jobs: Jobs = None,
 ) -> None:
     """Keep only the best path for each word sequence."""
+    from wfst_asr.lattice import Lattice
+
+    job = Lattice.word_network if word_network else Lattice.determinize
     scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
     with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
-        batch.write(lambda lattice: lattice.determinize(beam, max_states=max_states), out, suffix=suffix)
+        batch.write(lambda lattice: job(lattice, beam, max_states=max_states), out, suffix=suffix)
 
 
 @app.command()

@@ -8,6 +8,7 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import ConfusionNetwork, Lattice
+from wfst_asr.lattice.structure import TOTALS_ONLY
 from wfst_asr.lattice.vocabulary import NULL
 
 MAX_CELLS = 50_000_000
@@ -55,11 +56,12 @@ def union(
     return Lattice(
         name=lattices[0].name,
         words=words,
-        times=np.concatenate(times),
+        times=np.concatenate(times) * all(lattice.timed for lattice in lattices),
         source=source,
         target=target,
         word=word,
         acoustic=scores,
+        header=None if all(paths.has_posteriors(lattice, scale) for lattice in lattices) else TOTALS_ONLY,
     )
 
 
@@ -84,7 +86,11 @@ def combine_networks(
         weight += share
     slot, word = np.nonzero(total[0])
     mass, start, end = total[:, slot, word]
-    return ConfusionNetwork.of(networks[0].name, vocabulary, slot, word, mass, start / mass, end / mass)
+    # Averaging with the zeros of a system that has no times would give wrong ones.
+    timed = all(network.end.any() for network in networks if len(network))
+    times = timed * start / mass, timed * end / mass
+    confident = all(network.confident for network in networks)
+    return ConfusionNetwork.of(networks[0].name, vocabulary, slot, word, mass, *times, confident=confident)
 
 
 def normalized_weights(weights: Sequence[float] | None, count: int) -> np.ndarray:

@@ -33,15 +33,17 @@ class Slots:
     posterior: np.ndarray
     start: np.ndarray
     end: np.ndarray
+    confident: bool = True
+    """Whether the posteriors are on a known scale, so that `best` can give confidences."""
 
     @classmethod
-    def of(cls, name: str, vocabulary: Sequence[str], *columns: np.ndarray) -> Self:
+    def of(cls, name: str, vocabulary: Sequence[str], *columns: np.ndarray, confident: bool = True) -> Self:
         """From the five arrays in any order of entries, with gaps in the slot numbers."""
         order = np.lexsort((-columns[2], columns[0]))
         slot, word, posterior, start, end = (column[order] for column in columns)
         slot = _opens(slot).cumsum() - 1
         start, end = np.rint([start, end]).astype(np.int64)
-        return cls(name, tuple(vocabulary), slot, word, posterior, start, end)
+        return cls(name, tuple(vocabulary), slot, word, posterior, start, end, confident)
 
     def __len__(self) -> int:
         return int(self.slot[-1]) + 1 if len(self.slot) else 0
@@ -67,7 +69,10 @@ class Slots:
         middle = (end[:-1] + start[1:]) // 2
         end[:-1], start[1:] = np.minimum(end[:-1], middle), np.maximum(start[1:], middle)
         times = np.maximum.accumulate(np.array([start, end]).T.ravel()).reshape(-1, 2).tolist()
-        confidences = calibrated(self.posterior[winners]).tolist()
+        times = times if self.end.any() else [(None, None)] * len(winners)
+        confidences = (
+            calibrated(self.posterior[winners]).tolist() if self.confident else [None] * len(winners)
+        )
         segments = (
             Segment(self.vocabulary[word], start, end, confidence=confidence)
             for word, (start, end), confidence in zip(

@@ -26,7 +26,7 @@ _MOST_LEFT_OUT = 0.02
 def consensus(lattice: BaseLattice, scale: float | None, floor: float = FLOOR) -> Slots:
     """The slots of `Lattice.consensus`."""
     best = paths.best_links(lattice)
-    likely, labels = _likely(lattice, best, scale, floor), lattice.label[best]
+    likely, labels = _likely(lattice, best, scale, floor), lattice.text_label[best]
     labels = labels[labels != 0]
     for _ in range(_ITERATIONS):
         votes = slot_posteriors(likely, labels)
@@ -38,7 +38,10 @@ def consensus(lattice: BaseLattice, scale: float | None, floor: float = FLOOR) -
     votes = votes[spoken[slot] & ((word != 0) | (gamma > 1e-12))]
     gamma = votes["gamma"]
     times = votes["start"] / gamma, votes["end"] / gamma
-    return Slots.of(lattice.name, lattice.text, votes["slot"], votes["word"], gamma, *times)
+    confident = paths.has_posteriors(lattice, scale)
+    return Slots.of(
+        lattice.name, lattice.text, votes["slot"], votes["word"], gamma, *times, confident=confident
+    )
 
 
 def mbr(lattice: BaseLattice, *, scale: float | None = None, exact: int = 0) -> Transcript:
@@ -63,7 +66,9 @@ def confidences(
 ) -> Transcript:
     """A transcript (default: the best path) with the probability that each word is right."""
     transcript = paths.best(lattice) if transcript is None else transcript
-    numbers = {text: label for label, text in enumerate(lattice.text) if text}
+    if not paths.has_posteriors(lattice, scale):
+        return transcript
+    numbers = {text: label for label, text in reversed(list(enumerate(lattice.text))) if text}
     labels = np.array([numbers.get(word, len(lattice.words)) for word in transcript.words], np.int32)
     votes = slot_posteriors(_likely(lattice, paths.best_links(lattice), scale, FLOOR), labels)
     votes = votes[votes["slot"] & 1 == 1]
@@ -85,5 +90,5 @@ def _likely(lattice: BaseLattice, best: np.ndarray, scale: float | None, floor: 
     while (kept := posterior * (posterior >= floor)).sum() < (1 - _MOST_LEFT_OUT) * posterior.sum():
         floor /= 10
     kept[best] = posterior[best] + 1e-300
-    arrays = likely_links(lattice.source, lattice.target, lattice.label, lattice.times, kept)
+    arrays = likely_links(lattice.source, lattice.target, lattice.text_label, lattice.times, kept)
     return LikelyLinks(*arrays, len(lattice.words) + 1)  # The last label stands for words that it lacks.
