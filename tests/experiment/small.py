@@ -58,7 +58,7 @@ def write_recordings(folder, part, speakers, each, name=lambda utterance: uttera
         samples, rate = read_audio(utterance.path, utterance.start, utterance.end)
         path = folder / utterance.speaker / f"{name(utterance)}.wav"
         path.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, samples / 32768, int(rate), "PCM_16")
+        soundfile.write(path, samples, int(rate), "PCM_16")
         path.with_suffix(".txt").write_text(text(utterance.words), encoding="utf-8")
 
 

@@ -173,7 +173,7 @@ def test_a_warp_undoes_a_scaling_of_frequency(warp):
     front_end = FrontEnd(kind="fbank", filters=40)
 
     def loudest(hz, factor):
-        tone = 1000 * np.sin(2 * np.pi * hz * np.arange(2000) / 16000)
+        tone = 0.03 * np.sin(2 * np.pi * hz * np.arange(2000) / 16000)
         return front_end.statics(tone, 16000, factor).mean(axis=0).argmax()
 
     assert loudest(2000 / warp, warp) == loudest(2000, 1) != loudest(2000 / warp, 1)
@@ -181,7 +181,7 @@ def test_a_warp_undoes_a_scaling_of_frequency(warp):
 
 def test_other_rates_are_resampled():
     front_end, time = FrontEnd(kind="melspec", filters=8), np.arange(48000) / 48000
-    samples = sum(1000 * np.sin(2 * np.pi * hz * time) for hz in range(200, 7000, 310))
+    samples = sum(0.03 * np.sin(2 * np.pi * hz * time) for hz in range(200, 7000, 310))
     np.testing.assert_allclose(
         front_end.statics(samples, 48000)[2:-2], front_end.statics(samples[::3], 16000)[2:-2], rtol=1e-2
     )

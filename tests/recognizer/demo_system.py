@@ -86,6 +86,6 @@ def concatenated(utterances, path):
     """One recording of them all, and the seconds at which each starts and the last ends."""
     parts = [read_audio(each.path, each.start, each.end)[0] for each in utterances]
     parts = [part[: len(part) // 160 * 160] for part in parts]
-    soundfile.write(path, np.concatenate(parts) / 32768, 16000, "PCM_16")
+    soundfile.write(path, np.concatenate(parts), 16000, "PCM_16")
     words = tuple(word for each in utterances for word in each.words)
     return Utterance(path.stem, path, path.stem, words), np.cumsum([0, *map(len, parts)]) / 16000

@@ -111,7 +111,7 @@ def make_experiment(out):
     for utterance in read_corpus(DEMO / "dev")[2:4]:
         samples, rate = read_audio(utterance.path, utterance.start, utterance.end)
         path = speaker / f"{utterance.name}.ogg"
-        soundfile.write(path, samples / 32768, int(rate), "OPUS", compression_level=0.97)
+        soundfile.write(path, samples, int(rate), "OPUS", compression_level=0.97)
         path.with_suffix(".txt").write_text(" ".join(utterance.words) + "\n")
     (out / "recipe.toml").write_text(EXPERIMENT)
     run("run", out / "recipe.toml", "--out", folder := out / "finished", "--jobs", 1)

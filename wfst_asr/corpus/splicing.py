@@ -76,9 +76,10 @@ def _strings(
 
 
 def _write_audio(path: Path, samples: np.ndarray, rate: float) -> None:
-    """`samples` are on the scale of 16-bit audio, as `read_audio` gives them."""
     import soundfile
 
+    from wfst_asr.features.samples import to_int16
+
     stream = io.BytesIO()
-    soundfile.write(stream, np.rint(samples).clip(-32768, 32767).astype(np.int16), round(rate), format="WAV")
+    soundfile.write(stream, to_int16(samples), round(rate), format="WAV")
     files.write_bytes(path, stream.getvalue())

@@ -9,6 +9,7 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features import cepstra, filterbank
+from wfst_asr.features.samples import FULL_SCALE
 from wfst_asr.features.spectrum import FilterBank, Framing
 
 if TYPE_CHECKING:
@@ -58,15 +59,13 @@ class Analyser:
             self._resampler = soxr.ResampleStream(rate * speed, own_rate, 1)
 
     def feed(self, samples: np.ndarray, *, last: bool = False) -> np.ndarray:
-        """The frames that these (N,) samples complete. Mark the `last` piece, which may be empty."""
-        if np.ndim(samples) != 1:
-            raise WfstAsrError("samples must be a one-dimensional array; average or pick the channels")
+        """The frames that these (N,) samples, from -1 to 1, complete. The `last` piece may be empty."""
         starts = range(0, max(len(samples), 1), _BLOCK)
         parts = [self._block(samples[at : at + _BLOCK], last and at == starts[-1]) for at in starts]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _block(self, samples: np.ndarray, last: bool) -> np.ndarray:
-        samples = np.require(samples, np.float32, ["C", "W"])
+        samples = np.multiply(samples, FULL_SCALE, dtype=np.float32)  # HTK's features assume this scale.
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last)
         if len(self._pending):

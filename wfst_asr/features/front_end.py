@@ -14,6 +14,7 @@ from wfst_asr.features.analysis import Analyser, normalise_energy
 from wfst_asr.features.audio import RawFormat
 from wfst_asr.features.moments import Moments
 from wfst_asr.features.parameter_kind import ParameterKind
+from wfst_asr.features.samples import as_floats
 
 CEPSTRAL_KINDS = ("mfcc", "plp")
 FILTER_KINDS = ("fbank", "melspec")
@@ -194,11 +195,12 @@ class FrontEnd:
             )
 
     def statics(self, samples: np.ndarray, rate: float, warp: float = 1.0) -> np.ndarray:
-        """(T, static_dimension) float32 features of (N,) samples on the 16-bit scale, at `rate` Hz.
+        """(T, static_dimension) float32 features of (N,) samples at `rate` Hz.
 
+        Samples are floats from -1 to 1, or 16-bit integers.
         `warp` is the speaker's VTLN factor. Frames of digital silence are rows of zeros.
         """
-        return normalise_energy(Analyser(self, rate, warp=warp).feed(samples, last=True), self)
+        return normalise_energy(Analyser(self, rate, warp=warp).feed(as_floats(samples), last=True), self)
 
     def moments(self, statics: np.ndarray) -> Moments:
         """The moments of one utterance, digital silence aside. `Moments.pool` makes a speaker's."""

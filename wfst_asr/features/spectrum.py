@@ -1,8 +1,8 @@
 """The costly part of the front end: windowing, the Fourier transform and the filter bank.
 
 The transform is one Cooley-Tukey step, done as two stacks of small matrix products over many frames
-at once. That is several times as fast as an FFT of each frame, and needs no compiled kernel, whose
-loading would take as long as an hour of audio does. With N = P Q, n = a P + b and k = j + Q m,
+at once. The same work through `scipy.fft` takes a third longer, and importing that, or loading a
+compiled kernel, costs as much as twenty minutes of audio. With N = P Q, n = a P + b and k = j + Q m,
 
     X[k] = sum_b exp(-2 pi i b k / N) Y[j, b],    Y[j, b] = sum_a exp(-2 pi i a j / Q) w[n] x[n].
 

@@ -6,6 +6,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.analysis import Analyser
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.moments import Moments
+from wfst_asr.features.samples import as_floats
 
 _WARM_UP_MS = 2000
 
@@ -45,8 +46,8 @@ class FeatureStream:
         self._ended = False
 
     def feed(self, samples: np.ndarray) -> np.ndarray:
-        """The (T, dimension) frames that these (N,) samples, on the 16-bit scale, complete."""
-        return self._advance(samples, last=False)
+        """The (T, dimension) frames that these samples complete: floats from -1 to 1, or 16-bit integers."""
+        return self._advance(as_floats(samples), last=False)
 
     def flush(self) -> np.ndarray:
         """End the recording, and give its remaining frames."""

@@ -65,7 +65,7 @@ def test_a_kaldi_folder(tmp_path):
     audio = tmp_path / "audio/my talk.wav"
     utterances = read_corpus(make(tmp_path, KALDI))
     assert utterances == [
-        Utterance("u1", audio, "ann", ("'em", '"go"'), 0.5, 1.5),
+        Utterance("u1", audio, "ann", ("'em", '"go"'), 0.5, 1.5, 0),
         Utterance("u2", audio, "ann", (), 2.0, None, 1),
     ]
     assert [Utterance.from_tree(u.to_tree()) for u in utterances] == utterances

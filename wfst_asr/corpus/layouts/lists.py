@@ -15,6 +15,7 @@ from wfst_asr.corpus.utterance import Utterance
 
 SPEECH_SUFFIXES = frozenset(
     ".wav .wave .flac .sph .nist .wv1 .opus .ogg .oga .mp3 .aif .aiff .aifc .au .snd .caf .w64 .rf64"  # noqa: SIM905
+    " .m4a .m4b .aac .mp4 .mov .3gp .webm .weba .mka .mkv .wma .gsm .adc"
     " .raw .pcm .mfc .mfcc .plp .fbank .fbk .htk .fea .feat".split()
 )
 """The audio and HTK feature files that are looked for in a folder. A list may name any file."""
@@ -89,7 +90,10 @@ def _split_entry(entry: str, listing: Path) -> tuple[str, str]:
 
 
 def read_kaldi_folder(folder: Path) -> list[Utterance]:
-    """`wav.scp`, with `segments`, `text` and `utt2spk` or `spk2utt` where they exist."""
+    """`wav.scp`, with `segments`, `text` and `utt2spk` or `spk2utt` where they exist.
+
+    As in Kaldi, a recording's channel 0 is used unless its segment names another.
+    """
     listing = folder / "wav.scp"
     recordings = {}
     for name, (number, written) in read_table(listing).items():
@@ -104,7 +108,7 @@ def read_kaldi_folder(folder: Path) -> list[Utterance]:
         speakers = {name: speaker for speaker, (_, names) in table.items() for name in names.split()}
     if not (folder / "segments").is_file():
         return [
-            Utterance(name, file, speakers.get(name, name), words.get(name))
+            Utterance(name, file, speakers.get(name, name), words.get(name), channel=0)
             for name, file in recordings.items()
         ]
     utterances = []
@@ -119,13 +123,13 @@ def read_kaldi_folder(folder: Path) -> list[Utterance]:
     return utterances
 
 
-def _parse_segment(text: str, path: Path, number: int) -> tuple[str, float, float | None, int | None]:
+def _parse_segment(text: str, path: Path, number: int) -> tuple[str, float, float | None, int]:
     try:
         recording, first, second, *rest = text.split()
         start, end = float(first), float(second)
-        channel = int(" ".join(rest)) if rest else None
+        channel = int(" ".join(rest)) if rest else 0
     except ValueError:
         raise InputError("expected `utterance recording start end [channel]`", path, number) from None
-    if not (0 <= start < math.inf and (start <= end < math.inf or end == -1)) or (channel or 0) < 0:
+    if not (0 <= start < math.inf and (start <= end < math.inf or end == -1)) or channel < 0:
         raise InputError(f"{text} is not a stretch of a recording", path, number)
     return recording, start, None if end == -1 else end, channel
