@@ -11,7 +11,15 @@ from scipy.signal import correlate
 from tests.features.signals import babble, write_wav
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.corpus import read_inputs
-from wfst_asr.features import FeatureStream, FrontEnd, HtkFeatures, ParameterKind, duration, read_audio, write_htk
+from wfst_asr.features import (
+    FeatureStream,
+    FrontEnd,
+    HtkFeatures,
+    ParameterKind,
+    duration,
+    read_audio,
+    write_htk,
+)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +89,9 @@ def test_a_header_without_a_length(tmp_path, name, length):
 
 
 def test_timit(tmp_path):
-    (tmp_path / "sa1.adc").write_bytes(struct.pack("<4hi", 6, 1, 1, 250, 16000) + babble().astype("<i2").tobytes())
+    (tmp_path / "sa1.adc").write_bytes(
+        struct.pack("<4hi", 6, 1, 1, 250, 16000) + babble().astype("<i2").tobytes()
+    )
     samples, rate = read_audio(tmp_path / "sa1.adc", 0.5)
     np.testing.assert_array_equal(samples * 32768, babble()[8000:])
     assert rate == 16000
@@ -91,8 +101,22 @@ def encoded(path, *options, piped=False):
     """Three seconds of `babble`, as FFmpeg's command writes them."""
     if not shutil.which("ffmpeg"):
         pytest.skip("needs ffmpeg, to write the file")
-    command = ["ffmpeg", "-v", "error", "-f", "s16le", "-ar", "16000", "-i", "-", *options, "-" if piped else path]
-    data = subprocess.run(command, input=babble(3).astype("<i2").tobytes(), capture_output=True, check=True).stdout
+    command = [
+        "ffmpeg",
+        "-v",
+        "error",
+        "-f",
+        "s16le",
+        "-ar",
+        "16000",
+        "-i",
+        "-",
+        *options,
+        "-" if piped else path,
+    ]
+    data = subprocess.run(
+        command, input=babble(3).astype("<i2").tobytes(), capture_output=True, check=True
+    ).stdout
     if piped:
         path.write_bytes(data)
     return path
@@ -136,7 +160,9 @@ def test_a_segment_has_the_samples_of_the_whole(tmp_path, name, subtype):
         np.testing.assert_allclose(read_audio(path, start, start + 1 / 16)[0], part, atol=2e-5)
 
 
-@pytest.mark.parametrize("kind", ["wav", "aiff", "au", "nist", "w64", "rf64", "flac", "ogg", "mp3", "webm", "m4a"])
+@pytest.mark.parametrize(
+    "kind", ["wav", "aiff", "au", "nist", "w64", "rf64", "flac", "ogg", "mp3", "webm", "m4a"]
+)
 def test_a_file_that_was_cut_off_is_named(tmp_path, kind):
     path = tmp_path / f"a.{kind}"
     data = (encoded(path) if kind in ("webm", "m4a") else write_wav(path, babble(3))).read_bytes()
@@ -165,9 +191,13 @@ def test_floats_and_16_bit_samples_give_the_same_features():
 
 
 @pytest.mark.parametrize(
-    "samples", [babble() + 0.5, babble().astype(np.int32) << 16, np.full(500, 128, np.uint8), np.zeros((500, 2))]
+    "samples",
+    [babble() + 0.5, babble().astype(np.int32) << 16, np.full(500, 128, np.uint8), np.zeros((500, 2))],
 )
 def test_other_scales_are_refused(samples):
-    for take in (lambda: FrontEnd().statics(samples, 16000), lambda: FeatureStream(FrontEnd(), 16000).feed(samples)):
+    for take in (
+        lambda: FrontEnd().statics(samples, 16000),
+        lambda: FeatureStream(FrontEnd(), 16000).feed(samples),
+    ):
         with pytest.raises(WfstAsrError, match=r"16-bit integers|channels"):
             take()
