@@ -1,5 +1,6 @@
 import itertools
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pynini
@@ -12,6 +13,7 @@ from wfst_asr.fst.arrays import symbol_table
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.language.ngram.arpa import read_lm
 from wfst_asr.lattice import Lattice, read
+from wfst_asr.lattice.structure import OPEN_VOCABULARY
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +71,61 @@ def test_unknown_words_are_named(fourgram, caplog):
         Lattice.from_words("A Z").rescore(fourgram[0])
 
 
+@pytest.mark.parametrize("has_unknown", [True, False])
+def test_spelled_words_keep_the_cost_of_their_spelling(tmp_path, has_unknown):
+    grams = ["-99 <s>", "-1 </s>", "-2 A", "-3 B", *["-1.5 <unk>"] * has_unknown]
+    lines = ["\\data\\", f"ngram 1={len(grams)}", "\\1-grams:", *grams, "\\end\\"]
+    (tmp_path / "lm.arpa").write_text("\n".join(lines))
+    lattice = Lattice(
+        words=["!NULL", "A", "XQZ", "Y", "</s>"],
+        times=[0, 1, 2],
+        source=[0, 0, 0, 1],
+        target=[1, 1, 1, 2],
+        word=[1, 2, 3, 4],
+        lm=[-30, -20, -1, 0],
+        header=OPEN_VOCABULARY,
+    )
+    log10 = math.log(10)
+    expected = {("A",): -3 * log10, ("XQZ",): -20 - log10, ("Y",): (-2.5 if has_unknown else -4) * log10}
+    assert best_scores(lattice.rescore(read_lm(tmp_path / "lm.arpa"))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("count", [1, 3, 1000])
+def test_the_sentences_that_cover_a_lattice_get_their_scores(fourgram, count):
+    _, score = fourgram
+    for lattice in map(random_lattice, range(30)):
+        scorer = Mock(side_effect=lambda batch: list(map(score, batch)))
+        unique = {route.words: route for route in routes(lattice.determinize())}
+        result = lattice.rescore(scorer, sentences=count, weight=0.75)
+        scorer.assert_called_once()
+        (batch,) = scorer.call_args.args
+        assert len(set(batch)) == len(batch) <= count and batch[0] == lattice.best().words
+        found, old = (
+            {route.words: result.lm[route.links].sum() for route in routes(result)},
+            lattice.determinize().lm,
+        )
+        for words in batch:
+            assert found[words] == pytest.approx(0.75 * score(words) + 0.25 * old[unique[words].links].sum())
+        assert found.keys() == unique.keys() or count < 1000
+
+
+def test_alternatives_that_were_scored_apart_are_combined():
+    lattice = Lattice(
+        words=["!NULL", *"ABCD"],
+        times=[0, 1, 2],
+        source=[0, 0, 1, 1],
+        target=[1, 1, 2, 2],
+        word=[1, 2, 3, 4],
+        acoustic=[0, -1, 0, -1],
+    )
+    result = lattice.rescore(
+        lambda batch: [2.0 * len({"B", "D"} & set(words)) - 9 for words in batch], sentences=3
+    )
+    assert (result.best().words, result.best().score) == (("B", "D"), -7)
+    with pytest.raises(WfstAsrError, match="for each of 3 sentences"):
+        lattice.rescore(lambda batch: [0.0])
+
+
 def test_an_acceptor_filters_and_weighs():
     no_c = pynini.Fst()
     no_c.set_start(no_c.add_state()).set_final(0, 0.5).set_input_symbols(symbol_table(["<eps>", "B", "A"]))
@@ -89,6 +146,8 @@ def test_nbest_rescoring_by_a_function(fourgram):
     for lattice in map(random_lattice, range(15)):
         expected = best_scores(lattice.determinize().rescore(lm))
         assert best_scores(lattice.rescore_nbest(score, 1000)) == pytest.approx(expected, abs=1e-4)
+    batched = lattice.rescore_nbest(lambda batch: list(map(score, batch)), 1000, batch=True)
+    assert best_scores(batched) == pytest.approx(expected, abs=1e-4)
     only_short = lattice.rescore_nbest(lambda words: 0 if len(words) < 3 else -math.inf, 1000)
     assert set(best_scores(only_short)) == {words for words in expected if len(words) < 3}
 

@@ -1,7 +1,9 @@
 """New LM scores by composition with an n-gram or any other word acceptor.
 
-Epsilon back-off arcs would only approximate an n-gram. So a kernel first builds the part of the LM
-that the lattice reaches as a deterministic acceptor without back-off, and pynini composes with that.
+An acceptor with epsilon back-off arcs only approximates an n-gram, since a path may back off where the
+n-gram would not, and pynini has no failure arcs. So a kernel first walks over the pairs of a lattice node and
+an LM state, as on-demand composition does in Kaldi. The LM states and arcs that it meets form a deterministic
+acceptor in which back-off is already resolved, and pynini composes the lattice with that.
 """
 
 from __future__ import annotations
@@ -18,9 +20,12 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
-from wfst_asr.language.ngram.model import NgramModel, NgramTables, advance
+from wfst_asr.language.ngram.model import NEVER, NgramModel, NgramTables, advance
+from wfst_asr.language.ngram.trie import ROOT
 from wfst_asr.lattice import paths
-from wfst_asr.lattice.structure import AnyLattice, BaseLattice
+from wfst_asr.lattice.nbest import SentenceScorer, rescore_sentences
+from wfst_asr.lattice.structure import OPEN_VOCABULARY, AnyLattice, BaseLattice
+from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.lattice.transducers import link_fst, link_labels, unfold
 from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
 
@@ -28,45 +33,93 @@ log = logging.getLogger(__name__)
 
 MAX_EXPANSION = 20_000_000
 """The most links that rescoring may give."""
+SENTENCES = 20
+"""How many sentences of a lattice are scored by default."""
 
 
 def rescore(
     lattice: AnyLattice,
-    lm: NgramModel | WordAcceptor | pynini.Fst,
+    lm: NgramModel | WordAcceptor | pynini.Fst | SentenceScorer,
     *,
     beam: float | None = None,
     weight: float = 1.0,
+    sentences: int | None = None,
 ) -> AnyLattice:
-    """Replace the LM scores, splitting a node only where the LM tells its histories apart.
+    """Replace the LM scores. A link's new one is `weight` x the LM's + (1 - `weight`) x its old one.
 
-    `lm` is an n-gram, a `WordAcceptor` (such as a grammar's), or a pynini acceptor with a symbol
-    table. Paths that it doesn't accept are dropped. The score of the sentence's end goes to each
-    path's last link. A link's new score is `weight` x the LM's + (1 - `weight`) x its old one.
-    With `beam`, histories that fall that far behind at a node are given up, and the result is pruned.
+    `lm` is an n-gram, a `WordAcceptor` (such as a grammar's), or a pynini acceptor with a symbol table.
+    Nodes are split only where the LM tells their histories apart, and paths that it doesn't accept are
+    dropped. The score of the sentence's end goes to each path's last link. With `beam`, histories that fall
+    that far behind at a node are given up, and the result is pruned.
+
+    `lm` may also be a function that gives the log probability of each in a list of sentences, such as a
+    `CausalLm`. It is called once, with up to `sentences` (default 20) that cover the likeliest links. The
+    result has those links, and all the paths that they form.
     """
     paths.require_acyclic(lattice)
     if not 0 <= weight <= 1 or not (beam is None or beam >= 0):
         raise WfstAsrError("the LM's weight must lie between 0 and 1, and the beam must be 0 or more")
-    if isinstance(lm, NgramModel):
-        ids = lm.word_ids(lattice.words)
-        labels = _labels(lattice, np.arange(len(ids)), [word in lm for word in lattice.words])
-        unknown = [lattice.words[label] for label in labels[(labels > 0) & (ids < 0)]]
-        _warn_of_letter_case(lattice, lm)
-        acceptor = _reached_part(lattice, lm, ids, labels, math.inf if beam is None else beam, weight)
+    if callable(lm):
+        result = rescore_sentences(lattice, lm, SENTENCES if sentences is None else sentences, weight)
+    elif sentences is not None:
+        raise WfstAsrError("a number of sentences applies only to an LM that scores whole sentences")
+    elif isinstance(lm, NgramModel):
+        result = _by_ngram(lattice, lm, math.inf if beam is None else beam, weight)
     else:
         acceptor, numbers = _prepared(lm) if isinstance(lm, WordAcceptor) else _with_symbols(lm)
         ids = np.array([numbers.get(word, np.iinfo(np.int32).max) for word in lattice.words])
-        labels, unknown = _labels(lattice, ids, [word in numbers for word in lattice.words]), []
-    links = link_labels(lattice)
-    product = pynini.compose(link_fst(lattice, links, labels[lattice.word], None).to_pynini(), acceptor)
-    lacking = f"the LM has no <unk>, and lacks {_some(unknown)}"
-    if product.num_states() == 0:
-        raise WfstAsrError("the LM accepts no path of the lattice" + (f": {lacking}" if unknown else ""))
-    if unknown:
-        log.warning("%s: paths were dropped because %s", lattice.name, lacking)
-    copies, costs = unfold(lattice, ArrayFst.from_pynini(product))
-    result = lattice.expand(*copies, lm=(1 - weight) * lattice.lm[copies.links] - weight * costs)
+        labels = _labels(lattice, ids, [word in numbers for word in lattice.words])
+        result = _composed(lattice, labels, acceptor, np.full(lattice.link_count, np.inf), weight)
     return result if beam is None else paths.prune(result, beam)
+
+
+def _by_ngram(lattice: AnyLattice, lm: NgramModel, beam: float, weight: float) -> AnyLattice:
+    """`<unk>` stands for all unknown words together, so its probability is a ceiling for any one of them.
+
+    That matters with an open vocabulary, where every misspelling is such a word. There a word keeps its old
+    score, which includes the cost of its spelling, unless that is above the ceiling.
+    """
+    _warn_of_letter_case(lattice, lm)
+    ids, known = lm.word_ids(lattice.words), [word in lm for word in lattice.words]
+    labels = _labels(lattice, np.arange(len(ids)), known)
+    ceilings, unknown_score = np.full(lattice.link_count, np.inf), -math.inf
+    if OPEN_VOCABULARY.items() <= lattice.header.items():
+        ceilings = np.where(((labels > 0) & ~np.array(known))[lattice.word], lattice.lm, np.inf)
+        unknown_score = _rarest_unigram(lm)
+    scale = float(weight * lattice.scales.lm)
+    other_scores = lattice.scores - scale * lattice.lm
+    links = _Links(
+        lattice.offsets, lattice.target, labels[lattice.word], other_scores, ceilings, ids, unknown_score
+    )
+    dropped = [lattice.words[label] for label in labels[(labels > 0) & (ids < 0) & math.isinf(unknown_score)]]
+    lacking = f"the LM has no <unk>, and lacks {_some(dropped)}"
+    try:
+        result = _composed(lattice, labels, _reached_part(links, lm, scale, beam), ceilings, weight)
+    except EmptyLatticeError as error:
+        raise EmptyLatticeError(f"{error}: {lacking}") from None
+    if dropped:
+        log.warning("%s: paths were dropped because %s", lattice.name, lacking)
+    return result
+
+
+def _composed(
+    lattice: AnyLattice, labels: np.ndarray, acceptor: pynini.Fst, ceilings: np.ndarray, weight: float
+) -> AnyLattice:
+    """The lattice with an acceptor's scores, given each word's label and each link's highest score."""
+    links = link_fst(lattice, link_labels(lattice), labels[lattice.word], None)
+    product = pynini.compose(links.to_pynini(), acceptor)
+    if product.num_states() == 0:
+        raise EmptyLatticeError("the LM accepts no path of the lattice")
+    copies, costs = unfold(lattice, ArrayFst.from_pynini(product))
+    scores = np.minimum(-costs, ceilings[copies.links])
+    return lattice.expand(*copies, lm=(1 - weight) * lattice.lm[copies.links] + weight * scores)
+
+
+@lru_cache(maxsize=2)
+def _rarest_unigram(lm: NgramModel) -> float:
+    """What stands in for `<unk>` in an LM without it: a word that was never seen is no likelier than this."""
+    scores = lm.tables.score[lm.levels[1]]
+    return float(scores[scores > NEVER + 1].min(initial=0))
 
 
 def _warn_of_letter_case(lattice: BaseLattice, lm: NgramModel) -> None:
@@ -147,27 +200,28 @@ class _Walk(NamedTuple):
 
 
 class _Links(NamedTuple):
+    """The lattice as the walk sees it."""
+
     offsets: np.ndarray
     target: np.ndarray
     label: np.ndarray
     other_scores: np.ndarray
-    """The total without the new LM's share."""
+    """For each link, its total without the new LM's share."""
+    ceiling: np.ndarray
+    """For each link, the highest LM score that it may get."""
     lm_word: np.ndarray
-    """For each label."""
+    """For each label, the LM's number for the word or else for `<unk>`; -1 if it has neither."""
+    unknown_score: float
+    """The LM score where `lm_word` is -1."""
 
 
 _LOW = (1 << 32) - 1
 _DONE, _NO_ROOM, _TOO_LARGE = range(3)
 
 
-def _reached_part(
-    lattice: BaseLattice, lm: NgramModel, ids: np.ndarray, labels: np.ndarray, beam: float, weight: float
-) -> pynini.Fst:
+def _reached_part(links: _Links, lm: NgramModel, scale: float, beam: float) -> pynini.Fst:
     """The deterministic acceptor, over the lattice's word numbers, of the n-grams that it needs."""
-    scale = float(weight * lattice.scales.lm)
-    other_scores = lattice.scores - scale * lattice.lm
-    links = _Links(lattice.offsets, lattice.target, labels[lattice.word], other_scores, ids)
-    room, outcome = 4 << lattice.link_count.bit_length(), _NO_ROOM
+    nodes, room, outcome = len(links.offsets) - 1, 4 << len(links.target).bit_length(), _NO_ROOM
     while outcome == _NO_ROOM:
         states, arcs, pairs = (_Index.with_room(room) for _ in range(3))
         walk = _Walk(
@@ -178,8 +232,8 @@ def _reached_part(
             pairs,
             np.empty(room),
             np.empty(room, np.int32),
-            np.full(lattice.node_count, -1, np.int32),
-            np.full(lattice.node_count, -np.inf),
+            np.full(nodes, -1, np.int32),
+            np.full(nodes, -np.inf),
         )
         outcome = _walk(links, lm.tables, lm.start_state, scale, float(beam), walk)
         room *= 2
@@ -220,6 +274,7 @@ def _reach(walk: _Walk, node: int, state: int, score: float) -> None:
 
 @hot
 def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: float, walk: _Walk) -> int:
+    """Visit the nodes in order, and take each of a node's LM states within the beam across its links."""
     origin, steps = _number(walk.states, start)[0], 0
     _reach(walk, origin, origin, 0.0)
     for node in range(len(links.offsets) - 1):
@@ -236,16 +291,23 @@ def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: fl
             if max(walk.pairs.size[0], walk.arcs.size[0]) + degree >= len(walk.pair_score):
                 return _NO_ROOM
             for link in range(links.offsets[node], links.offsets[node + 1]):
-                label, after, total = links.label[link], state, score + links.other_scores[link]
-                if label:
-                    if links.lm_word[label] < 0:
-                        continue
-                    arc, new = _number(walk.arcs, (state << 32) | label)
-                    if new:
-                        walk.arc_score[arc], history = advance(
-                            tables, walk.states.keys[state], links.lm_word[label]
-                        )
-                        walk.arc_target[arc] = _number(walk.states, history)[0]
-                    after, total = walk.arc_target[arc], total + scale * walk.arc_score[arc]
-                _reach(walk, links.target[link], after, total)
+                label, total = links.label[link], score + links.other_scores[link]
+                if label == 0:
+                    _reach(walk, links.target[link], state, total)
+                elif links.lm_word[label] >= 0 or links.unknown_score > -np.inf:
+                    arc = _lm_arc(links, tables, walk, state, label)
+                    total += scale * min(walk.arc_score[arc], links.ceiling[link])
+                    _reach(walk, links.target[link], walk.arc_target[arc], total)
     return _DONE
+
+
+@inline
+def _lm_arc(links: _Links, tables: NgramTables, walk: _Walk, state: int, label: int) -> int:
+    """The number of the arc that leaves an LM state with a label. The n-gram is asked only the first time."""
+    arc, new = _number(walk.arcs, (state << 32) | label)
+    if new:
+        score, history = links.unknown_score, ROOT
+        if links.lm_word[label] >= 0:
+            score, history = advance(tables, walk.states.keys[state], links.lm_word[label])
+        walk.arc_score[arc], walk.arc_target[arc] = score, _number(walk.states, history)[0]
+    return arc
