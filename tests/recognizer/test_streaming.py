@@ -96,6 +96,6 @@ def test_the_free_loop_finds_the_best_path_through_the_states(demo):
     for frame in frames:
         totals.append((best + frame).max())
         best = np.where(moves[:states, :states], (best + frame)[:, None], -np.inf).max(axis=0)
-    free = FreeLoop(loop)
+    free = FreeLoop(loop, 15)
     gains = np.concatenate([free.feed(frames[:7]), free.feed(frames[7:])])
     assert np.cumsum(gains) == pytest.approx(totals, abs=1e-3)

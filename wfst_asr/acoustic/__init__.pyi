@@ -1,10 +1,11 @@
 from .context import Context as Context, Silence as Silence
 from .gaussian.classes import BaseClasses as BaseClasses, RegressionTree as RegressionTree
 from .gaussian.model import Model as Model
-from .gaussian.scoring import Scorer as Scorer, Scores as Scores
+from .gaussian.scoring import Scorer as Scorer
 from .gaussian.stream import Stream as Stream
 from .gaussian.summary import summarize as summarize
 from .gaussian.transform import Transform as Transform
+from .hmm_set import HmmSet as HmmSet
 from .htk.exporting import PhoneNames as PhoneNames, export_model as export_model
 from .htk.importing import import_model as import_model
 from .htk.transform_reader import (
@@ -17,10 +18,13 @@ from .htk.transform_writer import (
     write_regression_tree as write_regression_tree,
 )
 from .htk.trees import DecisionTree as DecisionTree, read_trees as read_trees
+from .kinds import load_model as load_model
+from .model import AcousticModel as AcousticModel, Defaults as Defaults
 from .questions import (
     Question as Question,
     read_questions as read_questions,
     write_questions as write_questions,
 )
+from .scores import Scores as Scores
 from .tied_list import read_tied_list as read_tied_list
 from .transform_folders import read_transforms as read_transforms, write_transforms as write_transforms

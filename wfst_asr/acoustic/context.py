@@ -1,11 +1,12 @@
 """Which HMM stands for a phone in each context, and how silence is treated."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
+from wfst_asr.base.stored import Stored
 
 ContextKind = Literal["monophone", "word-internal", "cross-word"]
 
@@ -28,7 +29,7 @@ class Silence:
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class Context(Stored):
     """A table from a phone in context to its HMM."""
 
     kind: ContextKind
@@ -60,15 +61,3 @@ class Context:
         """A view of the table with every axis at its full size."""
         count = len(self.phones)
         return np.broadcast_to(self.table, (4, count + 1, count, count + 1))
-
-    def to_tree(self) -> Tree:
-        return {
-            "kind": self.kind,
-            "phones": self.phones,
-            "table": self.table,
-            "silence": asdict(self.silence),
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "Context":
-        return cls(tree["kind"], tuple(tree["phones"]), tree["table"], Silence(**tree["silence"]))

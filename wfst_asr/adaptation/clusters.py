@@ -11,8 +11,8 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import speaker_statistics

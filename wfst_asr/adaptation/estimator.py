@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.gaussian.transform import Transform, TransformKind
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import best_matrix, free_entries
 from wfst_asr.search.occupancies import Occupancies

@@ -1,11 +1,14 @@
 """The ways to estimate a speaker's transform, as data that can be stored."""
 
+from typing import Annotated
+
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.adaptation.clusters import ClusterEstimator, Clusters
 from wfst_asr.adaptation.estimator import Estimator
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.vtln import WarpEstimator, Warps
 from wfst_asr.base.storage import Tree
+from wfst_asr.base.stored import Codec
 
 Method = TransformOptions | Clusters | Warps
 
@@ -25,3 +28,6 @@ def method_to_tree(method: Method) -> Tree:
 
 def method_from_tree(tree: Tree) -> Method:
     return _TYPES[tree["type"]].from_tree(tree["method"])
+
+
+StoredMethod = Annotated[Method, Codec(method_to_tree, method_from_tree)]

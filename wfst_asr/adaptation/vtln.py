@@ -11,9 +11,10 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective

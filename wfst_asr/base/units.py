@@ -1,6 +1,9 @@
-"""The units of time and score that all packages share."""
+"""The units of time and score that all packages share, and the settings that are given in them."""
 
 from dataclasses import dataclass, replace
+from math import inf
+
+from wfst_asr.base.errors import WfstAsrError
 
 TICKS_PER_SECOND = 10_000_000
 """Times are whole numbers of 100 ns ticks, as in HTK."""
@@ -22,3 +25,28 @@ class Scales:
     def changed(self, **values: float | None) -> "Scales":
         """With those of the values that aren't None."""
         return replace(self, **{name: value for name, value in values.items() if value is not None})
+
+
+@dataclass(frozen=True)
+class Beams:
+    """What the search may drop, in units of the total score. Wider is slower and more exact."""
+
+    beam: float = 230.0
+    """How far behind the best a token may be."""
+    word_end: float = inf
+    """The same at the end of a word, where the fan-out to the next words makes tokens costly."""
+    back_off: float = inf
+    """The same on the LM's back-off arcs, which open the whole vocabulary."""
+    max_active: int = 2000
+    """The most HMMs to keep at a frame; the beam tightens where there are more."""
+    lattice: float = 90.0
+    """How far behind the best path a lattice's word sequences may be."""
+    look_ahead: float = 1.0
+    """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
+
+    def __post_init__(self) -> None:
+        limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice
+        if not (all(limit > 0 for limit in limits) and 0 <= self.look_ahead < inf):
+            raise WfstAsrError(
+                "beams and the number of active HMMs must be above 0, and look-ahead 0 or more"
+            )

@@ -55,13 +55,9 @@ G2pModel = Annotated[
 ]
 
 
-def threshold_of(reject: bool, threshold: float | None, *, lenient: bool = False) -> float | None:
+def threshold_of(reject: bool, threshold: float | None, usual: float) -> float | None:
     """What `--reject` and `--reject-threshold` ask for."""
-    from wfst_asr.recognizer.rejection import DEFAULT_THRESHOLD, LENIENT_THRESHOLD
-
-    if threshold is not None or not reject:
-        return threshold
-    return LENIENT_THRESHOLD if lenient else DEFAULT_THRESHOLD
+    return usual if reject and threshold is None else threshold
 
 
 @app.command("compile")
@@ -92,7 +88,7 @@ def compile_recognizer(
     jobs: Jobs = None,
 ) -> None:
     """Compile a model, a dictionary and an LM or grammar into a recognizer."""
-    from wfst_asr.acoustic.gaussian.model import Model
+    from wfst_asr.acoustic.kinds import load_model
     from wfst_asr.language.lexicon.coverage import check_coverage
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.language.ngram.text import read_vocabulary
@@ -102,21 +98,23 @@ def compile_recognizer(
 
     check_file_path(out)
     with workers(jobs):
-        acoustic, added = Model.load(model), read_dictionary(*add_dict or ())
+        acoustic, added = load_model(model), read_dictionary(*add_dict or ())
         new = [*added, *(word for path in add_words or () for word in read_vocabulary(path))]
         language = read_language(
             lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols, words=new
         )
         lexicon = read_dictionary(*dictionaries, *add_dict or ())
         if g2p:
-            lexicon = completed(words_of(language), lexicon, g2p, acoustic)
-        check_coverage(new, lexicon, acoustic.context.phones).require_complete()
+            lexicon = completed(words_of(language), lexicon, g2p, acoustic.hmms)
+        check_coverage(new, lexicon, acoustic.hmms.context.phones).require_complete()
         recognizer = Recognizer.compile(acoustic, lexicon, language)
-        recognizer = replace(recognizer, reject=threshold_of(reject, reject_threshold))
+        recognizer = replace(
+            recognizer, reject=threshold_of(reject, reject_threshold, acoustic.defaults.reject)
+        )
         recognizer = recognizer.with_settings(
             lm_scale=lm_scale,
             word_penalty=word_penalty,
-            pron_scale=pron_scale,
+            pron_scale=lm_scale if pron_scale is None else pron_scale,
             beam=beam,
             max_active=max_active,
         )
@@ -160,6 +158,7 @@ def decode(
     jobs: Jobs = None,
 ) -> None:
     """Recognize speech. Settings that aren't given are the recognizer's own."""
+    from wfst_asr.acoustic.gaussian.model import require_gaussians
     from wfst_asr.acoustic.transform_folders import read_transforms
     from wfst_asr.corpus.inputs import read_inputs
     from wfst_asr.recognizer.system import System
@@ -168,7 +167,9 @@ def decode(
         raise typer.BadParameter("it needs --lattices", param_hint="--marks")
     with workers(jobs):
         system = System.load(recognizer)
-        by_speaker = read_transforms(transforms, system.first_model) if transforms else None
+        by_speaker = None
+        if transforms:
+            by_speaker = read_transforms(transforms, require_gaussians(system.first_model, "--transforms"))
         if adapt or incremental:
             from wfst_asr.recognizer.passes.adaptive import with_adaptation
 
@@ -178,7 +179,9 @@ def decode(
 
             system = given_lattices.within(system, within) if within else system
             system = given_lattices.marked(system) if marks else system
-        if (threshold := threshold_of(reject, reject_threshold)) is not None:
+        if (
+            threshold := threshold_of(reject, reject_threshold, system.first_model.defaults.reject)
+        ) is not None:
             system = system.rejecting(threshold)
         system = system.with_settings(
             beam=beam,

@@ -43,6 +43,7 @@ def transcribe(
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.recognizer.english.transcribing import Transcriber
     from wfst_asr.recognizer.language import read_language
+    from wfst_asr.recognizer.rejection import LENIENT_THRESHOLD
 
     with workers(jobs):
         utterances, language = read_inputs(audio, speakers=speakers), None
@@ -54,7 +55,7 @@ def transcribe(
             language,
             dictionary=read_dictionary(*dictionaries) if dictionaries else None,
             cache=cache,
-            reject=threshold_of(reject, reject_threshold, lenient=True),
+            reject=threshold_of(reject, reject_threshold, LENIENT_THRESHOLD),
         )
         results = transcriber.transcribe(utterances, adapt=adapt, lattices=bool(lattices))
         write_outcome(results, out, lattices=lattices)

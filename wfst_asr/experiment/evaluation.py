@@ -17,6 +17,7 @@ from wfst_asr.experiment.stored_lattices import StoredLattices, archive_path
 from wfst_asr.experiment.tuning import tune_scales
 from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
+from wfst_asr.recognizer.recognizer import FORMAT_VERSION as PASS_VERSION
 from wfst_asr.recognizer.system import Step, System, pass_from_tree, pass_to_tree, speaker_groups
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ class PassStage(Stage):
                 timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": _audio_seconds(output, *inputs)}
                 figures[name] = sets.figures(name, output.words()) | timing
         tree = pass_to_tree(work) | {"inputs": [folder.name for folder in self.inputs(job)]}
-        storage.save(job.folder / "pass", "pass", FORMAT_VERSION, tree)
+        storage.save(job.folder / "pass", "pass", PASS_VERSION, tree)
         return figures | ({"scales": asdict(work.scales)} if work.scales else {})
 
     def _timed(
@@ -116,7 +117,7 @@ def load_output(folder: Path, name: str) -> Output:
 
 def load_pass(folder: Path) -> tuple[Pass, list[str]]:
     """A pass stage's pass, and the names of the folders that it reads."""
-    return storage.load(folder / "pass", "pass", FORMAT_VERSION, lambda t: (pass_from_tree(t), t["inputs"]))
+    return storage.load(folder / "pass", "pass", PASS_VERSION, lambda t: (pass_from_tree(t), t["inputs"]))
 
 
 def load_system(folder: Path) -> System:

@@ -7,7 +7,7 @@ import numpy as np
 import pynini
 import pywrapfst
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst import ArrayFst
 from wfst_asr.fst.files import drain
@@ -33,7 +33,7 @@ class Compiler:
     a pronunciation, or a phone without a model, is an error.
     """
 
-    def __init__(self, model: Model, lexicon: Lexicon, words: Iterable[str] | None = None) -> None:
+    def __init__(self, model: HmmSet, lexicon: Lexicon, words: Iterable[str] | None = None) -> None:
         vocabulary = tuple(dict.fromkeys(lexicon if words is None else words))
         check_coverage(vocabulary, lexicon, model.context.phones).require_complete()
         self.model, self.lexicon, self.words = model, lexicon.subset(vocabulary), (*RESERVED, *vocabulary)
@@ -42,7 +42,7 @@ class Compiler:
         self._lexicons: dict[bool, tuple[LexiconFst, pynini.Fst]] = {}
 
     @classmethod
-    def for_transcripts(cls, model: Model, lexicon: Lexicon, words: Sequence[str]) -> "Compiler":
+    def for_transcripts(cls, model: HmmSet, lexicon: Lexicon, words: Sequence[str]) -> "Compiler":
         """A compiler that speaks unknown words as `<unk>` is spoken, or else with the garbage model.
 
         With neither, only the acceptors that hold such a word fail.
@@ -58,7 +58,7 @@ class Compiler:
         fst = apply_context(phones, self.table, lexicon.first_phone, self.model.context.phones)
         del phones
         fst = apply_topology(fst, self._chains, lexicon.first_phone)
-        fst, labels = share_prefixes(fst, Labels(lexicon.marks, self._chains.steps))
+        fst, labels = share_prefixes(fst, Labels(lexicon.word_ends, self._chains.steps))
         return Graph.of(fst, labels)
 
     def state_graph(self, acceptor: WordAcceptor) -> StateGraph:
@@ -76,13 +76,13 @@ class Compiler:
         return StateGraph.of(fst, self._state_labels, self._states, lexicon)
 
     def compose(self, acceptor: WordAcceptor, *, optimize: bool) -> tuple[LexiconFst, ArrayFst]:
-        """L, and L o G as an acceptor of phones and marks."""
+        """L, and L o G as an acceptor of phones and word ends."""
         g = self.relabel(acceptor)
         if g.arc_count > MAX_G_ARCS:
             raise WfstAsrError(f"G has {g.arc_count:,} arcs, over the limit of {MAX_G_ARCS:,}; prune the LM")
         lexicon, left = self._lexicon(edges=not self._starts_with_silence(g))
         right = g.to_pynini().arcsort("ilabel")
-        # With marks that name the words, L o G can be determinized whenever G is deterministic.
+        # With word ends that name the words, L o G can be determinized whenever G is deterministic.
         optimize = optimize and right.properties(pynini.I_DETERMINISTIC, True) == pynini.I_DETERMINISTIC
         composed = pynini.compose(left, right).project("input")
         del right
@@ -111,7 +111,7 @@ class Compiler:
         return self._lexicons[edges]
 
     def _starts_with_silence(self, g: ArrayFst) -> bool:
-        """Whether G brings its own sentence marks, as an HTK grammar with SENT-START does."""
+        """Whether G brings its own sentence boundaries, as an HTK grammar with SENT-START does."""
         first = np.unique(g.ilabel[g.offsets[g.start] : g.offsets[g.start + 1]])
         entries = (
             self.lexicon.get(self.words[label]) if label < len(self.words) else None for label in first
@@ -130,7 +130,7 @@ class Compiler:
 
     @cached_property
     def _state_labels(self) -> Labels:
-        return Labels(self._lexicon(edges=True)[0].marks, self._states.steps)
+        return Labels(self._lexicon(edges=True)[0].word_ends, self._states.steps)
 
 
 def _optimized(composed: pynini.Fst, summed: bool) -> ArrayFst:

@@ -1,7 +1,7 @@
 """C: phones become the HMMs that their contexts call for.
 
 C is applied without being built: its states are made only as an acceptor of phones reaches them.
-A phone's HMM comes out when the next phone is read, so a word's mark comes before its last HMM,
+A phone's HMM comes out when the next phone is read, so a word's end label comes before its last HMM,
 and that HMM's label says that it closes the word. Words that back off to one LM state then share
 the fan-out of their last phone.
 """
@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import Context
+from wfst_asr.acoustic.context_rule import ContextRule, is_skipped, neighbour
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import grown, inline, kernel
 from wfst_asr.fst import ArrayFst
-from wfst_asr.graph.lexicon import END, FIRST_MARK
+from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 
 MAX_ARCS = 400_000_000
 
 # A state of C is a row number times _FLAGS, plus these bits.
-_CLOSED = 1  # The waiting phone has been followed by its word's mark.
+_CLOSED = 1  # The waiting phone has been followed by its word's end label.
 _PAUSED = 2  # It has been followed by the short pause, which waits too.
 _OWING = 4  # The short pause comes out next.
 _OWING_LAST = 8  # And it closes its word.
@@ -40,13 +41,8 @@ class ContextTable(NamedTuple):
     phone_of: np.ndarray
     settled: np.ndarray
     """(row,) at the end of a word, the right context makes no difference."""
-    as_left: np.ndarray
-    """(P + 1,) each phone's index on the left axis, then that of no phone."""
-    as_right: np.ndarray
     idle: int
-    crosses_words: bool
-    short_pause: int
-    """The phone that contexts reach across, or -1."""
+    rule: ContextRule
     short_pause_hmm: int
 
     @classmethod
@@ -59,30 +55,22 @@ class ContextTable(NamedTuple):
         keys = np.column_stack([phones, slices])
         _, first, row_of = np.unique(keys.view(f"V{keys[0].nbytes}"), return_index=True, return_inverse=True)
         hmm_of = slices[first].reshape(-1, 2, rights)
-        silence = context.silence
-        neighbours = np.arange(count + 1)
-        if context.kind == "word-internal":
-            neighbours[[p in (silence.phone, silence.short_pause) for p in (*context.phones, "")]] = count
-        crosses = context.kind == "cross-word"
-        short = context.phones.index(silence.short_pause) if crosses and silence.short_pause else -1
+        rule = ContextRule.of(context)
         return cls(
             row_of=row_of.reshape(2, lefts, count),
             hmm_of=hmm_of,
             phone_of=phones[first],
-            settled=(hmm_of[:, 1] == hmm_of[:, 1, :1]).all(axis=1) | (not crosses),
-            as_left=np.minimum(neighbours, lefts - 1),
-            as_right=np.minimum(neighbours, rights - 1),
+            settled=(hmm_of[:, 1] == hmm_of[:, 1, :1]).all(axis=1) | (not rule.crosses_words),
             idle=len(first),
-            crosses_words=crosses,
-            short_pause=short,
-            short_pause_hmm=int(context.table[0, -1, short, -1]),
+            rule=rule,
+            short_pause_hmm=int(context.table[0, -1, rule.skipped, -1]),
         )
 
 
 def apply_context(
     phones: ArrayFst, table: ContextTable, first_phone: int, names: tuple[str, ...]
 ) -> ArrayFst:
-    """C composed with a machine whose input labels are phones (from `first_phone`) and marks.
+    """C composed with a machine whose input labels are phones (from `first_phone`) and word ends.
 
     In the result, HMM h has the input label `first_phone + 2 h`, plus 1 if it closes a word. The
     output labels are the machine's own. Its one final state is reached through an END arc.
@@ -90,7 +78,7 @@ def apply_context(
     arcs, weights, states, final, missing = _expand(phones, table, first_phone)
     if missing[0] >= 0:
         initial, left = np.argwhere(table.row_of == missing[0])[0][:2]
-        left = table.as_left.tolist().index(left) if table.row_of.shape[1] > 1 else len(names)
+        left = left if table.row_of.shape[1] > 1 else len(names)
         parts = [(*names, "")[index] for index in (left, table.phone_of[missing[0]], missing[1])]
         name = f"{parts[0]}-{parts[1]}+{parts[2]}".strip("-+") + (
             " at the start of a word" if initial else ""
@@ -117,28 +105,27 @@ def _release(table: ContextTable, context: int, right: int) -> tuple[int, int, i
     row, closed = context // _FLAGS, context & _CLOSED
     if row >= table.idle:
         return -1, row - table.idle, 0
-    left = table.phone_of[row]
-    if closed and not table.crosses_words:
-        left = right = len(table.as_left) - 1
-    hmm = table.hmm_of[row, closed, table.as_right[right]]
+    # An axis of size 1 serves every context.
+    left = min(neighbour(table.rule, table.phone_of[row], closed != 0), table.row_of.shape[1] - 1)
+    hmm = table.hmm_of[row, closed, min(neighbour(table.rule, right, closed != 0), table.hmm_of.shape[2] - 1)]
     if context & _PAUSED:
-        return 2 * hmm, table.as_left[left], _OWING + _OWING_LAST * closed
-    return 2 * hmm + (closed if hmm >= 0 else 0), table.as_left[left], 0
+        return 2 * hmm, left, _OWING + _OWING_LAST * closed
+    return 2 * hmm + (closed if hmm >= 0 else 0), left, 0
 
 
 @inline
 def _read(table: ContextTable, context: int, label: int, first_phone: int) -> tuple[int, int]:
     """One arc of C: the label that comes out (-1 for a missing HMM) and the next state."""
     row, phone = context // _FLAGS, label - first_phone
-    if label < FIRST_MARK:
+    if label < FIRST_WORD_END:
         return label, context
     if phone < 0:
         return label, context | _CLOSED
-    if phone == table.short_pause and row < table.idle and not context & (_CLOSED | _PAUSED):
+    initial = row >= table.idle or context & _CLOSED != 0
+    if is_skipped(table.rule, phone, initial, context & _PAUSED != 0):
         return 0, context | _PAUSED
     hmm, left, flags = _release(table, context, phone)
-    initial = int(row >= table.idle or context & _CLOSED)
-    return _label(hmm, first_phone), table.row_of[initial, left, phone] * _FLAGS + flags
+    return _label(hmm, first_phone), table.row_of[int(initial), left, phone] * _FLAGS + flags
 
 
 @inline
@@ -165,12 +152,12 @@ def _expand(
     fst: ArrayFst, table: ContextTable, first_phone: int
 ) -> tuple[np.ndarray, np.ndarray, int, int, tuple[int, int]]:
     """Gives (source, input, output, target) rows, weights, state count, final state and a missing HMM."""
-    no_phone, ending, ended = len(table.as_left) - 1, len(fst.final), len(fst.final) + 1
+    no_phone, ending, ended = len(table.rule.counts_as) - 1, len(fst.final), len(fst.final) + 1
     buckets = np.full(4 * len(fst.final) + 251, -1, np.int32)
     pairs = np.empty((2 * len(fst.final) + 2, 3), np.int32)
     arcs = np.empty((3 * len(fst.target), 4), np.int32)
     weights = np.empty(len(arcs), np.float32)
-    at_rest = (table.idle + table.as_left[no_phone]) * _FLAGS
+    at_rest = (table.idle + table.row_of.shape[1] - 1) * _FLAGS
     pairs[0, 0], pairs[0, 1] = fst.start, at_rest  # In no bucket, so that no arc leads back to the start.
     final, count = _number(buckets, pairs, np.int64(1), ended, at_rest)
     source = used = 0

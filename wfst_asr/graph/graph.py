@@ -11,6 +11,7 @@ from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.labels import Labels
 from wfst_asr.graph.lexicon import END, LexiconFst
 from wfst_asr.graph.order import renumbered, search_order
+from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.graph.topology import Topology
 
 ARC = np.dtype([("label", np.int32), ("target", np.int32), ("weight", np.float32)])
@@ -83,6 +84,7 @@ class Graph:
     def from_tree(cls, tree: Tree) -> "Graph":
         graph = cls(tree["arcs"].view(ARC), Labels.from_tree(tree["labels"]))
         require(graph.arcs.ndim == 1 and graph.arcs["label"][-1] & 1, "the graph's last node has no end")
+        require(graph.labels.steps.shape[1] == CHAIN_LENGTH, "the graph's chains have the wrong length")
         require(_are_sound(graph.arcs, graph.labels.emits), "an arc's label, target or weight is impossible")
         return graph
 

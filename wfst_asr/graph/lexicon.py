@@ -1,4 +1,4 @@
-"""L: from phones to words, with a mark after each pronunciation."""
+"""L: from phones to words, with a word-end label after each pronunciation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
-from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.base.storage import require, require_indices
+from wfst_asr.base.stored import Stored
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Segment
 from wfst_asr.fst import ArrayFst
@@ -16,80 +17,80 @@ from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 
 END = 2
 """Labels 0 and 1 are epsilon and back-off, as in G. This one stands for a final weight."""
-FIRST_MARK = 3
-"""Mark m has the label FIRST_MARK + m. Labels after the marks are phones, then HMMs, then states."""
+FIRST_WORD_END = 3
+"""Word end m has the label FIRST_WORD_END + m. Higher labels are phones, then HMMs, then states."""
 PAUSE = 0
-"""The mark of a pause."""
+"""The word end of a pause."""
 
 _START, _ROOT, _PAUSING, _PAUSED, _ENDING, _ENDED = range(6)
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
-    """What each word-end mark stands for: a pronunciation, with or without a pause to follow.
+class WordEnds(Stored):
+    """What each word-end label stands for: a pronunciation, with or without a pause to follow.
 
-    Marks tell homophones apart, so that L o G can be determinized. They also name the word, so
-    that it can be determinized as an acceptor, which is much faster.
+    They do the work of Kaldi's disambiguation symbols: they tell homophones apart, so that L o G can be
+    determinized. Since they also name the word, it can be determinized as an acceptor, which is much faster.
     """
 
     words: tuple[str, ...]
     """G's word table."""
     word: np.ndarray
-    """(marks,) an index into `words`; 0 for the pause."""
+    """(word ends,) an index into `words`; 0 for the pause."""
     variant: np.ndarray
     score: np.ndarray
-    """(marks,) the log probability of the pronunciation and of what follows it."""
+    """(word ends,) the log probability of the pronunciation and of what follows it."""
     outputs: dict[str, str]
     """What results show for the words that aren't shown as themselves."""
     pause: str
     """What they show for a pause."""
 
+    def __post_init__(self) -> None:
+        shapes = {self.word.shape, self.variant.shape, self.score.shape}
+        require(shapes == {(len(self),)} and np.isfinite(self.score).all(), "the word ends are invalid")
+        require_indices(self.word, len(self.words), "the word ends' words")
+
     def __len__(self) -> int:
         return len(self.word)
 
-    def totals(self, marks: np.ndarray | int, scales: Scales) -> np.ndarray:
-        """The scaled pronunciation score and word penalty of each of these marks."""
-        return scales.pronunciation * self.score[marks] + scales.word_penalty * (self.word[marks] != EPSILON)
+    def totals(self, word_ends: np.ndarray | int, scales: Scales) -> np.ndarray:
+        """The scaled pronunciation score and word penalty of each of these word ends."""
+        return scales.pronunciation * self.score[word_ends] + scales.word_penalty * (
+            self.word[word_ends] != EPSILON
+        )
 
     def segment(
-        self, mark: int, start: int | None, end: int | None, acoustic: float, lm: float | None, scales: Scales
+        self,
+        word_end: int,
+        start: int | None,
+        end: int | None,
+        acoustic: float,
+        lm: float | None,
+        scales: Scales,
     ) -> Segment:
-        """The word or pause that a mark ends, as results show it."""
-        score = acoustic + scales.lm * (lm or 0.0) + float(self.totals(mark, scales))
-        if mark == PAUSE:
+        """The word or pause that ends here, as results show it."""
+        score = acoustic + scales.lm * (lm or 0.0) + float(self.totals(word_end, scales))
+        if word_end == PAUSE:
             return Segment(self.pause, start, end, score, acoustic, silent=True)
-        word = self.words[self.word[mark]]
+        word = self.words[self.word[word_end]]
         shown = self.outputs.get(word, word)
-        spoken = float(self.score[mark]), int(self.variant[mark])
+        spoken = float(self.score[word_end]), int(self.variant[word_end])
         return Segment(shown or word, start, end, score, acoustic, lm, *spoken, silent=not shown)
-
-    def to_tree(self) -> Tree:
-        return dict(vars(self))
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "Marks":
-        parts: Tree = {"words": tuple(tree["words"])}
-        marks = cls(**tree | parts)
-        require({marks.word.shape, marks.variant.shape, marks.score.shape} == {(len(marks),)}, "marks differ")
-        require_indices(marks.word, len(marks.words), "the marks' words")
-        texts = {*map(type, marks.words), *map(type, marks.outputs.values()), type(marks.pause)}
-        require(texts == {str} and np.isfinite(marks.score).all(), "the marks' words or scores are invalid")
-        return marks
 
 
 class LexiconFst(NamedTuple):
-    """L, what its marks mean, and each mark's phones."""
+    """L, what its word ends mean, and each word end's phones."""
 
     fst: ArrayFst
-    marks: Marks
+    word_ends: WordEnds
     phone_offsets: np.ndarray
     phones: np.ndarray
-    """Mark m ends the phones `phones[phone_offsets[m]:phone_offsets[m + 1]]`."""
+    """Word end m ends the phones `phones[phone_offsets[m]:phone_offsets[m + 1]]`."""
 
     @property
     def first_phone(self) -> int:
         """The label of phone 0."""
-        return FIRST_MARK + len(self.marks)
+        return FIRST_WORD_END + len(self.word_ends)
 
 
 class _Ending(NamedTuple):
@@ -128,12 +129,12 @@ def lexicon_fst(
                 rows.append((label, variant, entry.probability * ending.probability, ending.pauses))
     word, variant_of, probability, pauses = (np.array(column) for column in zip(*rows, strict=True))
     score = np.log(np.maximum(probability, 1e-30)).astype(np.float32)
-    marks = Marks(
+    word_ends = WordEnds(
         tuple(words), word.astype(np.int32), variant_of.astype(np.int32), score, outputs, silence.phone or ""
     )
     offsets, spelled = np.cumsum([0, *lengths]), np.array(phones, np.int32)
-    fst = _paths(marks, pauses, offsets, spelled + FIRST_MARK + len(marks), silence, edges)
-    return LexiconFst(fst, marks, offsets, spelled)
+    fst = _paths(word_ends, pauses, offsets, spelled + FIRST_WORD_END + len(word_ends), silence, edges)
+    return LexiconFst(fst, word_ends, offsets, spelled)
 
 
 def _endings(entry: Pronunciation, silence: Silence) -> list[_Ending]:
@@ -151,34 +152,39 @@ def _endings(entry: Pronunciation, silence: Silence) -> list[_Ending]:
 
 
 def _paths(
-    marks: Marks, pauses: np.ndarray, offsets: np.ndarray, labels: np.ndarray, silence: Silence, edges: bool
+    word_ends: WordEnds,
+    pauses: np.ndarray,
+    offsets: np.ndarray,
+    labels: np.ndarray,
+    silence: Silence,
+    edges: bool,
 ) -> ArrayFst:
     """One path from the root for each pronunciation; its two endings share their phones."""
     lengths = np.diff(offsets)
-    mark_of = np.repeat(np.arange(len(marks)), lengths)
-    place = np.arange(len(labels)) - offsets[mark_of]
-    twin = np.append(False, (np.diff(marks.word) == 0) & (np.diff(marks.variant) == 0))
-    borrowed = twin[mark_of] & (place < lengths[mark_of - 1])
-    own = ~borrowed & (mark_of != PAUSE)
+    end_of = np.repeat(np.arange(len(word_ends)), lengths)
+    place = np.arange(len(labels)) - offsets[end_of]
+    twin = np.append(False, (np.diff(word_ends.word) == 0) & (np.diff(word_ends.variant) == 0))
+    borrowed = twin[end_of] & (place < lengths[end_of - 1])
+    own = ~borrowed & (end_of != PAUSE)
     after = _ENDED + np.cumsum(own)  # The state after each phone.
-    after[borrowed] = after[(offsets[mark_of - 1] + place)[borrowed]]
+    after[borrowed] = after[(offsets[end_of - 1] + place)[borrowed]]
     before = np.where(place == 0, _ROOT, np.roll(after, 1))
-    output = np.where(place == 0, marks.word[mark_of], EPSILON)
-    ended = np.arange(1, len(marks))
+    output = np.where(place == 0, word_ends.word[end_of], EPSILON)
+    ended = np.arange(1, len(word_ends))
     arcs = [
         np.column_stack([before, after, labels, output])[own],
         np.column_stack(
-            [after[offsets[2:] - 1], np.where(pauses[1:], _PAUSING, _ROOT), FIRST_MARK + ended, 0 * ended]
+            [after[offsets[2:] - 1], np.where(pauses[1:], _PAUSING, _ROOT), FIRST_WORD_END + ended, 0 * ended]
         ),
-        np.array([(_ROOT, _ROOT, BACK_OFF, BACK_OFF), (_ROOT, _ROOT, EPSILON, len(marks.words))]),
+        np.array([(_ROOT, _ROOT, BACK_OFF, BACK_OFF), (_ROOT, _ROOT, EPSILON, len(word_ends.words))]),
     ]
     start, end = _ROOT, _ROOT
     if silence.phone is not None:
-        pause, mark = labels[0], FIRST_MARK + PAUSE
-        arcs.append(np.array([(_PAUSING, _PAUSED, pause, EPSILON), (_PAUSED, _ROOT, mark, EPSILON)]))
+        pause, word_end = labels[0], FIRST_WORD_END + PAUSE
+        arcs.append(np.array([(_PAUSING, _PAUSED, pause, EPSILON), (_PAUSED, _ROOT, word_end, EPSILON)]))
         if edges and silence.required_at_ends:
             start, end = _PAUSING, _ENDED
-            arcs.append(np.array([(_ROOT, _ENDING, pause, EPSILON), (_ENDING, _ENDED, mark, EPSILON)]))
+            arcs.append(np.array([(_ROOT, _ENDING, pause, EPSILON), (_ENDING, _ENDED, word_end, EPSILON)]))
         elif edges:
             start = _START
             arcs.append(np.array([(_START, _PAUSED, pause, EPSILON), (_START, _ROOT, EPSILON, EPSILON)]))

@@ -87,4 +87,4 @@ def _decode(codes: np.ndarray, steps: np.ndarray, labels: Labels) -> tuple[np.nd
         labels.first_piece + 2 * np.searchsorted(distinct, chains) + (codes[is_piece] >= _CLOSES)
     )
     numbers = distinct[:, None] >> np.arange(CHAIN_LENGTH) * _STEP_BITS & _PREFIX[1]
-    return ilabel, Labels(labels.marks, steps[numbers])
+    return ilabel, Labels(labels.word_ends, steps[numbers])

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pynini
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base import files
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.units import Scales
@@ -19,7 +19,7 @@ from wfst_asr.fst import ArrayFst, symbol_table
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.context import apply_context
 from wfst_asr.graph.graph import Graph
-from wfst_asr.graph.lexicon import FIRST_MARK, LexiconFst
+from wfst_asr.graph.lexicon import FIRST_WORD_END, LexiconFst
 from wfst_asr.graph.topology import Topology, apply_topology
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, WordAcceptor
 from wfst_asr.language.lexicon.lexicon import Lexicon
@@ -35,12 +35,12 @@ class Transducers:
     for a back-off, `#1`, `#2`... after each word or pause, to tell homophones apart, and `#end` last.
     """
 
-    def __init__(self, model: Model, lexicon: Lexicon, acceptor: WordAcceptor) -> None:
+    def __init__(self, model: HmmSet, lexicon: Lexicon, acceptor: WordAcceptor) -> None:
         self._model, self._compiler = model, Compiler(model, lexicon, acceptor.used_words())
         self._g = self._compiler.relabel(acceptor)
         self._lexicon = self._compiler.lexicon_for(self._g)
         self._homophones = _homophone_numbers(self._lexicon)
-        self._marks = (*RESERVED, "#end", *(f"#{n + 1}" for n in range(self._homophones.max() + 1)))
+        self._symbols = (*RESERVED, "#end", *(f"#{n + 1}" for n in range(self._homophones.max() + 1)))
 
     @cached_property
     def G(self) -> pynini.Fst:
@@ -53,40 +53,46 @@ class Transducers:
     def L(self) -> pynini.Fst:
         """Phones to words, with pauses and the costs of pronunciations."""
         fst, phones, words = self._lexicon.fst, self._model.context.phones, self._compiler.words
-        first_phone = len(self._marks)
+        first_phone = len(self._symbols)
         labels = np.concatenate(
-            [np.arange(FIRST_MARK), FIRST_MARK + self._homophones, first_phone + np.arange(len(phones))]
+            [
+                np.arange(FIRST_WORD_END),
+                FIRST_WORD_END + self._homophones,
+                first_phone + np.arange(len(phones)),
+            ]
         )
-        costs = np.concatenate([np.zeros(FIRST_MARK), -self._lexicon.marks.score, np.zeros(len(phones))])
+        costs = np.concatenate(
+            [np.zeros(FIRST_WORD_END), -self._lexicon.word_ends.score, np.zeros(len(phones))]
+        )
         # The compiler's loop for the epsilons of G isn't needed here.
         weight = np.where(fst.olabel < len(words), costs[fst.ilabel], np.inf)
         return _finished(
-            fst._replace(ilabel=labels[fst.ilabel], weight=weight), (*self._marks, *phones), words
+            fst._replace(ilabel=labels[fst.ilabel], weight=weight), (*self._symbols, *phones), words
         )
 
     @cached_property
     def C(self) -> pynini.Fst:
         """HMMs to phones, for every context that has an HMM. A phone's HMM comes with the next phone."""
-        phones, hmms, first = self._model.context.phones, self._model.hmm_names, len(self._marks)
+        phones, hmms, first = self._model.context.phones, self._model.hmm_names, len(self._symbols)
         table = self._compiler.table
         table = table._replace(hmm_of=np.where(table.hmm_of < 0, np.int32(len(hmms)), table.hmm_of))
-        labels = np.append(BACK_OFF, np.arange(FIRST_MARK, first + len(phones)))
+        labels = np.append(BACK_OFF, np.arange(FIRST_WORD_END, first + len(phones)))
         fst = apply_context(_loop(labels, labels), table, first, phones)
         ilabel = np.where(fst.ilabel < first, fst.ilabel, first + (fst.ilabel - first) // 2)
         weight = np.where(ilabel < first + len(hmms), 0, np.inf)
         return _finished(
-            fst._replace(ilabel=ilabel, weight=weight), (*self._marks, *hmms), (*self._marks, *phones)
+            fst._replace(ilabel=ilabel, weight=weight), (*self._symbols, *hmms), (*self._symbols, *phones)
         )
 
     @cached_property
     def H(self) -> pynini.Fst:
         """Tied states, one for each frame, to HMMs, with the costs of transitions."""
-        model, first = self._model, len(self._marks)
-        marks, hmms = np.arange(BACK_OFF, first), np.arange(len(model.hmm_names))
-        loop = _loop(np.append(marks, first + 2 * hmms), np.append(marks, first + hmms))
+        model, first = self._model, len(self._symbols)
+        symbols, hmms = np.arange(BACK_OFF, first), np.arange(len(model.hmm_names))
+        loop = _loop(np.append(symbols, first + 2 * hmms), np.append(symbols, first + hmms))
         topology = Topology.of(model, 1)
         fst = _frame_by_frame(apply_topology(loop, topology, first), topology.steps, first, model)
-        return _finished(fst, _state_names(model), (*self._marks, *model.hmm_names))
+        return _finished(fst, _state_names(model), (*self._symbols, *model.hmm_names))
 
     @cached_property
     def LG(self) -> pynini.Fst:
@@ -113,18 +119,18 @@ class Transducers:
             write_fst(getattr(self, name), Path(folder) / f"{name}.fst")
 
 
-def graph_to_pynini(graph: Graph, model: Model, scales: Scales | None = None) -> pynini.Fst:
+def graph_to_pynini(graph: Graph, model: HmmSet, scales: Scales | None = None) -> pynini.Fst:
     """What the decoder searches, as a transducer from tied states to words.
 
     Label s + 1 is one frame of state s. A path's weight is its negated total score, emissions aside.
     """
     fst, labels, scales = graph.to_arrays(), graph.labels, scales or Scales()
     word_of = np.zeros(len(labels), np.int32)
-    word_of[FIRST_MARK : labels.first_piece] = labels.marks.word
-    weight = scales.lm * fst.weight - labels.mark_scores(fst.ilabel, scales)
+    word_of[FIRST_WORD_END : labels.first_piece] = labels.word_ends.word
+    weight = scales.lm * fst.weight - labels.word_end_scores(fst.ilabel, scales)
     fst = fst._replace(olabel=word_of[fst.ilabel], weight=weight)
     fst = _frame_by_frame(fst, labels.steps, labels.first_piece, model)
-    return _finished(fst, _state_names(model), labels.marks.words)
+    return _finished(fst, _state_names(model), labels.word_ends.words)
 
 
 def write_fst(fst: pynini.Fst, path: StrPath) -> None:
@@ -132,7 +138,7 @@ def write_fst(fst: pynini.Fst, path: StrPath) -> None:
     files.write_bytes(path, fst.write_to_string())
 
 
-def _frame_by_frame(fst: ArrayFst, steps: np.ndarray, first_piece: int, model: Model) -> ArrayFst:
+def _frame_by_frame(fst: ArrayFst, steps: np.ndarray, first_piece: int, model: HmmSet) -> ArrayFst:
     """Spell each chain out as states with self-loops. All other input labels become epsilon."""
     costs = -np.append(model.transition_scores, 0)
     piece = (fst.ilabel - first_piece) >> 1
@@ -152,7 +158,7 @@ def _frame_by_frame(fst: ArrayFst, steps: np.ndarray, first_piece: int, model: M
 
 
 def _homophone_numbers(lexicon: LexiconFst) -> np.ndarray:
-    """For each mark, how many before it end the same phones. One mark for each word would make C huge."""
+    """For each word end, how many before it end the same phones. A symbol for each word would make C huge."""
     seen, numbers = Counter[bytes](), []
     for phones in np.split(lexicon.phones, lexicon.phone_offsets[1:-1]):
         numbers.append(seen[phones.tobytes()])
@@ -165,7 +171,7 @@ def _loop(inputs: np.ndarray, outputs: np.ndarray) -> ArrayFst:
     return ArrayFst.from_arcs(0, [0], nodes, nodes, inputs, outputs)
 
 
-def _state_names(model: Model) -> tuple[str, ...]:
+def _state_names(model: HmmSet) -> tuple[str, ...]:
     return (RESERVED[EPSILON], *(f"s{state}" for state in range(model.state_count)))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
-from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
+from wfst_asr.graph.lexicon import END, FIRST_WORD_END, PAUSE
 from wfst_asr.language.acceptor import SENTENCE_END
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.ngram.model import NgramModel
@@ -29,7 +29,7 @@ _ROUNDING = 0.01
 """How far sums of a graph's weights may stray from the LM's scores."""
 
 
-def undercut(search: Search, language: Language | None) -> float:
+def back_off_gain(search: Search, language: Language | None) -> float:
     """What the best path of a finished search gained by backing off where the LM doesn't.
 
     No path scores worse in the graph than under the exact LM, so the exactly best one lies within
@@ -37,9 +37,9 @@ def undercut(search: Search, language: Language | None) -> float:
     """
     if not (search.complete and isinstance(language, NgramModel)):
         return 0.0
-    links, table = search.best_path(), search.decoder.graph.labels.marks
-    marks = _marks(links)
-    exact = language.word_scores(table.words[word] for word in table.word[marks[marks != PAUSE]])
+    links, table = search.best_path(), search.decoder.graph.labels.word_ends
+    word_ends = _word_ends(links)
+    exact = language.word_scores(table.words[word] for word in table.word[word_ends[word_ends != PAUSE]])
     gain = float(-links.lm.sum() - exact.sum())
     return search.decoder.scales.lm * (gain + _ROUNDING) if gain > _ROUNDING else 0.0
 
@@ -60,12 +60,12 @@ def to_transcript(
 ) -> Transcript:
     """A path's words: by default, the best so far. Without `language`, LM scores are the graph's own."""
     links = search.best_path() if path is None else path
-    scales, table = search.decoder.scales, search.decoder.graph.labels.marks
-    marks, acoustic = _marks(links), _acoustic(search, links)
-    scored = (marks != PAUSE) | (links.label == END)
-    words = [table.words[word] for word in table.word[marks[marks != PAUSE]]]
+    scales, table = search.decoder.scales, search.decoder.graph.labels.word_ends
+    word_ends, acoustic = _word_ends(links), _acoustic(search, links)
+    scored = (word_ends != PAUSE) | (links.label == END)
+    words = [table.words[word] for word in table.word[word_ends[word_ends != PAUSE]]]
     parse = language.parse(words) if isinstance(language, Grammar) else None
-    lm = np.zeros(len(marks))
+    lm = np.zeros(len(word_ends))
     if parse is not None:
         lm[scored] = parse.scores[: scored.sum()]
     elif language is None or isinstance(language, Grammar):
@@ -74,13 +74,19 @@ def to_transcript(
         lm[scored] = language.word_scores(words)[: scored.sum()]
     times = (links.frames.astype(np.int64) * frame_ticks).tolist()
     rows = zip(
-        links.label.tolist(), marks.tolist(), times, times[1:], acoustic.tolist(), lm.tolist(), strict=False
+        links.label.tolist(),
+        word_ends.tolist(),
+        times,
+        times[1:],
+        acoustic.tolist(),
+        lm.tolist(),
+        strict=False,
     )
     segments = tuple(
         Segment(SENTENCE_END, start, end, scales.lm * score, 0.0, score, silent=True)
         if label == END
-        else table.segment(mark, start, end, sound, score, scales)
-        for label, mark, start, end, sound, score in rows
+        else table.segment(word_end, start, end, sound, score, scales)
+        for label, word_end, start, end, sound, score in rows
     )
     return (
         Transcript(name, segments, tags=parse.tags, slots=parse.slots)
@@ -113,9 +119,10 @@ def to_lattice(
 
 
 def _raw_lattice(search: Search, links: Links, frame_ticks: int, **parts: Any) -> Lattice:
-    marks, table = _marks(links), search.decoder.graph.labels.marks
+    word_ends, table = _word_ends(links), search.decoder.graph.labels.word_ends
     used, word = np.unique(
-        np.append(0, np.where(links.label == END, len(table.words), table.word[marks])), return_inverse=True
+        np.append(0, np.where(links.label == END, len(table.words), table.word[word_ends])),
+        return_inverse=True,
     )
     words = [
         NULL,
@@ -129,20 +136,20 @@ def _raw_lattice(search: Search, links: Links, frame_ticks: int, **parts: Any) -
         word=word[1:],
         acoustic=_acoustic(search, links),
         lm=-links.lm,
-        pronunciation=table.score[marks],
-        variant=table.variant[marks],
+        pronunciation=table.score[word_ends],
+        variant=table.variant[word_ends],
         scales=search.decoder.scales,
         outputs={word: table.outputs[word] for word in words if word in table.outputs},
         **parts,
     )
 
 
-def _marks(links: Links) -> np.ndarray:
-    """END has no mark of its own; that of the pause costs nothing and names no word."""
-    return np.where(links.label == END, PAUSE, links.label - FIRST_MARK)
+def _word_ends(links: Links) -> np.ndarray:
+    """END has no word end of its own; that of the pause costs nothing and names no word."""
+    return np.where(links.label == END, PAUSE, links.label - FIRST_WORD_END)
 
 
 def _acoustic(search: Search, links: Links) -> np.ndarray:
     scales, labels = search.decoder.scales, search.decoder.graph.labels
-    acoustic = scales.lm * links.lm - links.cost - labels.mark_scores(links.label, scales)
+    acoustic = scales.lm * links.lm - links.cost - labels.word_end_scores(links.label, scales)
     return np.where(links.label == END, 0.0, acoustic)

@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree
+from wfst_asr.base.stored import Codec
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.lexicon.coverage import check_coverage
@@ -59,7 +61,7 @@ def words_of(language: Language) -> Sequence[str]:
     return language.acceptor.used_words() if isinstance(language, Grammar) else language.words
 
 
-def usable(language: Language, lexicon: Lexicon, model: Model) -> Lexicon:
+def usable(language: Language, lexicon: Lexicon, model: HmmSet) -> Lexicon:
     """The entries of the language's words, after checking that the model can speak them.
 
     A grammar must be covered in full. An n-gram may lose some words, which are logged, but not most.
@@ -83,7 +85,7 @@ def usable(language: Language, lexicon: Lexicon, model: Model) -> Lexicon:
     return kept
 
 
-def invites_undercutting(language: Language) -> bool:
+def backs_off_often(language: Language) -> bool:
     """Whether backing off beats many of an LM's own n-grams, as in Katz's models but no interpolated one."""
     if not isinstance(language, NgramModel) or language.order < 2:
         return False
@@ -96,9 +98,12 @@ def invites_undercutting(language: Language) -> bool:
     )
 
 
-def language_to_tree(language: Language) -> Tree:
+def _to_tree(language: Language) -> Tree:
     return {"grammar" if isinstance(language, Grammar) else "ngram": language.to_tree()}
 
 
-def language_from_tree(tree: Tree) -> Language:
+def _from_tree(tree: Tree) -> Language:
     return Grammar.from_tree(tree["grammar"]) if "grammar" in tree else NgramModel.from_tree(tree["ngram"])
+
+
+StoredLanguage = Annotated[Language, Codec(_to_tree, _from_tree)]

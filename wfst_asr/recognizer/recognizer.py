@@ -9,42 +9,42 @@ from typing import Any, NamedTuple
 import numpy as np
 import pynini
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.scoring import speaker_scores
 from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.kinds import AnyModel
+from wfst_asr.acoustic.model import AcousticModel
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.stored import StoredFile
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.graph import Graph
-from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.graph.transducers import Transducers, graph_to_pynini, write_fst
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.recognizer.hypotheses import exact_path, to_lattice, to_transcript, undercut
+from wfst_asr.recognizer.hypotheses import back_off_gain, exact_path, to_lattice, to_transcript
 from wfst_asr.recognizer.language import (
     Language,
-    invites_undercutting,
-    language_from_tree,
-    language_to_tree,
+    StoredLanguage,
+    backs_off_often,
     usable,
 )
 from wfst_asr.recognizer.rejection import misfit, rejected
-from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.search.beam.decoder import Beams, Decoder, Search
 from wfst_asr.search.free_loop import FreeLoop
 
-FORMAT_VERSION = 1
-DEFAULT_SCALES = Scales(lm=15.0)
+FORMAT_VERSION = 2
+"""Of recognizers, systems and passes. Version 1 held Gaussian models only, and named no kind of model."""
+_GRAPH_FORMAT = "graph", 1
 _RETRY_FACTOR = 3
 
 
@@ -54,20 +54,23 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Recognizer:
+class Recognizer(StoredFile):
     """Change its scales or beams with `dataclasses.replace`, and its model with `with_model`."""
 
-    model: Model
+    file_format = "recognizer", FORMAT_VERSION
+
+    model: AnyModel
     graph: Graph
-    language: Language
+    language: StoredLanguage
     """Gives each word its exact score, which the graph's back-off arcs and pushed weights don't."""
     lexicon: Lexicon
-    scales: Scales = DEFAULT_SCALES
-    beams: Beams = Beams()  # noqa: RUF009
+    scales: Scales
+    beams: Beams
     reject: float | None = None
     """Reject an utterance whose `rejection.misfit` is above this."""
 
     def __post_init__(self) -> None:
+        self.graph.labels.check(self.model.hmms)
         if self.reject is not None and not self.reject > 0:
             raise WfstAsrError("the rejection threshold must be above 0")
         if not (
@@ -82,34 +85,39 @@ class Recognizer:
     @classmethod
     def compile(
         cls,
-        model: Model,
+        model: AcousticModel,
         lexicon: Lexicon,
         language: NgramModel | Grammar,
         *,
-        scales: Scales = DEFAULT_SCALES,
+        scales: Scales | None = None,
         beams: Beams | None = None,
         cache: StrPath | None = None,
     ) -> "Recognizer":
         """Compile HCLG. With `cache`, a folder, a graph is compiled only once for its tying and language.
 
         An n-gram's words that can't be pronounced are logged and left out; a grammar's are an error.
+        The scales and beams are by default the model's.
         """
-        lexicon = usable(language, lexicon, model)
+        lexicon = usable(language, lexicon, model.hmms)
         path = None
         if cache is not None:
-            key = storage.fingerprint([FORMAT_VERSION, model.tying, lexicon.to_tree(), language.to_tree()])
+            key = storage.fingerprint(
+                [_GRAPH_FORMAT[1], model.hmms.tying, lexicon.to_tree(), language.to_tree()]
+            )
             path = Path(cache) / f"graph-{key}"
         if path and path.exists():
-            graph = storage.load(path, "graph", FORMAT_VERSION, lambda tree: _checked_graph(tree, model))
+            graph = storage.load(path, *_GRAPH_FORMAT, Graph.from_tree)
         else:
-            graph = Compiler(model, lexicon).graph(_acceptor(language, lexicon))
+            graph = Compiler(model.hmms, lexicon).graph(_acceptor(language, lexicon))
             if path:
-                storage.save(path, "graph", FORMAT_VERSION, graph.to_tree())
-        return cls(model, graph, language, lexicon, scales, beams or Beams())
+                storage.save(path, *_GRAPH_FORMAT, graph.to_tree())
+        return cls(
+            model, graph, language, lexicon, scales or model.defaults.scales, beams or model.defaults.beams
+        )
 
-    def with_model(self, model: Model) -> "Recognizer":
+    def with_model(self, model: AcousticModel) -> "Recognizer":
         """The same graph with another model of the same tying, such as a re-estimated one."""
-        if model.tying != self.model.tying:
+        if model.hmms.tying != self.model.hmms.tying:
             raise WfstAsrError("the model's tying differs from the graph's; compile a recognizer for it")
         return replace(self, model=model)
 
@@ -137,7 +145,7 @@ class Recognizer:
 
         One whose speaker has only digital silence gets no words and no lattice.
         """
-        scores = speaker_scores(features, self.scorer, transforms or {})
+        scores = speaker_scores(features, self.model, transforms or {})
         _ = self.decoder  # Made once, before the workers start.
 
         def work(utterance: Utterance) -> Result:
@@ -154,21 +162,21 @@ class Recognizer:
 
     def decode_features(self, features: np.ndarray, *, name: str = "", lattice: bool = False) -> Result:
         """Recognize the front end's (frames, dimension) output."""
-        return self.decode_scores(self.scorer.scores(features), name=name, lattice=lattice)
+        return self.decode_scores(self.model.scores(features), name=name, lattice=lattice)
 
     def decode_scores(self, scores: Scores, *, name: str = "", lattice: bool = False) -> Result:
         """Recognize from log likelihoods; `Scores.given` wraps those of any other acoustic model."""
-        beams, keep = self.beams, lattice or self._invites_undercutting
+        beams, keep = self.beams, lattice or self._backs_off_often
         search = self.decoder.search(scores, beams, lattice=keep)
         if not search.complete and beams.beam < np.inf:
             # A grammar's last words may fit so badly that the beam drops every path to its end.
             beams = replace(beams, beam=_RETRY_FACTOR * beams.beam)
             search = self.decoder.search(scores, beams, lattice=keep)
-        if not keep and (gain := undercut(search, self.language)):
+        if not keep and (gain := back_off_gain(search, self.language)):
             # Where this is rare, a second search is cheaper than keeping every lattice.
             beams = replace(beams, lattice=min(gain, beams.lattice))
             search = self.decoder.search(scores, beams, lattice=True)
-        gains = None if self.reject is None else FreeLoop(self.decoder.loop).gains(scores)
+        gains = None if self.reject is None else self.free_loop().gains(scores)
         return self.result(search, name=name, lattice=lattice, gains=gains)
 
     def result(
@@ -178,8 +186,12 @@ class Recognizer:
 
         Rejection needs the `gains` of a `FreeLoop` on the same frames.
         """
-        language, ticks, path = self.language, self.model.front_end.frame_ticks, None
-        if isinstance(language, NgramModel) and search.keeps_lattice and (gain := undercut(search, language)):
+        language, ticks, path = self.language, self.model.hmms.frame_ticks, None
+        if (
+            isinstance(language, NgramModel)
+            and search.keeps_lattice
+            and (gain := back_off_gain(search, language))
+        ):
             if not lattice:
                 search.narrow_lattice(gain)  # The exactly best path is within it.
             path = exact_path(search, language)
@@ -195,68 +207,29 @@ class Recognizer:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.graph, self.model, self.scales)
+        return Decoder(self.graph, self.model.hmms, self.scales)
 
     @cached_property
-    def _invites_undercutting(self) -> bool:
-        return invites_undercutting(self.language)
+    def _backs_off_often(self) -> bool:
+        return backs_off_often(self.language)
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        return Scorer(self.model)
+    def free_loop(self) -> FreeLoop:
+        """A new search of the loop of all phones, which rejection holds the words against."""
+        return FreeLoop(self.decoder.loop, self.model.defaults.unit)
 
     def transducers(self) -> Transducers:
         """G, L, C, H and their compositions, as pynini FSTs."""
-        return Transducers(self.model, self.lexicon, _acceptor(self.language, self.lexicon))
+        return Transducers(self.model.hmms, self.lexicon, _acceptor(self.language, self.lexicon))
 
     def to_pynini(self) -> pynini.Fst:
         """The graph that is searched, from tied states to words, with the scales and transitions in it."""
-        return graph_to_pynini(self.graph, self.model, self.scales)
+        return graph_to_pynini(self.graph, self.model.hmms, self.scales)
 
     def write_fsts(self, folder: StrPath) -> None:
         """Write `transducers` as G.fst, L.fst and so on, and `to_pynini` as search.fst."""
         self.transducers().write(folder)
         write_fst(self.to_pynini(), Path(folder) / "search.fst")
 
-    def save(self, path: StrPath) -> None:
-        storage.save(path, "recognizer", FORMAT_VERSION, self.to_tree())
-
-    @classmethod
-    def load(cls, path: StrPath) -> "Recognizer":
-        return storage.load(path, "recognizer", FORMAT_VERSION, cls.from_tree)
-
-    def to_tree(self) -> Tree:
-        return {
-            "model": self.model.to_tree(),
-            "graph": self.graph.to_tree(),
-            "language": language_to_tree(self.language),
-            "lexicon": self.lexicon.to_tree(),
-            "scales": asdict(self.scales),
-            "beams": asdict(self.beams),
-            "reject": self.reject,
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "Recognizer":
-        model = Model.from_tree(tree["model"])
-        graph, language = _checked_graph(tree["graph"], model), language_from_tree(tree["language"])
-        return cls(
-            model,
-            graph,
-            language,
-            Lexicon.from_tree(tree["lexicon"]),
-            Scales(**tree["scales"]),
-            Beams(**tree["beams"]),
-            tree["reject"],
-        )
-
 
 def _acceptor(language: Language, lexicon: Lexicon) -> WordAcceptor:
     return language.acceptor if isinstance(language, Grammar) else language.to_acceptor(lexicon)
-
-
-def _checked_graph(tree: Tree, model: Model) -> Graph:
-    graph = Graph.from_tree(tree)
-    graph.labels.check(model)
-    require(graph.labels.steps.shape[1] == CHAIN_LENGTH, "the graph's chains have the wrong length")
-    return graph

@@ -6,7 +6,6 @@ import numpy as np
 
 from wfst_asr.corpus.transcripts.transcript import Transcript
 
-DEFAULT_THRESHOLD = 5.0
 LENIENT_THRESHOLD = 6.0
 """For a model that was trained on other kinds of speech and microphones, where right words fit worse too."""
 _LEAST_FRAMES = 30

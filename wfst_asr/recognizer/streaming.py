@@ -1,13 +1,15 @@
 """Recognition of audio that arrives in pieces."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.gaussian.transform import Transform, adapted
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.simd import WIDTH
+from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.features.moments import Moments
 from wfst_asr.features.streaming import FeatureStream
@@ -16,7 +18,6 @@ from wfst_asr.recognizer.hypotheses import to_transcript
 from wfst_asr.recognizer.recognizer import Recognizer, Result
 from wfst_asr.recognizer.recordings import LONG_SECONDS, can_cut, join
 from wfst_asr.search.beam.decoder import Search
-from wfst_asr.search.free_loop import FreeLoop
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +46,12 @@ class Stream:
         model = recognizer.model
         self.recognizer, self.name, self._lattice = recognizer, name, lattice
         self._features = FeatureStream(model.front_end, rate, moments, adapt=adapt)
-        self._scorer = recognizer.scorer.adapted(transform)
+        self._score = adapted(model, transform).score_stream()
         self._waiting = np.empty((0, model.front_end.dimension), np.float32)
         self._odd_byte, self._peak, self._finished = b"", 0.0, False
-        frames_a_second = 1000 / model.front_end.shift_ms
+        frames_a_second = TICKS_PER_SECOND / model.hmms.frame_ticks
         self._longest = LONG_SECONDS * frames_a_second if can_cut(recognizer.language) else np.inf
-        self._pause, self._silent = max(round(_PAUSE_SECONDS * frames_a_second), 1), model.silence_states()
+        self._pause, self._silent = model.hmms.frames_in(_PAUSE_SECONDS), model.hmms.silence_states()
         self._offsets, self._results = [0], list[Result]()
         self._settled = Transcript(name)
         self._fed: int
@@ -79,13 +80,13 @@ class Stream:
             return self._settled
         self._take(self._waiting[:0], whole_blocks=False)
         self._search.catch_up()
-        ticks = self.recognizer.model.front_end.frame_ticks
+        ticks = self.recognizer.model.hmms.frame_ticks
         latest = to_transcript(self._search, self.recognizer.language, ticks, self.name)
         return join(self.name, [0, self._offsets[-1]], [Result(self._settled), Result(latest)]).transcript
 
     def finish(self) -> Result:
         """End the recording, and give its result."""
-        self._take(self._features.flush(), whole_blocks=False)
+        self._take(self._features.flush(), whole_blocks=False, last=True)
         self._finished = True
         if 0 < self._peak <= 1:
             log.warning("no sample was above 1, but a stream takes the 16-bit scale; multiply them by 32768")
@@ -99,7 +100,7 @@ class Stream:
             return self._results[0]
         return join(self.name, self._offsets[:-1], self._results)
 
-    def _take(self, frames: np.ndarray, *, whole_blocks: bool) -> None:
+    def _take(self, frames: np.ndarray, *, whole_blocks: bool, last: bool = False) -> None:
         """Scoring one frame costs as much as scoring a block, so frames wait until they are needed."""
         if not self.moments.frames:  # Only digital silence so far, which would look like average speech.
             self._offsets[0] += len(frames) * self.recognizer.model.front_end.frame_ticks
@@ -107,17 +108,19 @@ class Stream:
         frames = np.concatenate([self._waiting, frames])
         count = len(frames) - len(frames) % WIDTH * whole_blocks
         self._waiting = frames[count:]
-        if not count:
+        if not (count or last):
             return
-        scores = self._scorer.scores(frames[:count])
-        for first in range(0, count, WIDTH):
-            block = scores.matrix(first, first + WIDTH)
+        for block in self._blocks(frames[:count], last):
             if (place := self._place_to_cut(block)) is not None:
                 self._advance(block[:place])
                 self._settle()
                 self._start()
                 block = block[place:]
             self._advance(block)
+
+    def _blocks(self, frames: np.ndarray, last: bool) -> Iterator[np.ndarray]:
+        for first in range(0, max(len(frames), 1), WIDTH):
+            yield self._score(frames[first : first + WIDTH], last and first + WIDTH >= len(frames))
 
     def _place_to_cut(self, block: np.ndarray) -> int | None:
         if self._fed + len(block) <= self._longest:
@@ -140,7 +143,7 @@ class Stream:
         # An n-gram's exact best path is found in the lattice, and there can be no second search for it.
         keep = self._lattice or isinstance(recognizer.language, NgramModel)
         self._search = Search(recognizer.decoder, recognizer.beams, lattice=keep)
-        self._free, self._gains = FreeLoop(recognizer.decoder.loop), list[np.ndarray]()
+        self._free, self._gains = recognizer.free_loop(), list[np.ndarray]()
         self._fed, self._quiet = 0, 0
 
     def _settle(self) -> None:
@@ -150,4 +153,4 @@ class Stream:
         self._results.append(result)
         settled = join(self.name, [0, self._offsets[-1]], [Result(self._settled), Result(result.transcript)])
         self._settled = replace(settled.transcript, problem=None)
-        self._offsets.append(self._offsets[-1] + self._fed * self.recognizer.model.front_end.frame_ticks)
+        self._offsets.append(self._offsets[-1] + self._fed * self.recognizer.model.hmms.frame_ticks)

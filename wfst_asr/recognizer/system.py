@@ -7,8 +7,8 @@ from importlib import import_module
 from itertools import pairwise
 from typing import NamedTuple
 
-from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.transform import Transform, check_speakers
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -18,10 +18,8 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.passes.tags_and_slots import Interpreter
-from wfst_asr.recognizer.recognizer import Recognizer, Result
+from wfst_asr.recognizer.recognizer import FORMAT_VERSION, Recognizer, Result
 from wfst_asr.recognizer.recordings import Piece, can_cut, cut_all, join
-
-FORMAT_VERSION = 1
 
 PASS_TYPES = {
     "decode": ("decoding", "Decode"),
@@ -31,7 +29,7 @@ PASS_TYPES = {
     "rescore": ("lattice_passes", "Rescore"),
     "consensus": ("lattice_passes", "Consensus"),
     "acoustic-rescore": ("acoustic_rescoring", "AcousticRescore"),
-    "mark": ("given_lattices", "Mark"),
+    "mark": ("given_lattices", "AddMarks"),
 }
 """Each stored kind's module and class. They are imported when needed, for a quick start."""
 
@@ -66,7 +64,7 @@ class System:
         return cls((Step("decode", Decode(recognizer)),))
 
     @property
-    def first_model(self) -> Model:
+    def first_model(self) -> AcousticModel:
         """The model of the first pass, which `transforms` adapt."""
         return next(iter(self.recognizers.values())).model
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.scoring import speaker_scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.units import Scales
@@ -19,7 +20,6 @@ from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.hypotheses import to_lattice
 from wfst_asr.recognizer.passes.acoustic_rescoring import LatticeDecoder
 from wfst_asr.recognizer.recognizer import Recognizer
-from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.search.beam.decoder import Beams
 from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.statistics.lattice_store import LatticeMaker, LatticeStore
@@ -110,7 +110,7 @@ def speech_marker(speech: Speech, model: Model) -> Callable[[Lattice], Lattice]:
     A lattice with cycles, or without times that run forwards, is first decoded within.
     """
     marker, timed = Marker(model, speech.lexicon), _timer(model, speech.lexicon)
-    scores_of = speaker_scores(speech.features, Scorer(model), speech.transforms)
+    scores_of = speaker_scores(speech.features, model, speech.transforms)
 
     def mark(lattice: Lattice) -> Lattice:
         scores = scores_of(lattice.name)

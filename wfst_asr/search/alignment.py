@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Segment
 from wfst_asr.graph.graph import StateGraph
-from wfst_asr.graph.lexicon import FIRST_MARK, Marks
+from wfst_asr.graph.lexicon import FIRST_WORD_END, WordEnds
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis.trellis import Path
 from wfst_asr.search.visits import Visits
@@ -21,8 +21,8 @@ class Alignment:
     It names no tied state, so it serves any model with the same phones and topologies.
     """
 
-    table: Marks
-    marks: np.ndarray
+    table: WordEnds
+    word_ends: np.ndarray
     """(words,) each one's entry in `table`."""
     phones: np.ndarray
     """(phones,) indices into the context's phones."""
@@ -43,11 +43,11 @@ class Alignment:
         lexicon, topology = graph.lexicon, graph.topology
         labels = graph.fst.ilabel[path.arcs]
         is_piece = labels >= graph.labels.first_piece
-        marks = labels[~is_piece & (labels >= FIRST_MARK)] - FIRST_MARK
-        sizes = lexicon.phone_offsets[marks + 1] - lexicon.phone_offsets[marks]
-        word_of = np.repeat(np.arange(len(marks), dtype=np.int32), sizes)
+        word_ends = labels[~is_piece & (labels >= FIRST_WORD_END)] - FIRST_WORD_END
+        sizes = lexicon.phone_offsets[word_ends + 1] - lexicon.phone_offsets[word_ends]
+        word_of = np.repeat(np.arange(len(word_ends), dtype=np.int32), sizes)
         phones = lexicon.phones[
-            np.arange(len(word_of)) + (lexicon.phone_offsets[marks + 1] - np.cumsum(sizes))[word_of]
+            np.arange(len(word_of)) + (lexicon.phone_offsets[word_ends + 1] - np.cumsum(sizes))[word_of]
         ]
         pieces, acoustic = (labels[is_piece] - graph.labels.first_piece) >> 1, path.acoustic[is_piece]
         ends = topology.ends_hmm(pieces)
@@ -55,8 +55,8 @@ class Alignment:
         leaves_state = ~visits[1:] & visits[:-1] & ~ends[:-1]
         visit_scores = (acoustic + np.append(acoustic[1:] * leaves_state, 0))[visits]
         return cls(
-            table=lexicon.marks,
-            marks=marks,
+            table=lexicon.word_ends,
+            word_ends=word_ends,
             phones=phones,
             word_of=word_of,
             phone_of=phone_of[visits].astype(np.int32),
@@ -66,19 +66,17 @@ class Alignment:
             visit_scores=visit_scores.astype(np.float32),
         )
 
-    def hmms(self, model: Model) -> np.ndarray:
+    def hmms(self, model: HmmSet) -> np.ndarray:
         """(phones,) the model's HMM for each."""
         return Visits.of([self], [0]).hmms(model)
 
-    def occupancies(self, model: Model) -> Occupancies:
+    def occupancies(self, model: HmmSet) -> Occupancies:
         """One tied state for each frame, and the transitions taken."""
         return Visits.of([self], [0]).occupancies(model)
 
-    def segments(self, model: Model, scales: Scales | None = None) -> tuple[Segment, ...]:
+    def segments(self, model: HmmSet, scales: Scales | None = None) -> tuple[Segment, ...]:
         """The words, with their phones and states as parts."""
-        times = (
-            np.append(0, np.cumsum(self.durations, dtype=np.int64)) * model.front_end.frame_ticks
-        ).tolist()
+        times = (np.append(0, np.cumsum(self.durations, dtype=np.int64)) * model.frame_ticks).tolist()
         states = [
             Segment(f"s{slot + 2}", times[n], times[n + 1], score, score)
             for n, (slot, score) in enumerate(
@@ -100,12 +98,12 @@ class Alignment:
                 self.phones, self.hmms(model), self.phone_scores.tolist(), cuts, cuts[1:], strict=False
             )
         ]
-        cuts = np.searchsorted(self.word_of, np.arange(len(self.marks) + 1)).tolist()
+        cuts = np.searchsorted(self.word_of, np.arange(len(self.word_ends) + 1)).tolist()
         words = []
-        for mark, a, b in zip(self.marks.tolist(), cuts, cuts[1:], strict=False):
+        for word_end, a, b in zip(self.word_ends.tolist(), cuts, cuts[1:], strict=False):
             acoustic = float(self.phone_scores[a:b].sum(dtype=np.float64))
             word = self.table.segment(
-                mark, phones[a].start, phones[b - 1].end, acoustic, None, scales or Scales()
+                word_end, phones[a].start, phones[b - 1].end, acoustic, None, scales or Scales()
             )
             words.append(replace(word, parts=tuple(phones[a:b])))
         return tuple(words)

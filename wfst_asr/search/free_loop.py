@@ -1,26 +1,29 @@
-"""How well speech fits a model when any phone may follow any other: the mark to hold words against."""
+"""How well speech fits a model when any phone may follow any other: the yardstick for how well words fit."""
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.search.beam.lookahead import StateLoop
 
-_BEAM = 40.0
+_BEAM = 40 / 15
+"""In the units of `Defaults.unit`."""
 
 
 class FreeLoop:
     """A Viterbi search over a loop of all the model's states, without words, LM or transition scores."""
 
-    def __init__(self, loop: StateLoop) -> None:
-        self._loop, self._entering = loop, np.zeros(len(loop.offsets) - 1, np.float32)
+    def __init__(self, loop: StateLoop, unit: float) -> None:
+        self._loop, self._beam = loop, _BEAM * unit
+        self._entering = np.zeros(len(loop.offsets) - 1, np.float32)
 
     def feed(self, log_likelihoods: np.ndarray) -> np.ndarray:
         """(frames,) what each of these (frames, states) frames adds to the score of the best path so far."""
         gains = np.empty(len(log_likelihoods), np.float32)
         frames = np.ascontiguousarray(log_likelihoods, np.float32)
-        _advance(self._loop, frames, self._entering, np.empty(self._loop.state_count, np.float32), gains)
+        inside = np.empty(self._loop.state_count, np.float32)
+        _advance(self._loop, self._beam, frames, self._entering, inside, gains)
         return gains
 
     def gains(self, scores: Scores) -> np.ndarray:
@@ -31,7 +34,12 @@ class FreeLoop:
 
 @hot
 def _advance(
-    loop: StateLoop, frames: np.ndarray, entering: np.ndarray, inside: np.ndarray, gains: np.ndarray
+    loop: StateLoop,
+    beam: float,
+    frames: np.ndarray,
+    entering: np.ndarray,
+    inside: np.ndarray,
+    gains: np.ndarray,
 ) -> None:
     """`entering` is each node's score, less the best, before a frame."""
     states, nodes = loop.state_count, len(entering)
@@ -48,6 +56,6 @@ def _advance(
                 turn if turn < states else nodes - 1 - (turn - states)
             )  # The last junction leads to the others.
             score = inside[node] - best if node < states else entering[node]
-            if score > -_BEAM:
+            if score > -beam:
                 for edge in range(loop.offsets[node], loop.offsets[node + 1]):
                     entering[loop.following[edge]] = max(entering[loop.following[edge]], score)

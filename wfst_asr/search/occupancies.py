@@ -19,7 +19,7 @@ class Occupancies(NamedTuple):
     weights: np.ndarray
     """float32"""
     transitions: np.ndarray
-    """The expected count of each transition, numbered as by `Model.transition_offsets`."""
+    """The expected count of each transition, numbered as by `HmmSet.transition_offsets`."""
 
     @classmethod
     def join(cls, parts: Sequence["Occupancies"], starts: Sequence[int]) -> "Occupancies":

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.context import FINAL, INITIAL, Context
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.context import Context
+from wfst_asr.acoustic.context_rule import ContextRule, contexts
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.search.occupancies import Occupancies
@@ -57,33 +58,19 @@ class Visits(NamedTuple):
 
     def contexts(self, context: Context) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Each phone's position, left context, identity and right context: indices into `full_table`."""
-        none, silence, phones = len(context.phones), context.silence, self.phones
-        short, pause = (
-            context.phones.index(name) if name else -1 for name in (silence.short_pause, silence.phone)
+        position, left, phones, right = contexts(
+            ContextRule.of(context), self.phones.astype(np.int64), self.opens_word, self.opens_utterance
         )
-        crosses = context.kind == "cross-word"
-        seen = ~((phones == short) & ~self.opens_word & (np.roll(phones, 1) != short) & crosses)
-        neighbours, edges = (
-            np.concatenate([[none], phones[seen], [none]]),
-            np.append(self.opens_word[seen], True),
-        )
-        if context.kind == "word-internal":
-            neighbours[(neighbours == short) | (neighbours == pause)] = none
-        apart = np.append(self.opens_utterance[seen], True) if crosses else edges
-        position, (left, right) = np.zeros(len(phones), int), np.full((2, len(phones)), none)
-        position[seen] = INITIAL * edges[:-1] + FINAL * edges[1:]
-        left[seen] = np.where(apart[:-1], none, neighbours[:-2])
-        right[seen] = np.where(apart[1:], none, neighbours[2:])
         return position, left, phones, right
 
-    def hmms(self, model: Model) -> np.ndarray:
+    def hmms(self, model: HmmSet) -> np.ndarray:
         """(phones,) the model's HMM for each."""
         hmms = model.context.full_table[self.contexts(model.context)]
         if (hmms < 0).any():
             raise WfstAsrError("the model has no HMM for a phone of the alignment in its context")
         return hmms
 
-    def occupancies(self, model: Model) -> Occupancies:
+    def occupancies(self, model: HmmSet) -> Occupancies:
         """One tied state for each frame, and the transitions taken."""
         hmms, slots = self.hmms(model), self.slots
         if (slots >= (model.hmm_states >= 0).sum(axis=1)[hmms[self.phone_of]]).any():

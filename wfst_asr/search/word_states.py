@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.graph.graph import Graph
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.lattice.lattice import Lattice
 
-SLACK = 15
-"""The number of frames by which a word may at least reach beyond its link."""
+SLACK_SECONDS = 0.15
+"""How far a word may at least reach beyond its link."""
 
 _UNSCORED = -1e6
 _ANY = -1
@@ -21,9 +21,9 @@ _ANY = -1
 class WordStates:
     """The tied states that each word may use in any context, worked out when first needed."""
 
-    def __init__(self, model: Model, lexicon: Lexicon) -> None:
+    def __init__(self, model: HmmSet, lexicon: Lexicon) -> None:
         self.model, self.lexicon, self._silent = model, lexicon, model.silence_states()
-        silence = model.context.silence
+        self._slack, silence = model.frames_in(SLACK_SECONDS), model.context.silence
         self._numbers = {phone: number for number, phone in enumerate(model.context.phones)}
         self._contexts = self._numbers | dict.fromkeys((silence.phone or "", silence.short_pause or ""), _ANY)
         self._words: dict[str, np.ndarray] = {}
@@ -50,17 +50,21 @@ class WordStates:
             yield window.T[: len(part)]
 
     def _is_timed(self, lattice: Lattice, frame_count: int) -> bool:
-        frames = lattice.times / self.model.front_end.frame_ticks
+        frames = lattice.times / self.model.frame_ticks
         forward = not lattice.cyclic and (frames[lattice.target] >= frames[lattice.source]).all()
-        return bool(forward and frames[0] == 0 and abs(frames[-1] - frame_count) <= SLACK)
+        return bool(forward and frames[0] == 0 and abs(frames[-1] - frame_count) <= self._slack)
 
     def _nearby(self, lattice: Lattice, blocks: int) -> np.ndarray:
         """(blocks, states)"""
-        frames = lattice.times // self.model.front_end.frame_ticks
+        frames = lattice.times // self.model.frame_ticks
         changes = np.zeros((blocks + 1, len(lattice.words)), np.int32)
-        np.add.at(changes, (np.clip((frames[lattice.source] - SLACK) // WIDTH, 0, blocks), lattice.label), 1)
         np.add.at(
-            changes, (np.minimum((frames[lattice.target] + SLACK) // WIDTH + 1, blocks), lattice.label), -1
+            changes, (np.clip((frames[lattice.source] - self._slack) // WIDTH, 0, blocks), lattice.label), 1
+        )
+        np.add.at(
+            changes,
+            (np.minimum((frames[lattice.target] + self._slack) // WIDTH + 1, blocks), lattice.label),
+            -1,
         )
         present = np.cumsum(changes, axis=0)[:-1] > 0
         needed = np.tile(self._silent, (blocks, 1))

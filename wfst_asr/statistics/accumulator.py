@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.base.kernels.simd import prefetch_row

@@ -8,7 +8,7 @@ from pathlib import Path
 import xxhash
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.scoring import Scores, load_frame, score_mixture
+from wfst_asr.acoustic.scores import Scores, load_frame, score_mixture
 from wfst_asr.base.kernels.jit import grown, hot, kernel
 from wfst_asr.base.kernels.simd import WIDTH, prefetch_row
 from wfst_asr.base.storage import require_indices

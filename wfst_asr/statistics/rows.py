@@ -7,9 +7,9 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.gaussian.transform import TransformKind
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.posteriors import Posteriors, component_posteriors

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
@@ -87,7 +87,7 @@ def make_lattices(
 
 def reference_lattice(alignment: Alignment, model: Model) -> Lattice:
     """An alignment's words, each also in its other variants, and stretched over a pause that follows it."""
-    table, marks = alignment.table, alignment.marks
+    table, marks = alignment.table, alignment.word_ends
     durations = np.bincount(alignment.word_of[alignment.phone_of], alignment.durations, len(marks))
     frames = np.append(0, np.cumsum(durations)).astype(np.int64)
     # A pronunciation's second mark, if it has two, is the one that no pause follows.

@@ -20,7 +20,7 @@ def estimate_pronunciations(
     """
     uses, pauses = Counter[tuple[str, int]](), Counter[tuple[str, int]]()
     for alignment in alignments.values():
-        table, marks = alignment.table, alignment.marks
+        table, marks = alignment.table, alignment.word_ends
         paused = np.append(marks[1:] == PAUSE, False)[marks != PAUSE]
         spoken = marks[marks != PAUSE]
         keys = list(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.recognizer.htk_systems import imported, mlf_rows
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.experiment.evaluation import load_output, load_system
@@ -29,7 +29,7 @@ from wfst_asr.search.beam.decoder import NO_PRUNING
 
 def scores_of(demo, utterance, folder):
     front_end = demo.recognizer.model.front_end
-    return demo.recognizer.scorer.scores(
+    return demo.recognizer.model.scores(
         Audio(demo.dev, folder).features(front_end).load(utterance, front_end)
     )
 

@@ -7,7 +7,7 @@ import pytest
 from tests.graph.brute_force import Unit, best_acoustic, best_in, hmms_of, lattice_totals, totals_in
 from tests.graph.cases import WORDS, random_case, random_language, random_ngram
 from tests.language.lm_reference import arpa_text, random_ngrams
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.ngram.arpa import read_lm
@@ -116,7 +116,7 @@ def test_every_path_of_a_lattice_has_its_times_and_separate_scores(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_result_is_best_under_the_exact_lm_where_back_off_arcs_undercut_it(seed, tmp_path):
+def test_the_result_is_best_under_the_exact_lm_where_back_off_arcs_beat_it(seed, tmp_path):
     names = dict(zip("abcd", WORDS, strict=True))
     ngrams = {tuple(names.get(w, w) for w in words): row for words, row in random_ngrams(seed, 3).items()}
     (tmp_path / "lm.arpa").write_text(arpa_text(ngrams, 3))

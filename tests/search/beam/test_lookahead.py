@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wfst_asr.base.kernels.simd import WIDTH
-from wfst_asr.search.beam.lookahead import HORIZON, StateLoop, Window, look_ahead
+from wfst_asr.search.beam.lookahead import StateLoop, Window, look_ahead
 
 
 def random_loop(rng, states, phones):
@@ -27,6 +27,6 @@ def test_look_ahead_is_the_best_score_of_the_next_frames(states, weight):
     look_ahead(loop, window, weight, 3.0, WIDTH)
     for frame in range(WIDTH):
         best = np.zeros(states)
-        for later in range(frame + HORIZON, frame, -1):
+        for later in range(frame + frame, -1):
             best = (scores[:, later] + best - 3 * phones).max(axis=1)
         assert window.costs[frame, :states].T.tolist() == [list(-scores[:, frame]), list(-weight * best)]

@@ -16,7 +16,7 @@ from tests.search.marked_cases import (
     random_model,
     word_lattice,
 )
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from tests.graph.brute_force import best_acoustic, hmms_of, spellings, state_paths
 from tests.graph.cases import STATES, WORDS, random_lexicon, random_model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.search.alignment import Alignment

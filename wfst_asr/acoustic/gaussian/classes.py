@@ -8,11 +8,12 @@ import numpy as np
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.base.storage import require, require_indices
+from wfst_asr.base.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class BaseClasses:
+class BaseClasses(Stored):
     """The class of each Gaussian. `BaseClasses()` is the one global class, which fits any model."""
 
     count: int = 1
@@ -46,16 +47,9 @@ class BaseClasses:
             raise WfstAsrError("the transform's classes were made for a model with other states or Gaussians")
         return self.members
 
-    def to_tree(self) -> Tree:
-        return {"count": self.count, "members": self.members, "layout": self.layout}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "BaseClasses":
-        return cls(**tree)
-
 
 @dataclass(frozen=True, eq=False)
-class RegressionTree:
+class RegressionTree(Stored):
     """A hierarchy of base classes. Node 0 is the root, and every node comes after its parent."""
 
     classes: BaseClasses
@@ -81,13 +75,6 @@ class RegressionTree:
         for node in range(len(self.parents) - 1, 0, -1):
             covered[self.parents[node]] |= covered[node]
         return covered
-
-    def to_tree(self) -> Tree:
-        return {"classes": self.classes.to_tree(), "parents": self.parents, "leaves": self.leaves}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "RegressionTree":
-        return cls(BaseClasses.from_tree(tree["classes"]), tree["parents"], tree["leaves"])
 
 
 def gaussian_layout(model: Model) -> str:

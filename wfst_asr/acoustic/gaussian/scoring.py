@@ -1,321 +1,42 @@
-"""Log likelihoods of states, computed for 64 frames at a time and only when asked for.
+"""Scoring under speakers' transforms."""
 
-Each vector lane holds one frame, so the sum over dimensions and the log-sum over a mixture need no
-work across lanes, and any subset of states costs only its share.
-"""
-
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
-from wfst_asr.acoustic.gaussian.transform import Transform
-from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.kernels import simd
-from wfst_asr.base.kernels.jit import hot, inline
-from wfst_asr.base.kernels.simd import WIDTH
-
-_LOG_ZERO = -1e10
+from wfst_asr.acoustic.gaussian.transform import Transform, adapted
+from wfst_asr.acoustic.model import AcousticModel
+from wfst_asr.acoustic.scores import Scores
+from wfst_asr.corpus.feature_set import FeatureSet
 
 
-class Mixtures(NamedTuple):
-    """All streams' parameters, packed for the kernels. A view is one stream in one of its spaces."""
-
-    views: np.ndarray
-    """(views, widest stream, D + 1) the affine map from the features to each view."""
-    view_sizes: np.ndarray
-    view_of: np.ndarray
-    """(G,)"""
-    terms: np.ndarray
-    """(G, widest stream, 2): a log density is its constant less the sum of (x terms[0] + terms[1])^2."""
-    constants: np.ndarray
-    offsets: np.ndarray
-    """(streams, S + 1) each state's components."""
-    gaussians: np.ndarray
-    log_weights: np.ndarray
-    stream_weights: np.ndarray
-    shared: bool
-    """Whether states share Gaussians, so that densities are worth keeping."""
-
-
-class Scores(NamedTuple):
-    """The log likelihoods of one utterance, which kernels read with `score_at`. Not for two threads.
-
-    Make one with `Scorer.scores`, or from any other model's output with `Scores.given`.
-    """
-
-    mixtures: Mixtures
-    features: np.ndarray
-    """(frames, D), or the (frames, S) log likelihoods themselves if there are no Gaussians."""
-    block: np.ndarray
-    """The number of the loaded block of frames, and a stamp that changes with every load."""
-    frames: np.ndarray
-    """(D, WIDTH) the loaded frames."""
-    viewed: np.ndarray
-    view_stamps: np.ndarray
-    densities: np.ndarray
-    density_stamps: np.ndarray
-    components: np.ndarray
-    """(largest mixture, WIDTH) the weighted log densities of the mixture that was scored last."""
-    table: np.ndarray
-    """(S, WIDTH)"""
-    state_stamps: np.ndarray
-
-    @classmethod
-    def given(cls, log_likelihoods: np.ndarray) -> "Scores":
-        """Wrap a (frames, states) matrix, such as a neural network's output."""
-        matrix = np.ascontiguousarray(log_likelihoods, np.float32)
-        if matrix.ndim != 2 or not (matrix < np.inf).all():
-            raise WfstAsrError("log likelihoods must be a (frames, states) matrix without NaN")
-        none, states = np.zeros(0, np.int32), matrix.shape[1]
-        cube, row = np.zeros((0, 0, 0), np.float32), np.zeros(0, np.float32)
-        offsets, weights = np.zeros((0, states + 1), np.int32), np.zeros((states, 0), np.float32)
-        mixtures = Mixtures(cube, none, none, cube, row, offsets, none, row, weights, False)
-        return _new_scores(mixtures, np.maximum(matrix, _LOG_ZERO))
-
-    @property
-    def frame_count(self) -> int:
-        return len(self.features)
-
-    @property
-    def state_count(self) -> int:
-        return len(self.table)
-
-    def over(self, features: np.ndarray) -> "Scores":
-        """The same model's scores for other features. It takes over the working memory of these."""
-        self.block[0] = -1
-        return self._replace(features=np.ascontiguousarray(features, np.float32))
-
-    def matrix(self, first: int = 0, last: int | None = None, states: np.ndarray | None = None) -> np.ndarray:
-        """The (frames, states) log likelihoods of frames `first:last`, for all states or those listed."""
-        first, last, _ = slice(first, last).indices(self.frame_count)
-        wanted = np.arange(self.state_count, dtype=np.int32)[slice(None) if states is None else states]
-        count = max(last - first, 0)
-        by_state = simd.aligned_zeros(len(wanted), -(-count // WIDTH) * WIDTH)
-        _fill_matrix(self, first, wanted, by_state)
-        return by_state[:, :count].T
-
-
+@dataclass(frozen=True)
 class Scorer:
-    """A model made ready for scoring. Threads can share one."""
+    """Scores features with a Gaussian model, or with that model adapted to a speaker."""
 
     model: Model
-    _terms: np.ndarray
-    _constants: np.ndarray
-
-    def __init__(self, model: Model, like: "Scorer | None" = None) -> None:
-        """`like` is a scorer whose packed Gaussians are shared if the model has the very same ones."""
-        same = like is not None and _gaussian_arrays(like.model) == _gaussian_arrays(model)
-        self.model = model
-        self._terms, self._constants = (
-            (like._terms, like._constants) if like and same else _gaussian_terms(model)
-        )
-        self.mixtures = _pack(model, self._terms, self._constants)
 
     def adapted(self, transform: Transform | None) -> "Scorer":
         """The scorer for a speaker's transform; without one, this scorer."""
-        return Scorer(transform.apply(self.model), self) if transform else self
+        return Scorer(transform.apply(self.model)) if transform else self
 
     def scores(self, features: np.ndarray, *, projected: bool = False) -> Scores:
-        """Scores for the front end's (frames, dimension) output, or for `model.project` of it."""
-        size = self.model.dimension if projected else self.model.front_end.dimension
-        if features.ndim != 2 or features.shape[1] != size:
-            raise WfstAsrError(f"the model takes frames of {size} values, not an array of {features.shape}")
-        if not np.isfinite(features).all():
-            raise WfstAsrError("the features must be finite numbers")
-        features = features if projected else self.model.project(features)
-        return _new_scores(self.mixtures, np.ascontiguousarray(features, np.float32))
+        """See `Model.scores`."""
+        return self.model.scores(features, projected=projected)
 
 
-def _new_scores(mixtures: Mixtures, features: np.ndarray) -> Scores:
-    views, states = len(mixtures.views), len(mixtures.stream_weights)
-    kept = len(mixtures.constants) if mixtures.shared else 0
-    return Scores(
-        mixtures,
-        features,
-        block=np.array([-1, 0]),
-        frames=simd.aligned_zeros(features.shape[1], WIDTH),
-        viewed=simd.aligned_zeros(views, mixtures.views.shape[1], WIDTH),
-        view_stamps=np.zeros(views, np.int64),
-        densities=simd.aligned_zeros(kept, WIDTH),
-        density_stamps=np.zeros(kept, np.int64),
-        components=simd.aligned_zeros(np.diff(mixtures.offsets).max(initial=0), WIDTH),
-        table=simd.aligned_zeros(states, WIDTH),
-        state_stamps=np.zeros(states, np.int64),
-    )
+def speaker_scores(
+    features: FeatureSet, model: AcousticModel, transforms: Mapping[str, Transform]
+) -> Callable[[str], Scores]:
+    """A function from an utterance's name to its scores. It keeps the last few speakers' adapted models."""
+    speakers = {utterance.name: utterance.speaker for utterance in features.utterances}
+    model_of = lru_cache(maxsize=8)(lambda speaker: adapted(model, transforms.get(speaker)))
 
+    def scores(name: str) -> Scores:
+        frames = features.load(name, model.front_end)  # Says why, if it has no features.
+        return model_of(speakers[name]).scores(frames)
 
-def _pack(model: Model, terms: np.ndarray, constants: np.ndarray) -> Mixtures:
-    streams = model.streams
-    widest = max(stream.dimension for stream in streams)
-    first_view = np.cumsum([0, *(len(stream.spaces) + 1 for stream in streams)])
-    first_gaussian = np.cumsum([0, *(stream.gaussian_count for stream in streams)])
-    first_component = np.cumsum([0, *(len(stream.weights) for stream in streams)])
-    gaussians = np.concatenate([stream.gaussians + first_gaussian[n] for n, stream in enumerate(streams)])
-    view_of = np.concatenate([stream.space_of + 1 + first_view[n] for n, stream in enumerate(streams)])
-    log_jacobians = np.concatenate([_log_jacobians(stream) for stream in streams])
-    with np.errstate(divide="ignore"):
-        log_weights = np.log(np.concatenate([stream.weights for stream in streams]))
-    return Mixtures(
-        views=np.concatenate([_views(stream, widest, model.dimension) for stream in streams]),
-        view_sizes=np.repeat([stream.dimension for stream in streams], np.diff(first_view)).astype(np.int32),
-        view_of=view_of.astype(np.int32),
-        terms=terms,
-        constants=(constants + log_jacobians[view_of]).astype(np.float32),
-        offsets=np.array([stream.offsets + first_component[n] for n, stream in enumerate(streams)], np.int32),
-        gaussians=gaussians.astype(np.int32),
-        log_weights=np.maximum(log_weights, np.float32(_LOG_ZERO)),
-        stream_weights=model.stream_weights,
-        shared=bool(len(gaussians) > 1.5 * first_gaussian[-1]),
-    )
-
-
-def _views(stream: Stream, widest: int, dimension: int) -> np.ndarray:
-    size = stream.dimension
-    views = np.zeros((len(stream.spaces) + 1, widest, dimension + 1), np.float32)
-    views[:, :size, [*stream.columns, dimension]] = np.concatenate([[np.eye(size, size + 1)], stream.spaces])
-    return views
-
-
-def _log_jacobians(stream: Stream) -> np.ndarray:
-    return np.append(0, np.linalg.slogdet(stream.spaces[:, :, :-1].astype(np.float64))[1])
-
-
-def _gaussian_arrays(model: Model) -> list[int]:
-    return [
-        id(array)
-        for each in model.streams
-        for array in (each.means, each.variances, each.mean_of, each.variance_of)
-    ]
-
-
-def _gaussian_terms(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    """`Mixtures.terms`, and the constants without the Jacobians."""
-    widest = max(stream.dimension for stream in model.streams)
-    terms, constants, first = np.zeros((model.gaussian_count, widest, 2), np.float32), [], 0
-    for stream in model.streams:
-        own = terms[first : first + stream.gaussian_count, : stream.dimension]
-        own[:, :, 0] = scales = np.sqrt(0.5 / stream.variances)[stream.variance_of]
-        own[:, :, 1] = -scales * stream.means[stream.mean_of]
-        log_volumes = np.log(2 * np.pi * stream.variances).sum(axis=1, dtype=np.float64)
-        constants.append(-0.5 * log_volumes[stream.variance_of])
-        first += stream.gaussian_count
-    return terms, np.concatenate(constants)
-
-
-@inline
-def score_at(scores: Scores, frame: int, state: int) -> float:
-    """One log likelihood. Cheap as long as successive calls stay within a block of WIDTH frames."""
-    return loaded_score(scores, load_block(scores, frame), state)
-
-
-@inline
-def load_block(scores: Scores, frame: int) -> int:
-    """See that a frame's block is loaded, and give its lane."""
-    if scores.block[0] != frame // WIDTH:
-        _load_run(scores, frame - frame % WIDTH)
-        scores.block[0] = frame // WIDTH
-    return frame % WIDTH
-
-
-@inline
-def loaded_score(scores: Scores, lane: int, state: int) -> float:
-    if scores.state_stamps[state] != scores.block[1]:
-        _score_state(scores, np.int64(state))
-    return scores.table[state, np.uint64(lane)]
-
-
-@inline
-def load_frame(scores: Scores, lane: int, frame: int) -> None:
-    """Put a frame in a lane, and forget what was computed for the frames loaded before."""
-    for column in range(scores.features.shape[1]):
-        scores.frames[column, lane] = scores.features[frame, column]
-    scores.block[0] = -1
-    scores.block[1] += 1
-
-
-@hot
-def score_mixture(scores: Scores, stream: int, state: int, out: np.ndarray, index: int) -> None:
-    """Add a mixture's log likelihoods of the loaded frames, times its stream weight, to `out` at `index`.
-
-    Leaves each component's posterior probabilities in `scores.components`.
-    """
-    mixtures = scores.mixtures
-    first, last = mixtures.offsets[stream, state], mixtures.offsets[stream, state + 1]
-    for component in range(first, last):  # A model is larger than the nearer caches.
-        simd.prefetch_row(mixtures.terms, mixtures.gaussians[component])
-    peak = simd.repeat(-np.inf)
-    for component in range(first, last):
-        weighted = _density(scores, mixtures.gaussians[component]) + mixtures.log_weights[component]
-        simd.store(scores.components, (component - first) * WIDTH, weighted)
-        peak = simd.maximum(peak, weighted)
-    total = simd.repeat(0.0)
-    for row in range(last - first):
-        share = simd.exp(simd.load(scores.components, row * WIDTH) - peak)
-        simd.store(scores.components, row * WIDTH, share)
-        total = total + share
-    inverse = 1.0 / total
-    for row in range(last - first):
-        simd.store(scores.components, row * WIDTH, simd.load(scores.components, row * WIDTH) * inverse)
-    weighted = (peak + simd.log(total)) * mixtures.stream_weights[state, stream]
-    simd.store(out, index, simd.load(out, index) + weighted)
-
-
-@inline
-def _density(scores: Scores, gaussian: int) -> simd.Lanes:
-    mixtures = scores.mixtures
-    if mixtures.shared and scores.density_stamps[gaussian] == scores.block[1]:
-        return simd.load(scores.densities, gaussian * WIDTH)
-    view = mixtures.view_of[gaussian]
-    if scores.view_stamps[view] != scores.block[1]:
-        _project(scores, view)
-    first_row = view * scores.viewed.shape[1]
-    terms = mixtures.terms[gaussian]
-    density = simd.repeat(mixtures.constants[gaussian])
-    for row in range(mixtures.view_sizes[view]):
-        deviation = simd.load(scores.viewed, (first_row + row) * WIDTH) * terms[row, 0] + terms[row, 1]
-        density = density - deviation * deviation
-    if mixtures.shared:
-        simd.store(scores.densities, gaussian * WIDTH, density)
-        scores.density_stamps[gaussian] = scores.block[1]
-    return density
-
-
-@inline
-def _project(scores: Scores, view: int) -> None:
-    matrix = scores.mixtures.views[view]
-    columns = len(scores.frames)
-    for row in range(scores.mixtures.view_sizes[view]):
-        value = simd.repeat(matrix[row, columns])
-        for column in range(columns):
-            value = value + simd.load(scores.frames, column * WIDTH) * matrix[row, column]
-        simd.store(scores.viewed, (view * len(matrix) + row) * WIDTH, value)
-    scores.view_stamps[view] = scores.block[1]
-
-
-@hot
-def _load_run(scores: Scores, first: int) -> None:
-    for lane in range(min(WIDTH, len(scores.features) - first)):
-        load_frame(scores, lane, first + lane)
-
-
-@hot
-def _score_state(scores: Scores, state: int) -> None:
-    streams = len(scores.mixtures.offsets)
-    simd.store(
-        scores.table, state * WIDTH, simd.repeat(0.0) if streams else simd.load(scores.frames, state * WIDTH)
-    )
-    for stream in range(streams):
-        score_mixture(scores, stream, np.int64(state), scores.table, state * WIDTH)
-    scores.state_stamps[state] = scores.block[1]
-
-
-@hot
-def _fill_matrix(scores: Scores, first: int, states: np.ndarray, by_state: np.ndarray) -> None:
-    length = by_state.shape[1]
-    for offset in range(0, length, WIDTH):
-        _load_run(scores, first + offset)
-        for row in range(len(states)):
-            _score_state(scores, np.int64(states[row]))
-            simd.store(by_state, row * length + offset, simd.load(scores.table, states[row] * WIDTH))
+    return scores

@@ -4,13 +4,14 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from wfst_asr.base.storage import Tree, require, require_indices, require_offsets
+from wfst_asr.base.storage import require, require_indices, require_offsets
+from wfst_asr.base.stored import Stored
 
 _INDEX_FIELDS = ("columns", "mean_of", "variance_of", "space_of", "offsets", "gaussians")
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class Stream(Stored):
     """A pool of diagonal Gaussians over some columns of the features.
 
     Every kind of tying is an index array. Gaussian g has the mean `means[mean_of[g]]` and the
@@ -84,9 +85,6 @@ class Stream:
     def component_states(self) -> np.ndarray:
         """(C,) the state that each component belongs to."""
         return np.repeat(np.arange(self.state_count), np.diff(self.offsets))
-
-    def to_tree(self) -> Tree:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _check(self) -> None:
         size = self.dimension

@@ -8,16 +8,15 @@ from typing import Literal, get_args
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
 from wfst_asr.acoustic.gaussian.stream import Stream
-from wfst_asr.base import storage
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.files import StrPath
-from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.base.storage import require, require_indices
+from wfst_asr.base.stored import StoredFile
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 MAX_DEPTH = 32
 """The longest chain of parents."""
 
@@ -25,7 +24,7 @@ TransformKind = Literal["mllrmean", "mllrvar", "mllrcov", "cmllr", "semit"]
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
+class Transform(StoredFile):
     """Matrices [A b], and the Gaussians that each one is for.
 
     With x, m and v the features, mean and variance as the parent leaves them, a density becomes
@@ -36,6 +35,8 @@ class Transform:
     - cmllr: |det A| N(A x + b; m, v)
     - semit: as cmllr, for a model whose means and variances were estimated in that space.
     """
+
+    file_format = "transform", 1
 
     kind: TransformKind
     matrices: tuple[np.ndarray, ...]
@@ -132,22 +133,10 @@ class Transform:
             changes["spaces"], changes["space_of"] = spaces[untouched:], space_of - untouched
         return replace(stream, **changes)
 
-    def save(self, path: StrPath) -> None:
-        storage.save(path, "transform", FORMAT_VERSION, self.to_tree())
 
-    @classmethod
-    def load(cls, path: StrPath) -> "Transform":
-        return storage.load(path, "transform", FORMAT_VERSION, cls.from_tree)
-
-    def to_tree(self) -> Tree:
-        parts = {"classes": self.classes.to_tree(), "parent": self.parent and self.parent.to_tree()}
-        return vars(self) | parts
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "Transform":
-        parent = None if tree["parent"] is None else cls.from_tree(tree["parent"])
-        parts: Tree = {"classes": BaseClasses.from_tree(tree["classes"]), "parent": parent}
-        return cls(**tree | parts)
+def adapted(model: AcousticModel, transform: Transform | None) -> AcousticModel:
+    """A model of any kind under a speaker's transform, if there is one."""
+    return transform.apply(require_gaussians(model, "a speaker's transform")) if transform else model
 
 
 def distinct_pairs(rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,12 +5,13 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.units import Scales
 from wfst_asr.experiment.evaluation import TunedStage
 from wfst_asr.experiment.job import Job
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Pass
-from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Recognizer
+from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.search.beam.decoder import Beams
 
 
@@ -24,7 +25,7 @@ class DecodeStage(TunedStage):
     """Use the speaker transforms of the pass before, and not a speaker-adaptive system's unadapted model."""
     lattices: bool = True
     """Keep lattices, which tuning and most later passes need."""
-    lm_scale: float = Field(DEFAULT_SCALES.lm, ge=0)
+    lm_scale: float = Field(Model.defaults.scales.lm, ge=0)
     """The weight of LM scores."""
     word_penalty: float = 0.0
     """Added for each word; lower gives fewer words."""

@@ -1,5 +1,6 @@
 """The stages that work on the lattices of earlier passes."""
 
+from wfst_asr.acoustic.gaussian.model import Model
 import math
 from collections import ChainMap
 from dataclasses import replace
@@ -17,13 +18,15 @@ from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, l
 from wfst_asr.experiment.job import Job, read_record
 from wfst_asr.experiment.stage import Figures
 from wfst_asr.lattice.risk.confidence import normalized_cross_entropy
-from wfst_asr.recognizer.passes.acoustic_rescoring import BEAMS, AcousticRescore
+from wfst_asr.recognizer.passes.acoustic_rescoring import AcousticRescore, lattice_beams
 from wfst_asr.recognizer.passes.interface import Output, Pass
 from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
 from wfst_asr.recognizer.system import speaker_groups
 
 _STEPS = {"sharpness": (0.4, 0.55, 0.75, 1.0, 1.3), "word_bonus": (-1.0, -0.5, 0.0, 0.5, 1.0)}
 _LEAST_WORDS_GAINED = 2
+
+BEAMS = lattice_beams(Model.defaults)
 
 
 class _RescoringStage(TunedStage):

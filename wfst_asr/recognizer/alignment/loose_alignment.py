@@ -11,7 +11,8 @@ from itertools import groupby, pairwise
 import numpy as np
 from rapidfuzz.distance import Indel
 
-from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.scoring import Scorer
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.feature_set import FeatureSet
@@ -98,7 +99,7 @@ class LooseAligner:
         return cuts[1:]
 
     def _stretch(self, recording: Recording, first: int, last: int, words: Sequence[str]) -> list[Segment]:
-        ticks, places = self.compiler.model.front_end.frame_ticks, list(range(len(words)))
+        ticks, places = self.compiler.model.frame_ticks, list(range(len(words)))
         del places[_EDGE_WORDS : max(len(words) - _EDGE_WORDS, _EDGE_WORDS)]
         sought = [words[place] for place in places]
         heard = self.listener.listen(self.listener.follower(sought), recording.scores(first, last))

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.base.units import Scales
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.compiler import Compiler
-from wfst_asr.graph.lexicon import END, FIRST_MARK, PAUSE
+from wfst_asr.graph.lexicon import END, FIRST_WORD_END, PAUSE
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, WordAcceptor
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.beam.decoder import Beams, Decoder, Search
@@ -55,11 +55,11 @@ class Listener:
     def __init__(self, compiler: Compiler) -> None:
         self._compiler, self._model = compiler, compiler.model
         self._loop, silence = StateLoop.of(self._model), self._model.context.silence
-        self._quiet = _states_of(self._model, silence.phone)
+        self._quiet = np.flatnonzero(self._model.states_of(silence.phone))
         # A short pause, which lies within a word's times, must not take speech.
-        self._pause = np.setdiff1d(self._quiet, _states_of(self._model, silence.short_pause))
+        self._pause = np.setdiff1d(self._quiet, np.flatnonzero(self._model.states_of(silence.short_pause)))
         self._pause = self._pause if len(self._pause) else self._quiet
-        self._garbage = np.setdiff1d(_states_of(self._model, silence.garbage), self._quiet)
+        self._garbage = np.setdiff1d(np.flatnonzero(self._model.states_of(silence.garbage)), self._quiet)
 
     def suspects(self, alignment: Alignment, scores: Scores) -> bool:
         """A quick test on every few frames: whether the aligned states anywhere lie far behind the best."""
@@ -83,7 +83,7 @@ class Listener:
     def listen(self, decoder: Decoder, parts: Iterable[Scores]) -> Heard:
         """Search consecutive stretches of frames as one."""
         beams = _SPOTTING_BEAMS if decoder.scales == _SPOTTING_SCALES else _FOLLOWING_BEAMS
-        search, free, speech = Search(decoder, beams), FreeLoop(self._loop), []
+        search, free, speech = Search(decoder, beams), FreeLoop(self._loop, Model.defaults.unit), []
         for scores in parts:
             for first in range(0, scores.frame_count, WIDTH):
                 block = scores.matrix(first, first + WIDTH)
@@ -93,9 +93,9 @@ class Listener:
                 block[:, self._garbage] = np.maximum(block[:, self._garbage], gains - _GARBAGE_MARGIN)
                 search.feed(block)
         search.finish()
-        links, table = search.best_path(), decoder.graph.labels.marks
-        spoken = np.flatnonzero((links.label != END) & (links.label != FIRST_MARK + PAUSE))
-        words = [table.words[word] for word in table.word[links.label[spoken] - FIRST_MARK]]
+        links, table = search.best_path(), decoder.graph.labels.word_ends
+        spoken = np.flatnonzero((links.label != END) & (links.label != FIRST_WORD_END + PAUSE))
+        words = [table.words[word] for word in table.word[links.label[spoken] - FIRST_WORD_END]]
         return Heard(words, links.frames[spoken], links.frames[spoken + 1], np.concatenate(speech))
 
 
@@ -127,12 +127,6 @@ def without_strays(heard: Heard, places: Sequence[int]) -> tuple[Heard, list[int
             speech[heard.starts[first] : heard.ends[last - 1]] = MARGIN
     heard = Heard(list(compress(heard.words, kept)), heard.starts[kept], heard.ends[kept], speech)
     return heard, list(compress(places, kept))
-
-
-def _states_of(model: Model, phone: str | None) -> np.ndarray:
-    hmms = model.context.table[:, :, np.array(model.context.phones) == phone]
-    states = np.unique(model.hmm_states[hmms[hmms >= 0]])
-    return states[states >= 0]
 
 
 def _with_skips(words: Sequence[str]) -> WordAcceptor:

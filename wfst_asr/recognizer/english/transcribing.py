@@ -109,7 +109,9 @@ class Transcriber:
 
         first, adaptive = replace(self.recognizer, reject=None), self.bundle.adaptive_model
         second = self.recognizer.with_model(adaptive or first.model)
-        adaptation = Adapt(second.model, first.lexicon, unadapted=adaptive and first.model)
+        adaptation = Adapt(
+            adaptive or self.bundle.model, first.lexicon, unadapted=adaptive and self.bundle.model
+        )
         return System(
             (
                 Step("first", Decode(first)),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice, product
 from math import prod
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.normalize import speller
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START
@@ -61,7 +61,7 @@ def _spellings(words: list[str], lexicon: Entries) -> Iterator[tuple[str, tuple[
             yield word, spell(word)
 
 
-def completed(words: Iterable[str], lexicon: Lexicon, g2p: StrPath, model: Model) -> Lexicon:
+def completed(words: Iterable[str], lexicon: Lexicon, g2p: StrPath, model: HmmSet) -> Lexicon:
     """`pronounce` with a stored G2P model."""
     from wfst_asr.language.g2p.model import G2p
 
@@ -69,7 +69,7 @@ def completed(words: Iterable[str], lexicon: Lexicon, g2p: StrPath, model: Model
 
 
 def bundle_lexicon(
-    words: Iterable[str], bundle: Bundle, dictionary: Lexicon | None = None, model: Model | None = None
+    words: Iterable[str], bundle: Bundle, dictionary: Lexicon | None = None, model: HmmSet | None = None
 ) -> Lexicon:
     """`pronounce` with `dictionary`, then the bundle's lexicon, then its G2P model."""
     wanted, pause = list(dict.fromkeys(words)), (model or bundle.model).context.silence.phone

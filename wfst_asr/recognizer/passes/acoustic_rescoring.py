@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer, Scores
+from wfst_asr.acoustic.gaussian.scoring import speaker_scores
+from wfst_asr.acoustic.kinds import AnyModel
+from wfst_asr.acoustic.model import AcousticModel, Defaults
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.graph import Graph
@@ -20,16 +21,17 @@ from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.recognizer.hypotheses import to_lattice
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.passes.lattice_passes import refine
-from wfst_asr.recognizer.recognizer import DEFAULT_SCALES, Result
-from wfst_asr.recognizer.speaker_scores import speaker_scores
+from wfst_asr.recognizer.recognizer import Result
 from wfst_asr.search.beam.decoder import Beams, Decoder, Search
 from wfst_asr.search.beam.lookahead import StateLoop
 from wfst_asr.search.word_states import WordStates
 
 log = logging.getLogger(__name__)
 
-BEAMS = Beams(beam=300.0, look_ahead=0.0)
-"""A lattice's graph is small, so a wide beam costs less than looking ahead."""
+
+def lattice_beams(defaults: Defaults) -> Beams:
+    """The beams within a lattice. Its graph is small, so a wide beam costs less than looking ahead."""
+    return replace(defaults.beams, beam=20 * defaults.unit, look_ahead=0.0)
 
 
 class LatticeDecoder:
@@ -37,18 +39,19 @@ class LatticeDecoder:
 
     def __init__(
         self,
-        model: Model,
+        model: AcousticModel,
         lexicon: Lexicon,
         *,
-        scales: Scales = DEFAULT_SCALES,
-        beams: Beams = BEAMS,
+        scales: Scales | None = None,
+        beams: Beams | None = None,
         words: Iterable[str] | None = None,
     ) -> None:
-        self.model, self.scales, self.beams = model, scales, beams
-        phones, wanted = set(model.context.phones), lexicon if words is None else lexicon.subset(words)
+        self.hmms, self.scales = model.hmms, scales or model.defaults.scales
+        self.beams = beams or lattice_beams(model.defaults)
+        phones, wanted = set(self.hmms.context.phones), lexicon if words is None else lexicon.subset(words)
         self.lexicon = Lexicon(entry for entry in wanted.pronunciations() if phones.issuperset(entry.phones))
-        self._compiler, self._loop = Compiler(model, self.lexicon), StateLoop.of(model)
-        self._states = WordStates(model, self.lexicon)
+        self._compiler, self._loop = Compiler(self.hmms, self.lexicon), StateLoop.of(self.hmms)
+        self._states = WordStates(self.hmms, self.lexicon)
 
     def decode(self, within: Lattice, scores: Scores) -> Lattice:
         """The word sequences of `within`, with their LM scores, and new times and acoustic scores.
@@ -62,7 +65,7 @@ class LatticeDecoder:
         if not search.complete:  # The lattice's times may be wrong, or its paths far from the speech.
             beams = replace(self.beams, beam=4 * self.beams.beam)
             search = self._search(graph, self._states.blocks(None, graph, scores), beams)
-        lattice = to_lattice(search, None, self.model.front_end.frame_ticks, within.name)
+        lattice = to_lattice(search, None, self.hmms.frame_ticks, within.name)
         if lattice is None or not search.complete:
             raise WfstAsrError("no path of the lattice fits the speech")
         lattice = lattice.rescore(acceptor)  # The graph's weights add up right, but not word by word.
@@ -70,9 +73,7 @@ class LatticeDecoder:
         return lattice.determinize() if forks.any() else lattice
 
     def _search(self, graph: Graph, blocks: Iterable[np.ndarray], beams: Beams | None = None) -> Search:
-        search = Search(
-            Decoder(graph, self.model, self.scales, self._loop), beams or self.beams, lattice=True
-        )
+        search = Search(Decoder(graph, self.hmms, self.scales, self._loop), beams or self.beams, lattice=True)
         for block in blocks:
             search.feed(block)
         search.finish()
@@ -98,10 +99,10 @@ class AcousticRescore(Pass):
     """Decodes within its first input's lattices, with the speaker transforms of its second if it has one."""
 
     kind = "acoustic-rescore"
-    model: Model
+    model: AnyModel
     lexicon: Lexicon
-    lattice_scales: Scales = DEFAULT_SCALES
-    beams: Beams = BEAMS
+    lattice_scales: Scales | None = None
+    beams: Beams | None = None
     prune: float | None = None
     """A beam to prune the lattices with first."""
 
@@ -111,7 +112,7 @@ class AcousticRescore(Pass):
         within = {name: source.lattices[name] for name in names}
         words = sorted({word for lattice in within.values() for word in lattice.words})
         decoder = LatticeDecoder(self.model, self.lexicon, scales=self.scales, beams=self.beams, words=words)
-        scores = speaker_scores(audio.features(self.model.front_end), Scorer(self.model), transforms)
+        scores = speaker_scores(self.model.features(audio), self.model, transforms)
 
         def work(name: str) -> Result:
             lattice = within[name] if self.prune is None else within[name].prune(self.prune)
@@ -123,29 +124,10 @@ class AcousticRescore(Pass):
 
     @property
     def scales(self) -> Scales:
-        return self.lattice_scales
+        return self.lattice_scales or self.model.defaults.scales
 
     def with_scales(self, scales: Scales) -> Self:
         return replace(self, lattice_scales=scales)
 
     def with_beams(self, **beams: Any) -> Self:
-        return replace(self, beams=replace(self.beams, **beams))
-
-    def to_tree(self) -> Tree:
-        return {
-            "model": self.model.to_tree(),
-            "lexicon": self.lexicon.to_tree(),
-            "scales": asdict(self.scales),
-            "beams": asdict(self.beams),
-            "prune": self.prune,
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls(
-            Model.from_tree(tree["model"]),
-            Lexicon.from_tree(tree["lexicon"]),
-            Scales(**tree["scales"]),
-            Beams(**tree["beams"]),
-            None if tree["prune"] is None else float(tree["prune"]),
-        )
+        return replace(self, beams=replace(self.beams or lattice_beams(self.model.defaults), **beams))

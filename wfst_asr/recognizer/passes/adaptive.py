@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.adaptation.methods import Method, estimator_for, method_from_tree, method_to_tree
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
+from wfst_asr.adaptation.methods import Method, StoredMethod, estimator_for
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.regression_classes import regression_tree
 from wfst_asr.adaptation.speakers import adapt
 from wfst_asr.adaptation.supervision import LatticeSupervision, Supervision
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.incremental import IncrementalDecode
@@ -29,7 +28,7 @@ class Adapt(Pass):
     kind = "adapt"
     model: Model
     lexicon: Lexicon
-    steps: tuple[Method, ...] = DEFAULT_STEPS
+    steps: tuple[StoredMethod, ...] = DEFAULT_STEPS
     unadapted: Model | None = None
     """The twin of a speaker-adaptive model, for the first step's evidence."""
     from_lattices: bool = True
@@ -67,24 +66,6 @@ class Adapt(Pass):
     def reads_lattices(self) -> bool:
         return self.from_lattices or self.hands_on_lattices
 
-    def to_tree(self) -> Tree:
-        return vars(self) | {
-            "model": self.model.to_tree(),
-            "lexicon": self.lexicon.to_tree(),
-            "steps": [method_to_tree(step) for step in self.steps],
-            "unadapted": self.unadapted and self.unadapted.to_tree(),
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        parts: Tree = {
-            "model": Model.from_tree(tree["model"]),
-            "lexicon": Lexicon.from_tree(tree["lexicon"]),
-            "steps": tuple(method_from_tree(step) for step in tree["steps"]),
-            "unadapted": tree["unadapted"] and Model.from_tree(tree["unadapted"]),
-        }
-        return cls(**tree | parts)
-
 
 def with_adaptation(
     system: System,
@@ -104,15 +85,15 @@ def with_adaptation(
         raise WfstAsrError(
             "only a recognizer of one plain pass can be made to adapt; this one has its own passes"
         )
-    recognizer = only.recognizer
+    recognizer, model = only.recognizer, require_gaussians(only.recognizer.model, "adaptation")
     passes = [Step("first", IncrementalDecode(recognizer) if incremental else only)]
     if second_pass:
         if steps is None:
-            tree = regression_tree(recognizer.model, 8)
+            tree = regression_tree(model, 8)
             steps = (
                 *DEFAULT_STEPS,
                 TransformOptions("mllrmean", classes=tree, silence_weight=1, prior_count=500),
             )
-        adaptation = Adapt(recognizer.model, recognizer.lexicon, tuple(steps), keep=True)
+        adaptation = Adapt(model, recognizer.lexicon, tuple(steps), keep=True)
         passes += [Step("adapt", adaptation, ("first",)), Step("second", only, ("adapt",))]
     return System(tuple(passes))

@@ -18,7 +18,7 @@ class Decode(Pass):
     recognizer: Recognizer
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
-        features = audio.features(self.recognizer.model.front_end)
+        features = self.recognizer.model.features(audio)
         transforms = inputs[0].transforms if inputs else {}
         return Output.of(
             self.recognizer.decode(features, transforms=transforms, lattices=lattices), features, transforms
@@ -39,8 +39,9 @@ class Decode(Pass):
         return replace(self, recognizer=self.recognizer.with_settings(**beams))
 
     def to_tree(self) -> Tree:
-        return self.recognizer.to_tree()
+        """A plain pass is stored as its recognizer, and one with more fields as any other pass is."""
+        return self.recognizer.to_tree() if type(self) is Decode else super().to_tree()
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        return cls(Recognizer.from_tree(tree))
+        return cls(Recognizer.from_tree(tree)) if cls is Decode else super().from_tree(tree)

@@ -3,23 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NoReturn, Self
+from typing import NoReturn
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer
+from wfst_asr.acoustic.gaussian.scoring import speaker_scores
+from wfst_asr.acoustic.kinds import AnyModel
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.storage import Tree
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.lattice.formats import files as formats
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.recognizer.passes.acoustic_rescoring import BEAMS, AcousticRescore
+from wfst_asr.recognizer.passes.acoustic_rescoring import AcousticRescore, lattice_beams
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.passes.lattice_passes import NO_LATTICE, Consensus, refine
 from wfst_asr.recognizer.recognizer import Result
-from wfst_asr.recognizer.speaker_scores import speaker_scores
 from wfst_asr.recognizer.system import Step, System
 from wfst_asr.search.lattice.marking import Marker
 
@@ -47,7 +45,7 @@ def within(system: System, lattices: Mapping[str, Lattice] | Sequence[StrPath]) 
             if type(step.work) is not Decode:
                 raise WfstAsrError("a pass that adapts as it goes can't be restricted to lattices")
             recognizer = step.work.recognizer
-            beams = replace(BEAMS, lattice=recognizer.beams.lattice)
+            beams = replace(lattice_beams(recognizer.model.defaults), lattice=recognizer.beams.lattice)
             work = AcousticRescore(recognizer.model, recognizer.lexicon, recognizer.scales, beams)
             step = Step(step.name, work, (_GIVEN, *(step.inputs or [_GIVEN])))
         steps.append(step)
@@ -62,34 +60,27 @@ def marked(system: System) -> System:
             raise WfstAsrError("lattices that combine several models' scores can't be marked by one")
         step = steps[step.inputs[0]]
     source = step.work.recognizer if isinstance(step.work, Decode) else step.work
-    last = Step(_MARKS, Mark(source.model, source.lexicon), (system.steps[-1].name, step.name))
+    last = Step(_MARKS, AddMarks(source.model, source.lexicon), (system.steps[-1].name, step.name))
     return System((*system.steps, last))
 
 
 @dataclass(frozen=True)
-class Mark(Pass):
+class AddMarks(Pass):
     """Puts model marks on its first input's lattices, with the speaker transforms of its last."""
 
     kind = "mark"
-    model: Model
+    model: AnyModel
     lexicon: Lexicon
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
-        marker, features = Marker(self.model, self.lexicon), audio.features(self.model.front_end)
-        scores = speaker_scores(features, Scorer(self.model), inputs[-1].transforms)
+        marker, features = Marker(self.model.hmms, self.lexicon), self.model.features(audio)
+        scores = speaker_scores(features, self.model, inputs[-1].transforms)
 
         def work(name: str) -> Result:
             lattice = marker.mark(inputs[0].lattices[name], scores(name), trailing_pauses=False)
             return Result(inputs[0].transcripts[name], lattice)
 
         return refine(audio, inputs[:1], work, lattices=lattices, progress="marking")
-
-    def to_tree(self) -> Tree:
-        return {"model": self.model.to_tree(), "lexicon": self.lexicon.to_tree()}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls(Model.from_tree(tree["model"]), Lexicon.from_tree(tree["lexicon"]))
 
 
 @dataclass(frozen=True)
@@ -110,7 +101,3 @@ class _Given(Pass):
 
     def to_tree(self) -> NoReturn:
         raise WfstAsrError("a system that decodes within given lattices can't be stored")
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> NoReturn:
-        raise ValueError("given lattices are never stored")

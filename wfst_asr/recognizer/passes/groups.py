@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
 from wfst_asr.adaptation.groups import select_models
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Audio, Output
-from wfst_asr.recognizer.recognizer import Recognizer, Result
+from wfst_asr.recognizer.recognizer import Result
 from wfst_asr.statistics.speech import Speech
 
 
@@ -22,10 +21,10 @@ class GroupDecode(Decode):
 
     def __post_init__(self) -> None:
         tyings = {model.tying for model in self.models}
-        require(tyings == {self.recognizer.model.tying}, "the groups' models don't fit the graph")
+        require(tyings == {self.recognizer.model.hmms.tying}, "the groups' models don't fit the graph")
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
-        general, source = self.recognizer.model, inputs[0]
+        general, source = require_gaussians(self.recognizer.model, "selecting a group's model"), inputs[0]
         features = audio.features(general.front_end)
         speech = Speech(features, self.recognizer.lexicon, source.transforms, source.words())
         chosen = select_models(speech, self.models, speech.align(general))
@@ -37,10 +36,3 @@ class GroupDecode(Decode):
                     features.subset(own), transforms=source.transforms, lattices=lattices
                 )
         return Output.of(results, features, source.transforms)
-
-    def to_tree(self) -> Tree:
-        return {"recognizer": self.recognizer.to_tree(), "models": [model.to_tree() for model in self.models]}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls(Recognizer.from_tree(tree["recognizer"]), tuple(map(Model.from_tree, tree["models"])))

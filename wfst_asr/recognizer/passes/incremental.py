@@ -3,19 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
+from wfst_asr.acoustic.gaussian.transform import Transform, adapted
 from wfst_asr.adaptation.estimator import SpeakerStatistics, added
-from wfst_asr.adaptation.methods import Method, estimator_for, method_from_tree, method_to_tree
+from wfst_asr.adaptation.methods import Method, StoredMethod, estimator_for
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.supervision import LatticeSupervision
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.base.storage import Tree
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.recognizer.passes.decoding import Decode
@@ -42,19 +40,19 @@ class AdaptingRecognizer:
         unadapted: Model | None = None,
         transform: Transform | None = None,
     ) -> None:
-        model = recognizer.model
+        self._model = model = require_gaussians(recognizer.model, "adaptation")
         self.recognizer, self.transform = recognizer, transform
         self._estimator = estimator_for(method or TransformOptions(), model)
         self._parent = self._estimator.parent(transform)
         first = recognizer.with_model(unadapted) if unadapted and not transform else recognizer
-        self._scorer = first.scorer.adapted(transform)
+        self._adapted = adapted(first.model, transform)
         self._marker, self._hmms = Marker(model, recognizer.lexicon), Hmms(model)
         self._supervision = LatticeSupervision(lambda name: None)
         self._statistics: SpeakerStatistics = ()
 
     def decode_features(self, features: np.ndarray, *, name: str = "") -> Result:
         """Recognize the front end's (frames, dimension) output, and learn from its lattice."""
-        scores = self._scorer.scores(features)
+        scores = self._adapted.scores(features)
         result = self.recognizer.decode_scores(scores, name=name, lattice=True)
         if result.lattice is None:  # Too short for a word to end.
             return result
@@ -64,14 +62,14 @@ class AdaptingRecognizer:
         except WfstAsrError as error:
             log.warning("%s is left out of adaptation: %s", name, error)
             return result
-        model, estimator = self.recognizer.model, self._estimator
+        model, estimator = self._model, self._estimator
         occupancies = with_silence_weight(occupancies, model, estimator.options.silence_weight)
         new = estimator.statistics(
-            scores if self.transform else self.recognizer.scorer.scores(features), occupancies, self._parent
+            scores if self.transform else model.scores(features), occupancies, self._parent
         )
         self._statistics = added(self._statistics, new) if self._statistics else new
         if transform := estimator.transform(self._statistics, self._parent, self.transform):
-            self.transform, self._scorer = transform, self.recognizer.scorer.adapted(transform)
+            self.transform, self._adapted = transform, transform.apply(model)
         return result
 
 
@@ -80,7 +78,7 @@ class IncrementalDecode(Decode):
     """Decodes each speaker's utterances in their order, adapting on the way."""
 
     kind = "incremental"
-    method: Method = field(default_factory=TransformOptions)
+    method: StoredMethod = field(default_factory=TransformOptions)
     unadapted: Model | None = None
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
@@ -104,15 +102,3 @@ class IncrementalDecode(Decode):
         done = list(parallel_map(work, list(speakers.values()), progress="decoding", processes=True))
         transforms = {speaker: last for speaker, (_, last) in zip(speakers, done, strict=True) if last}
         return Output.of((result for results, _ in done for result in results), features, transforms)
-
-    def to_tree(self) -> Tree:
-        return {
-            "recognizer": self.recognizer.to_tree(),
-            "method": method_to_tree(self.method),
-            "unadapted": self.unadapted and self.unadapted.to_tree(),
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        unadapted = tree["unadapted"] and Model.from_tree(tree["unadapted"])
-        return cls(Recognizer.from_tree(tree["recognizer"]), method_from_tree(tree["method"]), unadapted)

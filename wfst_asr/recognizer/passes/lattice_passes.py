@@ -6,14 +6,14 @@ from typing import Literal, Self
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import posterior_scale
 from wfst_asr.lattice.risk.combination import combine_networks, normalized_weights, union
-from wfst_asr.recognizer.language import Language, language_from_tree, language_to_tree
+from wfst_asr.recognizer.language import StoredLanguage
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import Result
 
@@ -62,7 +62,7 @@ class Rescore(Pass):
     """Gives its input's lattices the scores of another LM, and takes their best paths."""
 
     kind = "rescore"
-    language: Language
+    language: StoredLanguage
     lattice_scales: Scales
     beam: float | None = None
     """How far behind the best the result's paths may be."""
@@ -85,18 +85,6 @@ class Rescore(Pass):
 
     def with_scales(self, scales: Scales) -> Self:
         return replace(self, lattice_scales=scales)
-
-    def to_tree(self) -> Tree:
-        return vars(self) | {
-            "language": language_to_tree(self.language),
-            "lattice_scales": asdict(self.scales),
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        beam = None if tree["beam"] is None else float(tree["beam"])
-        scales = Scales(**tree["lattice_scales"])
-        return cls(language_from_tree(tree["language"]), scales, beam, float(tree["weight"]))
 
 
 @dataclass(frozen=True)
@@ -142,11 +130,3 @@ class Consensus(Pass):
         scales = {name: factor * value for name, value in asdict(lattice.scales).items()}
         scales["word_penalty"] += self.sharpness * self.word_bonus
         return lattice.rescale(**scales)
-
-    def to_tree(self) -> Tree:
-        return asdict(self)
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        weights = tuple(map(float, tree["weights"])) if tree["weights"] else None
-        return cls(float(tree["sharpness"]), float(tree["word_bonus"]), weights, tree["method"])

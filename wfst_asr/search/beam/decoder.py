@@ -1,48 +1,22 @@
 """Beam search over a compiled graph, fed with log likelihoods a block at a time."""
 
 import threading
-from dataclasses import dataclass
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels import simd
-from wfst_asr.base.units import Scales
+from wfst_asr.base.units import Beams, Scales
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import END
 from wfst_asr.search.beam import token_passing, trace
-from wfst_asr.search.beam.lookahead import HORIZON, PHONE_COST, StateLoop, Window, look_ahead
+from wfst_asr.search.beam.lookahead import PHONE_COST, StateLoop, Window, look_ahead
 from wfst_asr.search.beam.tokens import BEAMS, Network, Tokens
 
 MAX_TOKENS = 200_000_000
 _BLOCK = 4 * simd.WIDTH
-
-
-@dataclass(frozen=True)
-class Beams:
-    """What the search may drop, in units of the total score. Wider is slower and more exact."""
-
-    beam: float = 230.0
-    """How far behind the best a token may be."""
-    word_end: float = np.inf
-    """The same at the end of a word, where the fan-out to the next words makes tokens costly."""
-    back_off: float = np.inf
-    """The same on the LM's back-off arcs, which open the whole vocabulary."""
-    max_active: int = 2000
-    """The most HMMs to keep at a frame; the beam tightens where there are more."""
-    lattice: float = 90.0
-    """How far behind the best path a lattice's word sequences may be."""
-    look_ahead: float = 1.0
-    """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
-
-    def __post_init__(self) -> None:
-        limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice
-        if not (all(limit > 0 for limit in limits) and 0 <= self.look_ahead < np.inf):
-            raise WfstAsrError(
-                "beams and the number of active HMMs must be above 0, and look-ahead 0 or more"
-            )
 
 
 NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
@@ -51,7 +25,7 @@ NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
 class Decoder:
     """A graph and a model's transitions, ready to search. Threads can share one."""
 
-    def __init__(self, graph: Graph, model: Model, scales: Scales, loop: StateLoop | None = None) -> None:
+    def __init__(self, graph: Graph, model: HmmSet, scales: Scales, loop: StateLoop | None = None) -> None:
         self.graph, self.scales, self.state_count = graph, scales, model.state_count
         self.loop = loop or StateLoop.of(model)
         self.network = Network.of(graph, model, scales)
@@ -113,17 +87,18 @@ class Search:
 
     def catch_up(self) -> None:
         """Search every frame whose look-ahead is in."""
-        window, count = self._window, self._waiting - HORIZON
+        window, horizon = self._window, self.decoder.loop.horizon
+        count = self._waiting - horizon
         if count > 0:
             phone_cost = float(PHONE_COST * self.decoder.scales.lm)
             look_ahead(self.decoder.loop, window, float(self.beams.look_ahead), phone_cost, count)
             self._run(window.costs[:count], self._beams)
-            window.scores[:, :HORIZON] = window.scores[:, count : self._waiting]
-            self._waiting = HORIZON
+            window.scores[:, :horizon] = window.scores[:, count : self._waiting]
+            self._waiting = horizon
 
     def finish(self) -> None:
         """Search the waiting frames, and let the tokens reach the end of the graph."""
-        self.feed(np.zeros((HORIZON, self.decoder.state_count), np.float32))
+        self.feed(np.zeros((self.decoder.loop.horizon, self.decoder.state_count), np.float32))
         self.catch_up()
         beams = self._beams.copy()
         beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf

@@ -1,7 +1,7 @@
 """Acoustic look-ahead: how well the next few frames can go from each tied state.
 
 A backward Viterbi pass over a loop of all the model's states, free of words and LM, gives each state
-the best score of the next HORIZON frames. The beam is applied to a token's score plus this, so a
+the best score of the frames within the horizon. The beam is applied to a token's score plus this, so a
 token that is about to fail goes early and a narrower beam makes the same search errors. Each phone costs
 a little, or the loop would fit anything by hopping from one to the next.
 """
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.kernels import simd
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.base.kernels.simd import WIDTH
 
-HORIZON = 8
+HORIZON_SECONDS = 0.08
 PHONE_COST = 2.0
 """What entering a phone costs, before the LM scale: about a real path's LM cost for each phone."""
 
@@ -29,9 +29,11 @@ class StateLoop(NamedTuple):
     offsets: np.ndarray
     following: np.ndarray
     state_count: int
+    horizon: int
+    """The number of frames to look ahead."""
 
     @classmethod
-    def of(cls, model: Model) -> "StateLoop":
+    def of(cls, model: HmmSet) -> "StateLoop":
         context, states = model.context, model.state_count
         count = len(context.phones)
         table, anything = context.table, states + count
@@ -67,14 +69,15 @@ class StateLoop(NamedTuple):
             np.concatenate([source.astype(np.int64) * (anything + 1) + target for source, target in edges])
         )
         source, following = np.divmod(keys, anything + 1)
-        return cls(np.searchsorted(source, np.arange(anything + 2)), following.astype(np.int32), states)
+        offsets = np.searchsorted(source, np.arange(anything + 2))
+        return cls(offsets, following.astype(np.int32), states, model.frames_in(HORIZON_SECONDS))
 
 
 class Window(NamedTuple):
     """The log likelihoods of up to WIDTH frames and of their horizon, and what `look_ahead` makes of them."""
 
     scores: np.ndarray
-    """(S, WIDTH + HORIZON)"""
+    """(S, WIDTH + horizon)"""
     costs: np.ndarray
     """(WIDTH, S or more, 2) each frame's own cost in each state, and its look-ahead."""
     ahead: np.ndarray
@@ -83,7 +86,7 @@ class Window(NamedTuple):
     @classmethod
     def of(cls, loop: StateLoop) -> "Window":
         return cls(
-            scores=simd.aligned_zeros(loop.state_count, WIDTH + HORIZON),
+            scores=simd.aligned_zeros(loop.state_count, WIDTH + loop.horizon),
             costs=simd.aligned_zeros(WIDTH, -(-loop.state_count // _TILE) * _TILE, 2),
             ahead=simd.aligned_zeros(2, len(loop.offsets) - 1, WIDTH),
             tile=simd.aligned_zeros(2, WIDTH, WIDTH),
@@ -99,8 +102,8 @@ def look_ahead(loop: StateLoop, window: Window, weight: float, phone_cost: float
     states, anything, length = loop.state_count, len(loop.offsets) - 2, window.scores.shape[1]
     later, now = window.ahead[0], window.ahead[1]
     for state in range(states):
-        simd.store(later, state * WIDTH, simd.load(window.scores, state * length + HORIZON))
-    for step in range(HORIZON - 1 if weight > 0 else -1, -1, -1):
+        simd.store(later, state * WIDTH, simd.load(window.scores, state * length + loop.horizon))
+    for step in range(loop.horizon - 1 if weight > 0 else -1, -1, -1):
         for junction in range(states, anything + 1):
             best = _best_after(loop, later, junction, simd.repeat(-np.inf))
             simd.store(later, junction * WIDTH, best - phone_cost * (junction < anything))

@@ -11,10 +11,10 @@ import numpy as np
 
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.base.kernels.simd import prefetch
-from wfst_asr.graph.lexicon import END, FIRST_MARK
+from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.search.beam.tokens import BINS, Network, Tokens
-from wfst_asr.search.beam.trace import boundary_tag, mark_tag, write
+from wfst_asr.search.beam.trace import boundary_tag, word_tag, write
 
 _INFINITY = np.float32(np.inf)
 
@@ -171,7 +171,7 @@ def _sort_moves(network: Network, tokens: Tokens, beams: np.void, row: np.ndarra
     All the nodes' first arcs are looked at, then their second ones, and so on. So no step waits for the
     one before, and their cache misses overlap.
     """
-    progress, moves, first_piece = tokens.progress[0], tokens.moves, len(network.mark_costs)
+    progress, moves, first_piece = tokens.progress[0], tokens.moves, len(network.word_end_costs)
     reach, cutoff = progress.previous_best + progress.beam, progress.best + progress.beam + progress.shift
     count, done, entries, crossings = progress.arrivals - progress.expanded, 0, 0, 0
     for index in range(min(count, len(moves))):
@@ -206,18 +206,18 @@ def _append(moves: np.ndarray, count: int, arc: int, arrival: int, wanted: bool)
 
 @inline
 def _cross(network: Network, tokens: Tokens, beams: np.void, arrival: np.void, arc: np.void) -> None:
-    """Take an epsilon, back-off, END or mark arc, or a transition that emits nothing."""
+    """Take an epsilon, back-off, END or word end arc, or a transition that emits nothing."""
     progress, label, record = tokens.progress[0], arc.label >> 1, np.int64(arrival.record)
     cost, lm = arrival.cost + beams.lm_scale * arc.weight, arrival.lm + arc.weight
-    piece = label - len(network.mark_costs)
+    piece = label - len(network.word_end_costs)
     if piece < 0:
-        cost += network.mark_costs[label]
-        narrower = beams.word_end if label >= FIRST_MARK else beams.back_off if label == 1 else _INFINITY
+        cost += network.word_end_costs[label]
+        narrower = beams.word_end if label >= FIRST_WORD_END else beams.back_off if label == 1 else _INFINITY
     else:
         cost, narrower = cost + network.shapes[network.chains[piece >> 1].shape >> 1].exit, _INFINITY
     if cost + arrival.ahead - progress.previous_best < min(progress.beam, narrower):
         if piece < 0 and label >= END:
-            record = _note(tokens, record, mark_tag(label), 0.0, 0.0)
+            record = _note(tokens, record, word_tag(label), 0.0, 0.0)
         elif piece >= 0 and piece & 1:
             record = _note(tokens, record, boundary_tag(progress.frame), cost, lm)
         _arrive(tokens, beams, arc.target, cost, lm, record, arrival.ahead)
@@ -227,7 +227,7 @@ def _cross(network: Network, tokens: Tokens, beams: np.void, arrival: np.void, a
 def _enter(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray, move: np.void) -> None:
     """Put a token in the first state of a chain, making the chain active if need be."""
     progress, arc, arrival = tokens.progress[0], network.arcs[move.arc], tokens.arrivals[move.arrival]
-    piece, place = (arc.label >> 1) - len(network.mark_costs), tokens.places[move.arc, 0]
+    piece, place = (arc.label >> 1) - len(network.word_end_costs), tokens.places[move.arc, 0]
     chain = network.chains[np.uint64(piece >> 1)]
     cost = arrival.cost + beams.lm_scale * arc.weight + (row[chain.states[0], 0] - progress.shift)
     outlook = cost + row[chain.states[0], 1]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.sharing import CHAIN_LENGTH
@@ -65,13 +65,13 @@ class Network(NamedTuple):
     """A graph with a model's transitions and a search's scales filled in."""
 
     arcs: np.ndarray
-    mark_costs: np.ndarray
+    word_end_costs: np.ndarray
     """For each label below the pieces."""
     chains: np.ndarray
     shapes: np.ndarray
 
     @classmethod
-    def of(cls, graph: Graph, model: Model, scales: Scales) -> "Network":
+    def of(cls, graph: Graph, model: HmmSet, scales: Scales) -> "Network":
         labels = graph.labels
         states = labels.steps[:, :, 0]
         # Chains share a few rows of transition costs, which then stay in the cache.
@@ -90,8 +90,8 @@ class Network(NamedTuple):
         chains = np.zeros(len(states), CHAIN)
         chains["states"] = np.where(states >= 0, states, np.maximum(states[:, :1], 0))
         chains["shape"] = 2 * shape_of + (states[:, 0] < 0)
-        mark_costs = -labels.mark_scores(np.arange(labels.first_piece), scales).astype(np.float32)
-        return cls(graph.arcs, mark_costs, chains, shapes)
+        word_end_costs = -labels.word_end_scores(np.arange(labels.first_piece), scales).astype(np.float32)
+        return cls(graph.arcs, word_end_costs, chains, shapes)
 
 
 class Tokens(NamedTuple):

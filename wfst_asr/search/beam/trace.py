@@ -2,7 +2,7 @@
 
 A token points to the last record on its path. A record is one of:
 
-- a mark: the path passed the mark of a word, which names it;
+- a word end: the path passed the word end of a word, which names it;
 - a boundary: the word ended, at some frame and cost;
 - a merge: another token met this one, and lost by so much. Only lattices need these.
 
@@ -29,7 +29,7 @@ class TooManyLinksError(WfstAsrError):
 
 
 @inline
-def mark_tag(label: int) -> int:
+def word_tag(label: int) -> int:
     return -2 - 2 * label
 
 
@@ -52,7 +52,7 @@ class Links(NamedTuple):
     source: np.ndarray
     target: np.ndarray
     label: np.ndarray
-    """The graph label of the word's mark."""
+    """The graph label of the word's word end."""
     cost: np.ndarray
     """The link's whole cost, scaled."""
     lm: np.ndarray
@@ -74,7 +74,7 @@ def collect(
 
 
 def best_records(records: np.ndarray, root: int) -> np.ndarray:
-    """A copy of the marks and boundaries on the best path to a root."""
+    """A copy of the word ends and boundaries on the best path to a root."""
     path = records[_walk(records, root)[::-1]]
     path["previous"][1:] = np.arange(len(path) - 1)
     return path
@@ -135,7 +135,7 @@ def _collect(records: np.ndarray, excess: np.ndarray, moved: np.ndarray, beam: f
 
 
 # One way to reach a record from a boundary (the origin), and how much worse it is than the best way.
-# `history` is a hash of the weighted word sequences that lead to the origin, and of the mark since.
+# `history` is a hash of the weighted word sequences that lead to the origin, and of the word end since.
 _ENTRY = np.dtype(
     [
         ("history", np.int64),

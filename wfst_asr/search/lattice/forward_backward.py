@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.lattice import paths
@@ -30,7 +30,7 @@ _LOG_ADD = np.log1p(np.exp(-np.arange(_STEPS * _REACH + 2) / _STEPS))
 class Hmms:
     """A model's HMMs, as marks name them. Adapted models can share one, and so can threads."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: HmmSet) -> None:
         self.model, self.table = model, HmmTable.of(model)
 
     @cached_property
@@ -59,7 +59,7 @@ class Hmms:
         numbers = np.bincount(marks.model)
         used = np.flatnonzero(numbers)
         numbers[used] = [self.number(marks.names[name]) for name in used.tolist()]
-        passed, step = np.append(0, np.cumsum(marks.duration)), self.model.front_end.frame_ticks
+        passed, step = np.append(0, np.cumsum(marks.duration)), self.model.frame_ticks
         starts, lengths = lattice.times[lattice.source], np.diff(passed[marks.offsets])
         if (np.abs(starts + lengths - lattice.times[lattice.target]) > step // 2).any() or starts.min() < 0:
             raise WfstAsrError("the durations of a link's marks don't add up to its length; mark it again")
@@ -138,7 +138,7 @@ class LatticeTrellis:
 
 
 def forward_backward(
-    lattice: Lattice, model: Model, scores: Scores, *, scale: float | None = None
+    lattice: Lattice, model: HmmSet, scores: Scores, *, scale: float | None = None
 ) -> tuple[Occupancies, float]:
     """`LatticeTrellis.forward_backward` of a marked lattice. For many lattices, keep their `Hmms`."""
     return LatticeTrellis(lattice, Hmms(model), scores).forward_backward(scale=scale)

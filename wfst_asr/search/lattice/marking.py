@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import FINAL
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.base.ragged import gather_runs
@@ -31,7 +31,7 @@ SLACK = 3
 
 
 def mark(
-    lattice: Lattice, model: Model, lexicon: Lexicon, scores: Scores, *, trailing_pauses: bool | None = None
+    lattice: Lattice, model: HmmSet, lexicon: Lexicon, scores: Scores, *, trailing_pauses: bool | None = None
 ) -> Lattice:
     """The lattice with model marks, and with the acoustic scores of those alignments.
 
@@ -60,7 +60,7 @@ class Marker:
     The scores may be those of an adapted model.
     """
 
-    def __init__(self, model: Model, lexicon: Lexicon) -> None:
+    def __init__(self, model: HmmSet, lexicon: Lexicon) -> None:
         self.model, self.table, self.speller = model, HmmTable.of(model), Speller(model.context, lexicon)
 
     def mark(self, lattice: Lattice, scores: Scores, *, trailing_pauses: bool | None = None) -> Lattice:
@@ -94,12 +94,12 @@ class Marker:
         marks = marks.take(row[kept])
         used, numbers = np.unique(marks.model, return_inverse=True)
         marks = marks._replace(names=tuple(marks.names[hmm] for hmm in used.tolist()), model=numbers)
-        return part(kept, marks=marks, times=frames[nodes] * self.model.front_end.frame_ticks)
+        return part(kept, marks=marks, times=frames[nodes] * self.model.frame_ticks)
 
     def _frames(self, lattice: Lattice, frame_count: int) -> np.ndarray:
         """Each node's frame."""
         paths.require_acyclic(lattice)
-        frames = np.rint(lattice.times / self.model.front_end.frame_ticks).astype(np.int64)
+        frames = np.rint(lattice.times / self.model.frame_ticks).astype(np.int64)
         lengths = frames[lattice.target] - frames[lattice.source]
         if frames[0] < 0 or lengths.min() < 0 or lengths.max() == 0:
             raise WfstAsrError("the lattice has no times, or they run backwards; decode within it first")
@@ -169,7 +169,7 @@ class Marker:
         )
         row = np.full(len(copies.link), len(chosen))  # One more row, without marks.
         row[spoken] = row_of
-        ticks, parts = durations * self.model.front_end.frame_ticks, np.where(models < 0, -np.inf, parts)
+        ticks, parts = durations * self.model.frame_ticks, np.where(models < 0, -np.inf, parts)
         return row, Marks(self.model.hmm_names, np.append(offsets, offsets[-1]), models, ticks, parts)
 
 

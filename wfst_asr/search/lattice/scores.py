@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores, score_at
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.scores import Scores, score_at
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.base.kernels.simd import WIDTH
@@ -38,7 +38,7 @@ class HmmTable(NamedTuple):
     score: np.ndarray
 
     @classmethod
-    def of(cls, model: Model) -> "HmmTable":
+    def of(cls, model: HmmSet) -> "HmmTable":
         with np.errstate(divide="ignore"):
             logs = [np.log(matrix) for matrix in model.transitions]
         size = np.array([len(matrix) - 2 for matrix in logs])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.context import FINAL, INITIAL, Context
+from wfst_asr.acoustic.context import FINAL, Context
+from wfst_asr.acoustic.context_rule import ContextRule, contexts
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.graph.lexicon import is_silence
 from wfst_asr.language.acceptor import UNKNOWN
@@ -48,6 +49,7 @@ class Speller:
     def __init__(self, context: Context, lexicon: Lexicon) -> None:
         self.context, self.lexicon = context, lexicon
         self._numbers = {phone: number for number, phone in enumerate(context.phones)}
+        self._rule = ContextRule.of(context)
         self.none = len(context.phones)
         self.pause = self._numbers.get(context.silence.phone or "", -1)
         self._spelled: dict[tuple, tuple[np.ndarray, tuple[int, int, int, bool]]] = {}
@@ -82,31 +84,23 @@ class Speller:
         for reading in readings:
             if reading[1:] not in self._spelled:
                 self._spelled[reading[1:]] = self._spell(reading)
-        contexts, edges = zip(*(self._spelled[reading[1:]] for reading in readings), strict=True)
-        offsets = np.cumsum([0, *map(len, contexts)])
+        rows, edges = zip(*(self._spelled[reading[1:]] for reading in readings), strict=True)
+        offsets = np.cumsum([0, *map(len, rows)])
         opening, closing, tail, short_pause = np.array(edges).T
-        return Spellings(
-            offsets, np.concatenate(contexts), opening, closing, offsets[:-1] + tail, short_pause
-        )
+        return Spellings(offsets, np.concatenate(rows), opening, closing, offsets[:-1] + tail, short_pause)
 
     def _spell(self, reading: Reading) -> tuple[np.ndarray, tuple[int, int, int, bool]]:
-        """The same contexts as the graph compiler gives."""
-        kind, silence, none = self.context.kind, self.context.silence, self.none
+        """The contexts of the word as an utterance of its own, with its edges then opened."""
         if lacking := [phone for phone in reading.phones if phone not in self._numbers]:
             raise WfstAsrError(f"the model has no phone named {lacking[0]}")
-        short = self._numbers.get(silence.short_pause or "", -1)
-        phones = [self._numbers[phone] for phone in reading.phones] + [short] * reading.short_pause
-        crosses = kind == "cross-word"
-        seen = [n for n, phone in enumerate(phones) if not (crosses and phone == short and n > 0)]
-        hidden = (short, self.pause) if kind == "word-internal" else ()
-        edge = OPEN if crosses else none
-        around = [edge, *(none if phones[n] in hidden else phones[n] for n in seen), edge]
-        if reading.pause and crosses:
-            around[-1] = self.pause
-        rows = [(0, none, phone, none) for phone in phones] + [(0, none, self.pause, none)] * reading.pause
-        for rank, place in enumerate(seen):
-            position = INITIAL * (rank == 0) + FINAL * (place == seen[-1])
-            rows[place] = position, around[rank], phones[place], around[rank + 2]
-        opening = phones[0] if crosses or phones[0] == self.pause else none
-        closing = none if not crosses else self.pause if reading.pause else phones[seen[-1]]
-        return np.array(rows), (opening, closing, min(seen[-1], len(reading.phones) - 1), reading.short_pause)
+        names = [*reading.phones, *[self.context.silence.short_pause or ""] * reading.short_pause]
+        phones = np.array([self._numbers[name] for name in names] + [self.pause] * reading.pause)
+        place = np.arange(len(phones))
+        rows = contexts(self._rule, phones, (place == 0) | (place == len(names)), place == 0).T
+        last = int(np.flatnonzero(rows[: len(names), 0] & FINAL)[0])
+        opening, closing = phones[0] if phones[0] == self.pause else self.none, self.none
+        if self._rule.crosses_words:
+            opening, closing = phones[0], self.pause if reading.pause else phones[last]
+            rows[0, 1] = OPEN
+            rows[last, 3] = self.pause if reading.pause else OPEN
+        return rows, (opening, closing, min(last, len(reading.phones) - 1), reading.short_pause)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.search.lattice.scores import Cells, HmmTable, Spans
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.scoring import Scores, load_block, loaded_score
+from wfst_asr.acoustic.scores import Scores, load_block, loaded_score
 from wfst_asr.base.kernels.jit import grown, hot, inline, kernel
 from wfst_asr.fst import ArrayFst
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scores
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.graph import StateGraph
@@ -34,7 +34,7 @@ class Trellis:
     def __init__(
         self,
         graph: StateGraph,
-        model: Model,
+        model: HmmSet,
         scores: Scores,
         *,
         beam: float = 250.0,
@@ -47,7 +47,7 @@ class Trellis:
         self.graph, self.frame_count, self._scores, self._beam = graph, scores.frame_count, scores, beam
         fst, labels, scales = graph.fst, graph.labels, scales or Scales()
         self._transition_count = len(model.transition_scores)
-        enter = labels.mark_scores(fst.ilabel, scales) - scales.lm * fst.weight.astype(np.float64)
+        enter = labels.word_end_scores(fst.ilabel, scales) - scales.lm * fst.weight.astype(np.float64)
         self._scored = scored(fst, labels.first_piece, labels.steps, model.transition_scores, enter)
 
     def viterbi(self) -> Path:
