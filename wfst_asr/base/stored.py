@@ -38,6 +38,9 @@ class Codec(NamedTuple):
     read: Callable[[Any], Any]
 
 
+_CODECS: dict[type, Codec] = {}
+
+
 class Stored:
     """A class whose constructor's parameters are also its attributes, as those of a dataclass are."""
 
@@ -65,8 +68,11 @@ class StoredFile(Stored):
         return storage.load(path, *cls.file_format, cls.from_tree)
 
 
-@cache
 def _fields_codec(cls: type) -> Codec:
+    return _CODECS.get(cls) or _CODECS.setdefault(cls, _new_fields_codec(cls))
+
+
+def _new_fields_codec(cls: type) -> Codec:
     hints, renamed = get_type_hints(cls, include_extras=True), getattr(cls, "stored_names", {})
     fields = {
         renamed.get(name, name): (name, _codec(hints[name])) for name in inspect.signature(cls).parameters

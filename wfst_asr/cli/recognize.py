@@ -167,7 +167,7 @@ def decode(
         raise typer.BadParameter("it needs --lattices", param_hint="--marks")
     with workers(jobs):
         system = System.load(recognizer)
-        by_speaker = None
+        by_speaker, usual = None, system.first_model.defaults.reject
         if transforms:
             by_speaker = read_transforms(transforms, require_gaussians(system.first_model, "--transforms"))
         if adapt or incremental:
@@ -180,7 +180,7 @@ def decode(
             system = given_lattices.within(system, within) if within else system
             system = given_lattices.marked(system) if marks else system
         if (
-            threshold := threshold_of(reject, reject_threshold, system.first_model.defaults.reject)
+            threshold := threshold_of(reject, reject_threshold, usual)
         ) is not None:
             system = system.rejecting(threshold)
         system = system.with_settings(
