@@ -8,7 +8,6 @@ constructor. A field that a file lacks takes its default, so a new field needs n
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import (

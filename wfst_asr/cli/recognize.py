@@ -179,9 +179,7 @@ def decode(
 
             system = given_lattices.within(system, within) if within else system
             system = given_lattices.marked(system) if marks else system
-        if (
-            threshold := threshold_of(reject, reject_threshold, usual)
-        ) is not None:
+        if (threshold := threshold_of(reject, reject_threshold, usual)) is not None:
             system = system.rejecting(threshold)
         system = system.with_settings(
             beam=beam,

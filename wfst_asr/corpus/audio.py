@@ -37,9 +37,7 @@ class Audio:
         with self._lock:
             if key not in self._sets:
                 began, folder = cpu_seconds(), self._folder / key
-                self._sets[key] = (
-                    FeatureSet.open(folder) if FeatureSet.exists(folder) else make(self._all, folder)
-                )
+                self._sets[key] = FeatureSet.cached(folder, lambda: make(self._all, folder))
                 self.cpu_seconds += cpu_seconds() - began
         return self._sets[key].subset(self.utterances)
 

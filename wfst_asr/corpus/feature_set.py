@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import file_digest
@@ -149,14 +149,14 @@ class FeatureSet:
         return features
 
     @classmethod
-    def cached(cls, utterances: Iterable[Utterance], front_end: FrontEnd, folder: StrPath) -> "FeatureSet":
-        """The set in `folder` if it is there and undamaged, or else a new one. Failures are not logged."""
+    def cached(cls, folder: StrPath, make: Callable[[], "FeatureSet"]) -> "FeatureSet":
+        """The set in `folder` if it is there and undamaged, or else the one that `make` stores there."""
         if cls.exists(folder):
             try:
                 return cls.open(folder)
             except InputError as error:
                 log.warning("%s; computing the features again", error)
-        return cls.extract(utterances, front_end, folder, log_failures=False)
+        return make()
 
     @staticmethod
     def exists(folder: StrPath) -> bool:

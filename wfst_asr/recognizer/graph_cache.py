@@ -21,7 +21,7 @@ COMPILER_SOURCES = (
     "graph/**/*.py",
     "fst/acceptors.py",
     "fst/arrays.py",
-    "acoustic/context.py",
+    "acoustic/context*.py",
     "language/**/acceptor.py",
     "recognizer/language.py",
 )
@@ -41,17 +41,15 @@ def compiler_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def cached_graph(
-    folder: StrPath, inputs: Any, make: Callable[[], Graph], restore: Callable[[storage.Tree], Graph]
-) -> Graph:
+def cached_graph(folder: StrPath, inputs: Any, make: Callable[[], Graph]) -> Graph:
     """The graph that is stored for these `inputs`, if it is undamaged; or else `make()`, which is stored.
 
-    `inputs` is anything that `storage.fingerprint` takes. `restore` builds and checks a stored graph.
+    `inputs` is anything that `storage.fingerprint` takes.
     """
     path = Path(folder, f"graph-{storage.fingerprint([compiler_fingerprint(), inputs])}")
     if path.exists():
         try:
-            return storage.load(path, _KIND, _VERSION, restore)
+            return storage.load(path, _KIND, _VERSION, Graph.from_tree)
         except InputError as error:
             log.warning("%s; compiling the graph again", error)
     graph = make()

@@ -14,7 +14,6 @@ from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.kinds import AnyModel
 from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.acoustic.scores import Scores
-from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
@@ -31,6 +30,7 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.recognizer.graph_cache import cached_graph
 from wfst_asr.recognizer.hypotheses import back_off_gain, exact_path, to_lattice, to_transcript
 from wfst_asr.recognizer.language import (
     Language,
@@ -44,7 +44,6 @@ from wfst_asr.search.free_loop import FreeLoop
 
 FORMAT_VERSION = 2
 """Of recognizers, systems and passes. Version 1 held Gaussian models only, and named no kind of model."""
-_GRAPH_FORMAT = "graph", 1
 _RETRY_FACTOR = 3
 
 
@@ -99,18 +98,15 @@ class Recognizer(StoredFile):
         The scales and beams are by default the model's.
         """
         lexicon = usable(language, lexicon, model.hmms)
-        path = None
-        if cache is not None:
-            key = storage.fingerprint(
-                [_GRAPH_FORMAT[1], model.hmms.tying, lexicon.to_tree(), language.to_tree()]
-            )
-            path = Path(cache) / f"graph-{key}"
-        if path and path.exists():
-            graph = storage.load(path, *_GRAPH_FORMAT, Graph.from_tree)
-        else:
-            graph = Compiler(model.hmms, lexicon).graph(_acceptor(language, lexicon))
-            if path:
-                storage.save(path, *_GRAPH_FORMAT, graph.to_tree())
+
+        def make() -> Graph:
+            return Compiler(model.hmms, lexicon).graph(_acceptor(language, lexicon))
+
+        graph = (
+            make()
+            if cache is None
+            else cached_graph(cache, [model.hmms.tying, lexicon.to_tree(), language.to_tree()], make)
+        )
         return cls(
             model, graph, language, lexicon, scales or model.defaults.scales, beams or model.defaults.beams
         )

@@ -1,6 +1,5 @@
 """A stored sequence of passes, run on new audio a group of speakers at a time."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -12,6 +11,7 @@ from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.language.grammar.grammar import Grammar
@@ -128,7 +128,7 @@ class System:
                     wholes[each.name] = [piece.as_own_speaker() for piece in wholes[each.name]]
         else:
             wholes = {utterance.name: [Piece(utterance, 0)] for utterance in given}
-        with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
+        with scratch_folder() as folder:
             audio = Audio((piece.utterance for each in given for piece in wholes[each.name]), folder)
 
             def results(group: list[Utterance]) -> Iterator[Result]:

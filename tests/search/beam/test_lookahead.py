@@ -12,7 +12,7 @@ def random_loop(rng, states, phones):
     edges = np.zeros((states + phones + 1,) * 2, bool)
     edges[:states] = np.hstack([within, leaving])
     edges[states:-1, :states], edges[-1, states:-1] = entering, True
-    loop = StateLoop(np.append(0, edges.sum(axis=1).cumsum()), edges.nonzero()[1].astype(np.int32), states)
+    loop = StateLoop(np.append(0, edges.sum(axis=1).cumsum()), edges.nonzero()[1].astype(np.int32), states, 8)
     by_junction = (leaving[:, :-1] | leaving[:, -1:]) @ entering
     return loop, np.where(within | np.eye(states, dtype=bool), 0, np.where(by_junction, 1, np.inf))
 
@@ -27,6 +27,6 @@ def test_look_ahead_is_the_best_score_of_the_next_frames(states, weight):
     look_ahead(loop, window, weight, 3.0, WIDTH)
     for frame in range(WIDTH):
         best = np.zeros(states)
-        for later in range(frame + frame, -1):
+        for later in range(frame + loop.horizon, frame, -1):
             best = (scores[:, later] + best - 3 * phones).max(axis=1)
         assert window.costs[frame, :states].T.tolist() == [list(-scores[:, frame]), list(-weight * best)]

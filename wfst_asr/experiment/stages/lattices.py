@@ -1,6 +1,5 @@
 """The stages that work on the lattices of earlier passes."""
 
-from wfst_asr.acoustic.gaussian.model import Model
 import math
 from collections import ChainMap
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.results import read_transcripts

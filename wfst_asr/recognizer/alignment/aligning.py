@@ -1,6 +1,5 @@
 """Forced alignment of utterances to their transcripts."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
@@ -8,6 +7,7 @@ from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.transform import Transform, load_for_speakers
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.normalize import respell
 from wfst_asr.corpus.transcripts.transcript import Transcript
@@ -49,7 +49,7 @@ def align(
     compiler = Compiler.for_transcripts(model, lexicon, words)
     loose = None if force or model.context.silence.phone is None else LooseAligner(compiler, beam)
     wholes = cut_all(given, model.front_end) if loose else {each.name: [Piece(each, 0)] for each in given}
-    with tempfile.TemporaryDirectory(prefix="wfst-asr-") as folder:
+    with scratch_folder() as folder:
         pieces = [piece.utterance for utterance in given for piece in wholes[utterance.name]]
         features = FeatureSet.extract(pieces, model.front_end, folder, log_failures=False)
         short = features.subset(each for each in given if len(wholes[each.name]) == 1)
