@@ -53,14 +53,14 @@ def apply(
     """Write a dictionary for a list of words. Exits with 1 if a word gets no pronunciation."""
     from wfst_asr.language.g2p.model import G2p, letter_lexicon
     from wfst_asr.language.lexicon.dictionary import format_entry, read_dictionary, write_dictionary
-    from wfst_asr.language.lexicon.lexicon import Lexicon
-    from wfst_asr.language.ngram.text import is_mark, read_vocabulary
+    from wfst_asr.language.lexicon.lexicon import Lexicon, is_markup
+    from wfst_asr.language.lexicon.word_lists import read_vocabulary
 
     if letters == bool(model) or (letters and variants > 1):
         raise typer.BadParameter("give either --model, with any --variants, or --letters")
     wanted = read_vocabulary(words)
     lexicon = read_dictionary(dictionary).subset(wanted) if dictionary else Lexicon()
-    new = [word for word in wanted if word not in lexicon and not is_mark(word)]
+    new = [word for word in wanted if word not in lexicon and not is_markup(word)]
     with workers(jobs):
         lexicon |= G2p.load(model).pronounce(new, variants=variants) if model else letter_lexicon(new)
     if out:

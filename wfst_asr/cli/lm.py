@@ -118,9 +118,9 @@ def add(
     ] = None,
 ) -> None:
     """Add words to a model, and renormalise it."""
+    from wfst_asr.language.lexicon.word_lists import read_vocabulary
     from wfst_asr.language.ngram.arpa import read_lm, write_lm
     from wfst_asr.language.ngram.mixing import add_words
-    from wfst_asr.language.ngram.text import read_vocabulary
 
     new = read_vocabulary(words)
     write_lm(add_words(read_lm(lm), new if probability is None else dict.fromkeys(new, probability)), out)

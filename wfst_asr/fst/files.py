@@ -4,7 +4,6 @@ They are read here, not by OpenFst, which trusts a file's counts and state numbe
 """
 
 import struct
-import tempfile
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.kernels.jit import kernel
+from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.base.storage import require, require_indices, require_offsets
 from wfst_asr.fst.arrays import _ARC, _HEADER, _MAGIC, _STATE, ArrayFst
 
@@ -78,10 +78,10 @@ def parse_binary(data: bytes, path: StrPath | None = None) -> tuple[ArrayFst, Sy
 
 def drain(fst: pynini.Fst) -> ArrayFst:
     """Move a large mutable FST into arrays through a file, so that the two are never in memory at once."""
-    with tempfile.NamedTemporaryFile() as file:
-        fst.write(file.name)
+    with scratch_folder() as folder:
+        fst.write(str(folder / "fst"))
         fst.delete_states()
-        return parse_binary(file.read())[0]
+        return parse_binary((folder / "fst").read_bytes())[0]
 
 
 def _vector_states(cursor: _Cursor, state_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -169,10 +169,16 @@ def _is_label(field: str, before: str) -> bool:
 
 
 def format_text(fst: ArrayFst, symbols: Sequence[str]) -> str:
-    """An acceptor in AT&T text form, with each label written twice, as `fstprint` does."""
+    """An acceptor in AT&T text form, with each label written twice, as `fstprint` does.
+
+    If every word is a number, the words could be taken for the labels of a missing symbol table. The text
+    then starts with an `<eps>` arc from a new start state, which shows that its labels are names.
+    """
     if spaced := [symbol for symbol in symbols if symbol.split() != [symbol]]:
         raise InputError(f"AT&T text can't hold the word {spaced[0]!r}; write a binary FST")
     lines = []
+    if all(symbols[label].isdecimal() for label in np.unique(fst.ilabel)):
+        lines.append(f"{fst.state_count}\t{fst.start}\t<eps>\t<eps>\t0\n")
     for state in sorted(range(fst.state_count), key=lambda state: state != fst.start):
         for arc in range(fst.offsets[state], fst.offsets[state + 1]):
             word = symbols[fst.ilabel[arc]]

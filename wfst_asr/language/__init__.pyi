@@ -6,6 +6,7 @@ from .grammar.slots import fill_slots as fill_slots
 from .lexicon.coverage import Coverage as Coverage, check_coverage as check_coverage
 from .lexicon.dictionary import read_dictionary as read_dictionary, write_dictionary as write_dictionary
 from .lexicon.lexicon import Lexicon as Lexicon, Pronunciation as Pronunciation
+from .lexicon.word_lists import read_vocabulary as read_vocabulary
 from .ngram.arpa import (
     read_arpa as read_arpa,
     read_lm as read_lm,
@@ -17,4 +18,3 @@ from .ngram.mixing import add_words as add_words, mix_lms as mix_lms, tune_weigh
 from .ngram.model import NgramModel as NgramModel
 from .ngram.normalization import history_sums as history_sums
 from .ngram.pruning import prune_lm as prune_lm
-from .ngram.text import read_vocabulary as read_vocabulary

@@ -123,3 +123,11 @@ def test_stored_letters_are_checked(g2p, letter, tmp_path):
     storage.save(tmp_path / "model", KIND, VERSION, g2p.to_tree() | {"graphones": graphones})
     with pytest.raises(InputError, match="letters"):
         G2p.load(tmp_path / "model")
+
+
+def test_turkish_capitals_keep_their_letters_apart():
+    sounds = {"KIR": "k 1 r", "KİR": "k i r", "IRK": "1 r k", "İKİ": "i k i", "RIK": "r 1 k"}
+    g2p = G2p.train(Lexicon(Pronunciation(word, tuple(phones.split())) for word, phones in sounds.items()))
+    found = g2p.pronounce(["kır", "kir", "KIR", "Kİr"])
+    assert [found[word][0].phones[1] for word in found] == ["1", "i", "1", "i"]
+    assert [entry.phones[1] for entry in letter_lexicon(["KIR", "KİR"]).pronunciations()] == ["ı", "i"]

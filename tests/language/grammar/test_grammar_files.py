@@ -18,6 +18,7 @@ NOTATIONS = {
     'public <c> = "go" (right) [<VOID>*];\n',
     "hparse": "/* sides */\n$side = left%L | ri\\ght;\n( go $side | stop !NULL )\n",
     "phrases": "# commands\ngo left\ngo  right\nstop\nstop\n",
+    "vosk": '["go left", "go right", "stop", "[unk]"]',
     "att": "0 1 go\n1 2 left\n1 2 right 0\n0 3 <eps>\n3 2 stop\n2\n",
     "att twice": "5\t1\tgo\tgo\n1\t2\tleft\tleft\t0\n1\t2\tright\tright\n5\t2\tstop\tstop\n2\t0\n",
     "slf links": "N=3 L=4\nI=0\nI=1\nI=2\nJ=0 S=0 E=1 W=go\nJ=1 S=1 E=2 W=left\nJ=2 S=1 E=2 W=right\n"
@@ -45,7 +46,9 @@ def weighted():
 @pytest.mark.parametrize("notation", NOTATIONS)
 def test_each_notation_is_told_by_its_content(read, notation):
     text = NOTATIONS[notation]
-    from_windows = "\ufeff\r\n" + text.replace("\n", " \r\n\r\n").replace(" ", " \t")
+    from_windows = "\ufeff\r\n" + text.replace("\n", " \r\n\r\n").replace(
+        " ", " " if notation == "vosk" else " \t"
+    )
     assert sentences(read(text)) == sentences(read(from_windows)) == LANGUAGE
     assert sentences(read(gzip.compress(text.encode()), "grammar.txt.gz")) == LANGUAGE
 
@@ -99,6 +102,12 @@ def test_word_network_scores_loops_and_tags(read):
     [
         ("", "no phrases"),
         ("yes | no", "one to a line"),
+        ("open the door /1e-20/\n", "a keyword list"),
+        ("GO G OW\nLEFT L EH F T\n", "a pronouncing dictionary"),
+        ("<eps> 0\ngo 1\n", "a symbol table"),
+        ("yes\t3\nno\t1\n", "phrases and numbers"),
+        ('{"phrases": ["go"]}', "not a list of phrases"),
+        ('["go",\n"stop"', "2: this seems to be JSON, but is damaged"),
         ("dial #0", "reserved"),
         ("(555) 12\n(555) 34", "nothing after the parentheses"),
         ("\\data\\\nngram 1=2\n", "--lm"),
@@ -120,6 +129,16 @@ def test_errors_name_the_cause(read, content, message):
 
 def test_digit_strings_are_phrases(read):
     assert sentences(read("1 2 3\n4\n")).keys() == {"1 2 3", "4"}
+
+
+def test_a_grammar_of_numbers_reads_back(read, tmp_path):
+    write_grammar(read("1 2\n0\n"), tmp_path / "g.att")
+    assert sentences(read_grammar(tmp_path / "g.att")).keys() == {"1 2", "0"}
+
+
+def test_unicode_forms_are_one_word(read):
+    for grammar in (read("cafe\u0301\ncafé noir\n"), read("public <a> = cafe\u0301 | café noir;")):
+        assert grammar.words == ("café", "noir") and grammar.accepts("cafe\u0301 noir")
 
 
 def test_numeric_labels_take_a_symbol_table(read, tmp_path):

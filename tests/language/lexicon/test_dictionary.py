@@ -49,6 +49,53 @@ def test_kaldi(tmp_path):
     assert entries(tmp_path, "y 1 r\nb b\n")[0] == ("y", "1 r", 1, None)
 
 
+def test_mfa_columns_are_probabilities(tmp_path):
+    text = "ab\t0.99\t0.12\t1.0\t1.3\ta b\ncd\t1\t0.0\t0.0\t0.0\t9 d\nef\t1\te f\ngh\tg h\n"
+    assert [entry[:3] for entry in entries(tmp_path, text)] == [
+        ("ab", "a b", 0.99),
+        ("cd", "9 d", 1),
+        ("ef", "e f", 1),
+        ("gh", "g h", 1),
+    ]
+    pauses = [entry.pause_probability for entry in read_dictionary(tmp_path / "dict").pronunciations()]
+    assert pauses == [0.12, None, None, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("hà nội\th a n\nnội\tn o\n", ("hà nội", "h a n", 1, None)),
+        ("room 1\t0.5\tr w\nb\tb\n", ("room 1", "r w", 0.5, None)),
+        ("new york(2)\tn y\n", ("new york", "n y", 1, None)),
+        ("a 0.5\tx y\n", ("a", "x y", 0.5, None)),
+        ("a 1\tx y\n", ("a", "x y", 1, None)),
+        ("a [A]\tx y\n", ("a", "x y", 1, "A")),
+        ("a x y\t# note\n", ("a", "x y", 1, None)),
+        ("a x\ty\tz\n", ("a", "x y z", 1, None)),
+        ("r2-d2 aa r\n", ("r2-d2", "aa r", 1, None)),
+        ("cafe\u0301 k\n", ("café", "k", 1, None)),
+    ],
+)
+def test_where_the_headword_ends(tmp_path, text, expected):
+    assert entries(tmp_path, text)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "seems"),
+    [
+        ('{"a": ["AH"]}', "JSON"),
+        ("spk1-001 hello there\nspk1-002 good morning\n", "a transcript"),
+        ("<eps> 0\nhello 1\n", "a symbol table"),
+        ("hello,h e l o\ngo,g o\n", "a table with commas"),
+        ("hello\t/həˈloʊ/\n", "between slashes"),
+        ("\\data\\\nngram 1=2\n", "ARPA"),
+    ],
+)
+def test_other_formats_are_named(tmp_path, text, seems):
+    with pytest.raises(InputError, match=f"seems to be .*{seems}"):
+        entries(tmp_path, text)
+
+
 def test_awkward_inputs(shared):
     assert list(read_dictionary(shared / "inputs/apostrophes.dict")) == ["'EM", "'TIS", "O'CLOCK"]
     assert read_dictionary(shared / "inputs/numeric-phones.dict").phones == ("2", "9", "f", "n")

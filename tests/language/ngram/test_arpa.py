@@ -139,3 +139,8 @@ def test_perplexity_equals_htks(shared, name, expected):
     sentences = [line.split()[:-1] for line in path.read_text().splitlines()]
     result = perplexity(read_lm(shared / "htk/lm" / name), sentences)
     assert result.perplexity == pytest.approx(expected, abs=0.005)
+
+
+def test_words_are_put_in_nfc(tmp_path):
+    (tmp_path / "lm").write_text("\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 cafe\u0301\n\\end\\\n")
+    assert "café" in read_arpa(tmp_path / "lm")

@@ -8,8 +8,9 @@ import pytest
 
 from tests.language.lm_reference import ngrams_of, probability, random_sentences, worst_sum
 from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.language.lexicon.word_lists import read_vocabulary
 from wfst_asr.language.ngram.estimation import perplexity, train_lm
-from wfst_asr.language.ngram.text import read_sentences, read_vocabulary
+from wfst_asr.language.ngram.text import read_sentences
 
 METHODS = ["kneser-ney", "witten-bell", "katz"]
 WORDS = [f"w{number}" for number in range(40)]
@@ -116,7 +117,7 @@ def test_random_bytes_read_or_raise_our_error(tmp_path):
         try:
             assert read_sentences(tmp_path / "text").ids[-1] == -1
         except InputError as error:
-            assert "UTF-8" in error.cause or "no words" in error.cause
+            assert any(cause in error.cause for cause in ("UTF-8", "no words", "binary"))
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,24 @@ def test_random_bytes_read_or_raise_our_error(tmp_path):
 def test_vocabulary_files(tmp_path, text):
     (tmp_path / "words").write_text(text)
     assert read_vocabulary(tmp_path / "words") == ["A", "'EM"]
+
+
+@pytest.mark.parametrize(
+    "text", ['["ada lovelace", "alan"]', "ada lovelace\nalan\n", "ada lovelace\nalan lovelace"]
+)
+def test_a_list_of_phrases_gives_all_its_words(tmp_path, text):
+    (tmp_path / "words").write_text(text)
+    assert read_vocabulary(tmp_path / "words") == ["ada", "lovelace", "alan"]
+
+
+@pytest.mark.parametrize("reader", [read_vocabulary, read_sentences])
+@pytest.mark.parametrize(
+    "text", ["utt1 go left\nutt2 stop\n", "1\n00:00:01,000 --> 00:00:02,000\ngo\n", "a 1 0.5 0.25 go\n"]
+)
+def test_other_formats_are_not_taken_for_words(tmp_path, reader, text):
+    (tmp_path / "text").write_text(text)
+    with pytest.raises(InputError, match="seems to be"):
+        reader(tmp_path / "text")
 
 
 def test_perplexity_leaves_unknown_words_out():

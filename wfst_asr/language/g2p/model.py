@@ -17,16 +17,17 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.base.text.token_table import LINE_END
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.fst.arrays import ArrayFst, symbol_table
 from wfst_asr.language.acceptor import RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.g2p.graphones import Graphone, align, can_align
 from wfst_asr.language.g2p.search import Beam, Spellings, search
-from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation, is_markup
 from wfst_asr.language.ngram import packing as ngram_packing
 from wfst_asr.language.ngram.estimation import estimate
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.language.ngram.pruning import prune_lm
-from wfst_asr.language.ngram.text import Text, is_mark
+from wfst_asr.language.ngram.text import Text
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ _BATCH = 4096
 _BREAK = " "
 _PAUSES = ("sp", "sil")
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
+_TURKISH_SHARE = 0.1
+"""Words are taken for Turkish if they have this many of the letters `ı` and `İ` for each `i` or `I`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,11 +60,12 @@ class G2p:
         Marks such as `<s>` and `[noise]`, and an `sp` or `sil` after a word, are passed over.
         Letter case is ignored, unless many words have capitals inside, as transliterations do.
         """
-        words = [word for word in lexicon if not is_mark(word)]
+        words = [word for word in lexicon if not is_markup(word)]
         keeps_case = 10 * sum(bool(re.search("[a-z][A-Z]", word)) for word in words) > len(words)
+        turkish = _is_turkish(words)
         pairs = dict.fromkeys(
             (
-                _letters(word, keeps_case)[::-1],
+                _letters(word, keeps_case, turkish)[::-1],
                 entry.phones[-2::-1] if _ends_in_pause(entry) else entry.phones[::-1],
             )
             for word in words
@@ -151,9 +155,16 @@ class G2p:
             ranges[letter] = (ranges.get(letter, (index,))[0], index + 1)
         return ranges
 
+    @cached_property
+    def _knows_turkish(self) -> bool:
+        """Whether the dotless `ı` is a common letter of the model, so that `I` is its capital."""
+        unigrams = np.exp(self.ngrams.tables.score[self.ngrams.levels[1]])
+        dotless, dotted = (unigrams[slice(*self._ranges.get(letter, (0, 0)))].sum() for letter in "ıi")
+        return bool(dotless > _TURKISH_SHARE * dotted)
+
     def _spelling(self, word: str) -> str:
         """The letters to search over, last first and closed by a break; empty if there is no telling."""
-        letters = _letters(word, self.keeps_case)
+        letters = _letters(word, self.keeps_case, self._knows_turkish)
         if unseen := set(letters).difference(self._ranges):
             lost = [letter for letter in letters if letter in unseen and letter.isalnum()]
             if any(map(str.isdigit, lost)) or 2 * len(lost) >= sum(map(str.isalnum, letters)):
@@ -163,7 +174,7 @@ class G2p:
             letters = letters.translate(
                 {ord(letter): _BREAK if letter in "-‐–_/" else None for letter in unseen}
             )
-        if is_mark(word) or len(letters) > MAX_WORD_LETTERS:
+        if is_markup(word) or len(letters) > MAX_WORD_LETTERS:
             return ""
         return "".join(part + _BREAK for part in letters[::-1].split())
 
@@ -205,11 +216,12 @@ def letter_lexicon(words: Iterable[str]) -> Lexicon:
     It serves languages that have no lexicon. Marks such as `<unk>`, and words without letters,
     are left out.
     """
-    entries = []
-    for word in _distinct(words):
-        letters = unicodedata.normalize("NFC", word.lower())
+    entries, distinct = [], list(_distinct(words))
+    turkish = _is_turkish(distinct)
+    for word in distinct:
+        letters = nfc(_without_capital_i(word, turkish).lower())
         phones = tuple(letter for letter in letters if unicodedata.category(letter)[0] in "LMN")
-        if phones and not is_mark(word):
+        if phones and not is_markup(word):
             entries.append(Pronunciation(word, phones))
     return Lexicon(entries)
 
@@ -223,8 +235,20 @@ def _distinct(words: Iterable[str]) -> Iterable[str]:
     return dict.fromkeys(words.split() if isinstance(words, str) else words)
 
 
-def _letters(word: str, keeps_case: bool) -> str:
-    """Decomposed, so that an accent or a part of a Hangul syllable is a letter of its own."""
+def _is_turkish(words: Sequence[str]) -> bool:
+    count = nfc("".join(words)).count
+    return count("ı") + count("İ") > _TURKISH_SHARE * (count("i") + count("I"))
+
+
+def _without_capital_i(word: str, turkish: bool) -> str:
+    """The word with the capitals lowered that `str.lower` gets wrong: `İ`, and in Turkish `I`."""
+    return (nfc(word).replace("I", "ı") if turkish else nfc(word)).replace("İ", "i")
+
+
+def _letters(word: str, keeps_case: bool, turkish: bool) -> str:
+    """A word's letters in decomposed form, so that an accent or a part of a Hangul syllable is a letter."""
+    if turkish and not keeps_case:
+        word = _without_capital_i(word, turkish)
     letters = unicodedata.normalize("NFKD", word.translate(_APOSTROPHES)).replace(_BREAK, "_")
     return letters if keeps_case else letters.casefold()
 

@@ -6,13 +6,16 @@ from collections.abc import Callable, Mapping
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.text.file_kinds import check_kind
 from wfst_asr.fst import files as fst_files
+from wfst_asr.language.acceptor import EPSILON, RESERVED
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.grammar.hparse import hparse_network
 from wfst_asr.language.grammar.jsgf import decode_jsgf, jsgf_network
 from wfst_asr.language.grammar.network import Network, phrase_network
 from wfst_asr.language.grammar.openfst import fst_network
 from wfst_asr.language.grammar.slots import fill_slots
+from wfst_asr.language.lexicon.word_lists import json_phrases
 
 MAX_TEXT_BYTES = 64 << 20
 """The most that a grammar in a text notation may hold."""
@@ -35,6 +38,7 @@ _SUFFIXES = {
     "att": (".att", ".fst", ".fsa", ".fst.txt"),
 }
 _COMMENT = re.compile(r"#+(\s|$)")
+_WEIGHTED_PHRASE = re.compile(r".*[^\s\d]([\t,;]-?[\d.]+|\s+0\.\d+)")
 _ATT_ARC = re.compile(r"\d+\s+\d+(\s+\S+){1,3}")
 _ATT_FINAL = re.compile(r"\d+(\s+\S+)?")
 _RULE_READERS: dict[str, Callable[..., Network]] = {"jsgf": jsgf_network, "hparse": hparse_network}
@@ -100,19 +104,29 @@ def _read_network(path: StrPath, rule: str | None, symbols: StrPath | None) -> N
     if notation in _RULE_READERS:
         return _RULE_READERS[notation](text, path, rule=rule)
     if notation == "slf":
-        from wfst_asr.language.grammar.word_network import slf_network
+        from wfst_asr.language.grammar.word_network import slf_network  # Its scanner needs numba.
 
         return slf_network(text, path)
     if notation == "att":
         return fst_network(*fst_files.parse_text(text, path, table))
     if notation in _REFUSED:
         raise InputError(_REFUSED[notation])
+    return phrase_network(_phrases(text, lines, path))
+
+
+def _phrases(text: str, lines: list[str], path: StrPath) -> list[str]:
+    """The phrases of a list, after making sure that the file is one."""
+    if check_kind(path, "a grammar or a list of phrases", "json", text=text) == "json":
+        lines = json_phrases(text, path)
     if not lines:
         raise InputError("the file holds no phrases")
-    network = phrase_network(lines)
-    if "|" in network.symbols:
+    if any("|" in line for line in lines):
         raise InputError("a list of phrases has one to a line; for alternatives with |, write JSGF")
-    return network
+    if lines[0].split() == [RESERVED[EPSILON], "0"]:
+        raise InputError("this seems to be a symbol table, not a grammar or a list of phrases")
+    if all(map(_WEIGHTED_PHRASE.fullmatch, lines)):
+        raise InputError("this seems to be a table of phrases and numbers; to give weights, write JSGF")
+    return lines
 
 
 def _notation(text: str, lines: list[str], name: str) -> str:

@@ -12,6 +12,7 @@ from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.fst.acceptors import is_cyclic, optimize, relabel, select_arcs, sort_arcs, trim
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.fst.drawing import to_dot
@@ -115,10 +116,9 @@ class Grammar:
 
     def parse(self, words: str | Sequence[str]) -> Parse | None:
         """The scores, tags and slots along the best path, or None if the words are not accepted."""
-        words = words.split() if isinstance(words, str) else list(words)
-        if not all(word in self._labels for word in words):
+        words, labels = self._words_and_labels(words)
+        if -1 in labels:
             return None
-        labels = [self._labels[word] for word in words]
         return best_parse(self.marked, len(self.acceptor.words), self.marks, words, labels)
 
     def accepts(self, words: str | Sequence[str]) -> bool:
@@ -127,8 +127,7 @@ class Grammar:
 
     def why_not(self, words: str | Sequence[str]) -> str:
         """Where a string that is not accepted leaves the grammar, and what could have come there."""
-        words = words.split() if isinstance(words, str) else list(words)
-        given = [self._labels.get(word, -1) for word in words]
+        words, given = self._words_and_labels(words)
         length, labels = viable_prefix(self.marked, len(self.acceptor.words), given)
         names = [self.acceptor.words[label] for label in labels[:10]] + ["..."] * (len(labels) > 10)
         place = f"after {' '.join(words[:length])!r}" if length else "at the start"
@@ -190,6 +189,11 @@ class Grammar:
     def load(cls, path: StrPath) -> "Grammar":
         """Open what `save` stored."""
         return storage.load(path, KIND, VERSION, cls.from_tree)
+
+    def _words_and_labels(self, sentence: str | Sequence[str]) -> tuple[list[str], list[int]]:
+        """A sentence's words, and their labels, with -1 for a word that the grammar lacks."""
+        words = sentence.split() if isinstance(sentence, str) else list(sentence)
+        return words, [self._labels.get(word) or self._labels.get(nfc(word), -1) for word in words]
 
     @cached_property
     def _labels(self) -> dict[str, int]:

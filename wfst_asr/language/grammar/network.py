@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wfst_asr.base.errors import InputError
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED
 
@@ -28,12 +29,17 @@ class Mark(NamedTuple):
 
 
 class Labels(dict[Hashable, int]):
-    """Gives each word, mark or rule the next label when it is first looked up."""
+    """Gives each word, annotation or rule the next label when it is first looked up.
+
+    Words that differ only in Unicode form share a label, under their NFC form.
+    """
 
     def __init__(self) -> None:
         super().__init__({name: label for label, name in enumerate(RESERVED)})
 
     def __missing__(self, symbol: Hashable) -> int:
+        if isinstance(symbol, str) and (composed := nfc(symbol)) != symbol:
+            return self[composed]
         self[symbol] = label = len(self)
         return label
 

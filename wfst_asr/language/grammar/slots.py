@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.corpus.normalize import fold
 from wfst_asr.fst.acceptors import Body, relabel, replace
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, WordAcceptor
@@ -69,8 +70,8 @@ def _relabelled(grammar: Grammar, labels: Labels) -> ArrayFst:
 
 def _class_tokens(name: str, words: Sequence[str]) -> list[str]:
     token = "$" + name.removeprefix("$")
-    classes = [word for word in words if word.startswith("$")]
-    found = [word for word in classes if word.casefold() == token.casefold()]
+    classes = [word for word in words if word.startswith("$") and not word[1:2].isdigit()]
+    found = [word for word in words if word[:1] == "$" and fold(word) == fold(token)]
     if not found and name not in words:
         known = f"the class tokens are {', '.join(classes[:20])}" if classes else "no word starts with $"
         raise InputError(f"there is no class token {token} to fill; {known}")

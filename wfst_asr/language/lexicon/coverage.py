@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.corpus.normalize import fold
 from wfst_asr.language.lexicon.lexicon import Lexicon
 
 _SHOWN = 20
@@ -92,7 +93,7 @@ def _plain_word(word: str) -> str:
     if not word.isascii():
         letters = unicodedata.normalize("NFKD", word.translate(_APOSTROPHES))
         word = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
-    return word.casefold().strip('.,;:!?"“”') or word
+    return fold(word).strip('.,;:!?"“”') or word
 
 
 def _plain_phone(phone: str) -> str:

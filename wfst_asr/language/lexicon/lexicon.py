@@ -6,6 +6,11 @@ from typing import NamedTuple
 from wfst_asr.base.storage import Tree
 
 
+def is_markup(word: str) -> bool:
+    """Whether a word stands for something that isn't spelled out: `<s>`, `[noise]`, `!SIL`, `$NAME`."""
+    return word[:1] + word[-1:] in ("<>", "[]", "{}", "++") or (word[:1] in "!$" and word[1:2].isalpha())
+
+
 class Pronunciation(NamedTuple):
     """One way to say a word."""
 

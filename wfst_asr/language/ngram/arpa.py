@@ -9,8 +9,10 @@ import numpy as np
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.text.file_kinds import check_kind
 from wfst_asr.base.text.htk_strings import unquote
 from wfst_asr.base.text.token_table import TokenTable, line_blocks
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.ngram import arpa_lines
 from wfst_asr.language.ngram.model import MAX_ORDER, NEVER, NgramModel
@@ -139,7 +141,7 @@ class _Reader:
             raise InputError("this is IRSTLM's own format; make it ARPA with compile-lm --text", self.path)
         match = _HEADER.search(self.block)
         if not match:
-            files.decode(self.block, self.path)  # The wrong encoding would be the likelier cause.
+            check_kind(self.path, "an ARPA file", "arpa", text=files.decode(self.block, self.path))
             raise InputError("this is no ARPA file: it lacks a \\data\\ line with n-gram counts", self.path)
         self.at, self.line = match.end(), 1 + self.block.count(b"\n", 0, match.end())
         numbers = [int(number) for number in re.findall(rb"\d+", match[1])]
@@ -189,6 +191,12 @@ def _words(tokens: list[bytes], path: StrPath) -> list[str]:
         raise InputError(f"the word {error.object!r} is not UTF-8; save the file as UTF-8", path) from None
     if len(set(words)) < len(words):
         raise InputError("a word stands among the 1-grams both with and without escapes", path)
+    taken = set(words)
+    for index, word in enumerate(words):
+        # A file that has a word in two Unicode forms keeps both, since each has its own n-grams.
+        if not word.isascii() and (composed := nfc(word)) not in taken:
+            words[index] = composed
+            taken.add(composed)
     upper = {word.upper(): index for index, word in enumerate(words)}
     for mark, names in MARKS.items():
         found = [upper[name] for name in names if name in upper]

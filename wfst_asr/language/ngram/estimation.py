@@ -11,10 +11,11 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.base.text.token_table import LINE_END
 from wfst_asr.corpus.normalize import Case
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
+from wfst_asr.language.lexicon.word_lists import read_vocabulary
 from wfst_asr.language.ngram.counts import count_ngrams
 from wfst_asr.language.ngram.model import MAX_ORDER, NgramModel
 from wfst_asr.language.ngram.smoothing import Smoothing, smooth
-from wfst_asr.language.ngram.text import Text, TextSource, read_sentences, read_vocabulary
+from wfst_asr.language.ngram.text import Text, TextSource, read_sentences
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,9 @@ def train_lm(
     if vocabulary_size is not None and vocabulary_size < 1:
         raise WfstAsrError("the vocabulary size must be at least 1")
     listed = None if vocabulary is None else read_vocabulary(vocabulary)
+    if listed and (spaced := [word for word in listed if " " in word]):
+        log.warning("%d words with spaces, such as %r, are left out of the LM", len(spaced), spaced[0])
+        listed = [word for word in listed if " " not in word]
     sentences = read_sentences(text, case=case, known=dict.fromkeys(listed or ()))
     words = _choose_words(sentences, listed, vocabulary_size, cutoffs[0] if cutoffs else 0)
     return estimate(

@@ -1,6 +1,5 @@
 """The text that language models are trained and tested on, as word indices."""
 
-import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -12,13 +11,10 @@ import numpy as np
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.text.htk_strings import split_fields
+from wfst_asr.base.text.file_kinds import check_kind
 from wfst_asr.base.text.token_table import LINE_END, TokenTable, line_blocks
 from wfst_asr.corpus.normalize import Case, normalize, speller
-from wfst_asr.language.acceptor import RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN
-from wfst_asr.language.lexicon.dictionary import word_lines
-
-log = logging.getLogger(__name__)
+from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 
 TextSource = StrPath | Iterable[StrPath | Sequence[str]]
 """A file with a sentence on each line, or any number of such files and of sentences.
@@ -68,29 +64,6 @@ def read_sentences(source: TextSource, *, case: Case | None = None, known: Colle
     return Text(tuple(ids), np.concatenate(blocks))
 
 
-def read_vocabulary(source: StrPath | Iterable[str]) -> list[str]:
-    """The distinct words of a collection or a file.
-
-    A file has all its words on one line, or one at the start of each line, as word lists, lexicons
-    and symbol tables do. Quotes, escapes and comments are those of dictionaries.
-    """
-    if not isinstance(source, str | os.PathLike):
-        return list(dict.fromkeys(source))
-    lines = list(word_lines(source))
-    words = [word for _, word, _ in lines if word not in RESERVED]
-    if len(lines) == 1 and (others := split_fields(lines[0][2], source, lines[0][0])):
-        log.warning("%s has a single line, so it is read as a list of %d words", source, 1 + len(others))
-        words += others
-    if not words:
-        raise InputError("the file has no words", source)
-    return list(dict.fromkeys(words))
-
-
-def is_mark(word: str) -> bool:
-    """Whether a word stands for something that isn't spelled out: `<s>`, `[noise]`, `!SIL`, `$NAME`."""
-    return word[:1] + word[-1:] in ("<>", "[]", "{}", "++") or (word[:1] in "!$" and word[1:2].isalpha())
-
-
 def _speller(case: Case | None, known: Collection[str]) -> Callable[[str], Sequence[str]]:
     marks = {SENTENCE_START: (), SENTENCE_END: (), UNKNOWN: (UNKNOWN,)}
     as_known = speller(known)
@@ -124,8 +97,10 @@ def _file_blocks(path: StrPath) -> Iterator[bytes]:
     lines = 0
     for block in line_blocks(path):
         try:
-            files.decode(block)
+            text = files.decode(block)
         except InputError as error:
             raise InputError(error.cause, path, lines + (error.line or 0)) from None
+        if not lines:
+            check_kind(path, "text with a sentence on each line", text=text)
         lines += block.count(b"\n")
         yield block

@@ -9,8 +9,7 @@ from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.normalize import speller
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START
-from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
-from wfst_asr.language.ngram.text import is_mark
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation, is_markup
 from wfst_asr.lattice.vocabulary import is_silent
 from wfst_asr.recognizer.english.bundle import Bundle
 
@@ -35,7 +34,9 @@ def pronounce(
     entries = [entry for word in wanted if word in lexicon for entry in lexicon[word]]
     lacking = [word for word in wanted if word not in lexicon and word not in (SENTENCE_START, SENTENCE_END)]
     entries += [Pronunciation(word, (pause,), output="") for word in lacking if pause and is_silent(word)]
-    spelled = dict(_spellings([word for word in lacking if not (is_mark(word) or is_silent(word))], lexicon))
+    spelled = dict(
+        _spellings([word for word in lacking if not (is_markup(word) or is_silent(word))], lexicon)
+    )
     unknown = list(dict.fromkeys(part for parts in spelled.values() for part in parts if part not in lexicon))
     guessed = guess(unknown) if unknown else Lexicon()
     if guessed:
