@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 
+from tests.acoustic.small_sets import random_model
 from tests.features.signals import babble, write_wav
-from wfst_asr.features import HtkFeatures, ParameterKind, read_htk, write_htk
+from wfst_asr.features import FrontEnd, HtkFeatures, ParameterKind, read_htk, write_htk
 
 
 def test_a_config_gives_hcopys_file(cli, shared, tmp_path):
@@ -44,3 +46,20 @@ def test_audio_needs_the_coding_config(cli, tmp_path):
         "features", write_wav(tmp_path / "a.wav", babble()), "--config", tmp_path / "cfg", "-o", tmp_path
     )
     assert outcome.status == 1 and "HCopy config" in outcome.err
+
+
+def test_files_keep_the_energy_that_htk_drops_on_loading(cli, tmp_path):
+    audio = write_wav(tmp_path / "a.wav", babble())
+    (tmp_path / "cfg").write_text("TARGETKIND = MFCC_E_N_D\nTARGETRATE = 100000\n")
+    assert cli("features", audio, "--config", tmp_path / "cfg", "-o", tmp_path).status == 0
+    frames, kind, _ = read_htk(tmp_path / "a.htk")
+    assert (str(kind), frames.shape[1]) == ("MFCC_E_D", 26)
+
+
+@pytest.mark.parametrize(("settings", "width"), [({"splice": 1}, 117), ({"variance_norm": "utterance"}, 39)])
+def test_a_model_that_htk_cant_make_features_for_gets_user_files(cli, tmp_path, settings, width):
+    random_model(front_end=FrontEnd(**settings), projected=True).save(tmp_path / "model")
+    audio = write_wav(tmp_path / "a.wav", babble())
+    assert cli("features", audio, "--model", tmp_path / "model", "-o", tmp_path).status == 0
+    frames, kind, _ = read_htk(tmp_path / "a.htk")
+    assert (str(kind), frames.shape[1]) == ("USER", width)

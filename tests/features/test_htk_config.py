@@ -23,11 +23,11 @@ def test_syntax(config, tmp_path):
     (tmp_path / "more settings").write_text("NUMCEPS = 9\nE=2.0\n")
     settings = config(
         '\ufeff# A comment\r\nnumceps\t= 8\r\n#include "more settings"\r\n\r\nHParm : UsePower=TRUE # why\r\n'
-        "HMMIREST:TRACE = 3\nSTARTWORD = <s>\nMASK = '*/%%# \\'x'\nNAME = \"12\"\nTARGETRATE = 1E5\n"
+        "HMMIREST:TRACE = 3\nSTARTWORD = <s>\nCMEANMASK = '*/%%# \\'x'\nENDWORD = \"12\"\nTARGETRATE = 1E5\n"
     )
     assert settings == {
         **{"NUMCEPS": 9, "E": 2.0, "HPARM:USEPOWER": True, "HMMIREST:TRACE": 3, "STARTWORD": "<s>"},
-        **{"MASK": "*/%%# 'x", "NAME": "12", "TARGETRATE": 100000.0},
+        **{"CMEANMASK": "*/%%# 'x", "ENDWORD": "12", "TARGETRATE": 100000.0},
     }
     assert for_modules(settings, "HParm").keys() & {"USEPOWER", "TRACE"} == {"USEPOWER"}
 
@@ -38,12 +38,30 @@ def test_syntax(config, tmp_path):
         ("NUMCEPS 12", "NAME = VALUE"),
         ('A = "b', "NAME = VALUE"),
         ('#include "none"', "missing"),
+        ("ENORMALIZE = F", "ENORMALIZE; did you mean ENORMALISE"),
+        ("hparm: numchannels = 26", "NUMCHANNELS; did you mean NUMCHANS"),
+        ("HPRAM: NUMCHANS = 26", "HPRAM; did you mean HPARM"),
+        ("COLOUR = red", "no setting named COLOUR"),
         ('#include "main.cfg"', "itself"),
     ],
 )
 def test_errors_give_the_line(config, line, cause):
     with pytest.raises(InputError, match=f"main.cfg:2: .*{cause}"):
-        config(f"A = 1\n{line}\n")
+        config(f"E = 1\n{line}\n")
+
+
+def test_the_keys_of_other_tools_pass(config):
+    text = "HREC: FORCEOUT = T\nNONUMESCAPES = T\nLPCALC: 3G_CUTOFF = 1\nHNTrainSGD: LEARNRATE = 0.1\n"
+    assert len(config(text + "HNETFILTER = 'gunzip -c $'\n")) == 5
+
+
+@pytest.mark.parametrize(
+    ("options", "band"),
+    [({}, (20, 8000)), ({"low_hz": 0}, (-1, -1)), ({"sample_rate": 8000, "high_hz": 3400}, (20, 3400))],
+)
+def test_a_lofreq_has_a_hifreq_above_it_as_htk_demands(config, options, band):
+    settings = config(config_text(FrontEnd(**options)))
+    assert (settings["LOFREQ"], settings["HIFREQ"]) == band
 
 
 def test_defaults_are_htks_and_a_models_kind_adds_qualifiers():
@@ -117,7 +135,7 @@ def test_what_cannot_be_done_is_named(name, value):
     ],
 )
 def test_export_reads_back(config, options):
-    front_end = FrontEnd(mean_norm="utterance", **options)
+    front_end = FrontEnd(mean_norm="utterance", **{"high_hz": 8000} | options)
     assert front_end_from_config(config(config_text(front_end))) == front_end
 
 

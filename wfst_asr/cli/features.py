@@ -20,6 +20,10 @@ def features(
         list[Path] | None,
         typer.Option("-C", "--config", help="An HCopy config; may be repeated.  [default: MFCC_0_D_A_Z]"),
     ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(help="Write the features that this model takes in HTK, after `model export`."),
+    ] = None,
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a front-end setting, as in kind=plp."),
@@ -32,14 +36,22 @@ def features(
     from wfst_asr.corpus.feature_files import write_features
     from wfst_asr.corpus.inputs import read_inputs
     from wfst_asr.features.front_end import FrontEnd
-    from wfst_asr.features.htk_config import front_end_from_config, read_config
+    from wfst_asr.features.htk_config import front_end_from_config, htk_kind, read_config
 
     settings = read_config(*config) if config else None
-    front_end = FrontEnd() if settings is None else front_end_from_config(settings)
+    if model:
+        from wfst_asr.acoustic.gaussian.model import Model
+
+        if config or changes:
+            raise typer.BadParameter("a model has its own front end; leave out --config and --set")
+        front_end = Model.load(model).front_end
+    else:
+        front_end = FrontEnd() if settings is None else front_end_from_config(settings)
     front_end = front_end.replace(**dict(map(_change, changes or [])))
     utterances = read_inputs(inputs, speakers=speakers)
+    kind = htk_kind(front_end) if model else None
     with workers(jobs):
-        failed = write_features(utterances, front_end, out, extension=extension, settings=settings)
+        failed = write_features(utterances, front_end, out, extension=extension, settings=settings, kind=kind)
     raise typer.Exit(1 if failed else 0)
 
 

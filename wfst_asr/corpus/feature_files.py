@@ -14,6 +14,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
 from wfst_asr.features.htk_config import FRONT_END_MODULES, Value, for_modules, typed_setting
 from wfst_asr.features.htk_file import HtkFeatures, read_header, write_htk
+from wfst_asr.features.parameter_kind import ParameterKind
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +26,13 @@ def write_features(
     *,
     extension: str = "htk",
     settings: Mapping[str, Value] | None = None,
+    kind: ParameterKind | None = None,
 ) -> dict[str, str]:
     """Write `folder/name.htk` for each utterance, and return the cause of each failure by name.
 
     The `settings` of an HTK config choose compression, checksum and byte order as they do for HCopy;
-    without them the files are plain and big-endian. An input is never overwritten.
+    without them the files are plain and big-endian. An input is never overwritten. The files are of the front
+    end's kind, or else of this `kind`. As HCopy does, they keep the energy that _N drops on loading.
     """
     given = {"SAVEWITHCRC": False} if settings is None else for_modules(settings, *FRONT_END_MODULES)
     if str(given.get("TARGETFORMAT", "HTK")).upper() != "HTK":
@@ -44,12 +47,16 @@ def write_features(
     inputs = {os.path.realpath(path) for path in {utterance.path for utterance in utterances}}
     if not front_end.from_audio:
         front_end = _fitted_to_files(front_end, utterances)
+    kind = kind or front_end.parameter_kind
+    if kind.has("N"):
+        front_end = front_end.replace(drop_energy=False)
+        kind = front_end.parameter_kind
     with TemporaryDirectory() as scratch:
         features = FeatureSet.extract(utterances, front_end, scratch)
         failed = dict(features.failed)
         for utterance in features.utterances:
             path = folder / file_name(f"{utterance.name}.{extension.lstrip('.')}")
-            finished = HtkFeatures(features.load(utterance), front_end.parameter_kind, front_end.frame_ticks)
+            finished = HtkFeatures(features.load(utterance), kind, front_end.frame_ticks)
             try:
                 if os.path.realpath(path) in inputs:
                     raise InputError("this is an input; choose another output folder", path)

@@ -7,6 +7,7 @@ from typing import Any
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath, read_lines
+from wfst_asr.base.text.htk_keys import complaint_about
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features.front_end import CEPSTRAL_KINDS, FILE_KINDS, FILTER_KINDS, FrontEnd, FrontEndError
 from wfst_asr.features.parameter_kind import ParameterKind
@@ -84,6 +85,7 @@ def read_config(*paths: StrPath) -> dict[str, Value]:
 
     Keys are in capitals: `NAME`, or `MODULE:NAME` for a setting with a prefix. `for_modules` picks
     out those that a tool would see. Unquoted values become booleans and numbers where they can.
+    A key that none of HTK's tools reads is an error.
     """
     settings: dict[str, Value] = {}
     for path in paths:
@@ -160,19 +162,31 @@ def front_end_from_config(
     return front_end
 
 
-def config_text(front_end: FrontEnd) -> str:
-    """An HTK config for a front end. Raises an error that names whatever HTK can't express.
-
-    Mean normalisation by speaker is written as _Z, with a comment: HTK needs files of means for it.
-    """
+def htk_obstacles(front_end: FrontEnd) -> list[str]:
+    """The settings of a front end that no HTK config can express."""
     cut_offs = front_end.warp_low_hz, front_end.warp_high_hz
     obstacles = {
         f"splicing (splice = {front_end.splice})": front_end.splice > 0,
         "variance normalisation (variance_norm)": front_end.variance_norm != "none",
         "channel beyond the second": (front_end.channel or 0) > 1,
         "warp without warp_low_hz and warp_high_hz": front_end.warp != 1 and None in cut_offs,
+        "low_hz without a high_hz or a sample rate": front_end.from_audio and _band(front_end) is None,
     }
-    if found := [name for name, present in obstacles.items() if present]:
+    return [name for name, present in obstacles.items() if present]
+
+
+def htk_kind(front_end: FrontEnd) -> ParameterKind:
+    """The kind that an exported model takes. It is USER if HTK can't make the features itself."""
+    return ParameterKind("USER") if htk_obstacles(front_end) else front_end.parameter_kind
+
+
+def config_text(front_end: FrontEnd, *, for_audio: bool = True) -> str:
+    """An HTK config for a front end. Raises an error that names whatever HTK can't express.
+
+    HTK takes the format of its input from the config, so a config serves either audio or feature files.
+    Mean normalisation by speaker is written as _Z, with a comment: HTK needs files of means for it.
+    """
+    if found := htk_obstacles(front_end):
         raise WfstAsrError(f"an HTK config can't express the front end's {' or '.join(found)}")
     lines = [f"TARGETKIND = {front_end.parameter_kind}"]
     if front_end.mean_norm == "speaker":
@@ -180,22 +194,36 @@ def config_text(front_end: FrontEnd) -> str:
         lines.append(f"# Note: {note}.")
     values = front_end.to_tree()
     values.update({name: values[name] * _TICKS_PER_MS for name in ("shift_ms", "window_ms")})
-    values["low_hz"] = values["low_hz"] or -1.0
-    if front_end.from_audio:
-        if front_end.raw_byte_order == "none":
-            lines.append("SOURCEFORMAT = WAV")
-        else:
-            order = "VAX" if front_end.raw_byte_order == "little" else "NONVAX"
-            lines += ["SOURCEFORMAT = NOHEAD", f"BYTEORDER = {order}"]
-        if front_end.channel is not None:
-            lines.append(f"STEREOMODE = {_CHOICES['STEREOMODE'][front_end.channel]}")
-        if front_end.sample_rate:
-            lines.append(f"SOURCERATE = {TICKS_PER_SECOND / front_end.sample_rate:.12g}")
-    for name, (field, usual) in _SETTINGS.items():
+    values["low_hz"], values["high_hz"] = _band(front_end) or (None, None)
+    for_audio = for_audio and front_end.from_audio
+    if for_audio:
+        lines += _source_lines(front_end)
+    for name, (field, usual) in (_SETTINGS if for_audio else _DYNAMICS).items():
         value = usual if values[field] is None else values[field]
-        if front_end.from_audio or value != usual:
+        if for_audio or value != usual:
             lines.append(f"{name} = {'FT'[value] if isinstance(value, bool) else format(value, '.12g')}")
     return "\n".join(lines) + "\n"
+
+
+def _band(front_end: FrontEnd) -> tuple[float | None, float | None] | None:
+    """LOFREQ and HIFREQ, with None for HTK's default. HTK refuses a LOFREQ that has no HIFREQ above it."""
+    if front_end.high_hz or not front_end.low_hz:
+        return front_end.low_hz or None, front_end.high_hz
+    rate = front_end.sample_rate or front_end.highest_rate
+    return (front_end.low_hz, rate / 2) if rate else None
+
+
+def _source_lines(front_end: FrontEnd) -> list[str]:
+    """The settings that say how audio is read."""
+    lines = ["SOURCEFORMAT = WAV"]
+    if front_end.raw_byte_order != "none":
+        order = "VAX" if front_end.raw_byte_order == "little" else "NONVAX"
+        lines = ["SOURCEFORMAT = NOHEAD", f"BYTEORDER = {order}"]
+    if front_end.channel is not None:
+        lines.append(f"STEREOMODE = {_CHOICES['STEREOMODE'][front_end.channel]}")
+    if front_end.sample_rate:
+        lines.append(f"SOURCERATE = {TICKS_PER_SECOND / front_end.sample_rate:.12g}")
+    return lines
 
 
 def _read(path: Path, settings: dict[str, Value], included: list[Path]) -> None:
@@ -211,7 +239,10 @@ def _read(path: Path, settings: dict[str, Value], included: list[Path]) -> None:
                 raise InputError(f"more than {MAX_FILES} includes; does a file include itself?", path, number)
             _read(found, settings, included)
         elif match := _SETTING.fullmatch(line):
-            key = ":".join(filter(None, match.group(1, 2))).upper()
+            module, name = (match[1] or "").upper(), match[2].upper()
+            if complaint := complaint_about(module, name):
+                raise InputError(complaint, path, number)
+            key = f"{module}:{name}" if module else name
             settings.pop(key, None)
             settings[key] = _value(match[3])
         elif not line.startswith("#"):

@@ -148,6 +148,10 @@ def write_htk(
 ) -> None:
     """Write a parameter file. Compression keeps 16 bits of each column's range."""
     frames, kind, period = features
+    if kind.has("N"):
+        raise WfstAsrError(
+            f"{path}: HTK can't read files of {kind}; it drops the energy (_N) as it loads them"
+        )
     byte_order = "<" if little_endian else ">"
     compressed = compressed and kind.base != "WAVEFORM" and len(frames) > 0
     kind = kind._replace(qualifiers=kind.qualifiers - set("CK") | set("C" * compressed + "K" * checksum))
