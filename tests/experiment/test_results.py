@@ -91,10 +91,37 @@ def test_a_moved_experiment_with_a_moved_corpus_is_up_to_date_and_goes_on(out, r
     assert results["systems"][0]["words"] == 86 and results["systems"][0]["deletions"] >= 8
 
 
+def test_utterances_that_cannot_be_aligned_or_decoded_fail_the_run_and_are_named(run, small_corpus, tmp_path):
+    corpus, out = shutil.copytree(small_corpus, tmp_path / "corpus"), tmp_path / "exp"
+    (corpus / "train/train01/train01-01.txt").write_text("the yellow parrot " * 200)
+    recipe = corpus / "recipe.toml"
+    too_long = f'[grammar]\njsgf = "#JSGF V1.0; grammar g; public <a> = {"parrot " * 60};"\n'
+    recipe.write_text(recipe.read_text().split("[tri]")[0] + too_long + '[si]\ntype = "decode"\ntune = false')
+    for _ in ("running", "up to date"):
+        status, _, err = run(out, corpus=corpus)
+        failed = read_results(out)["failed"]
+        assert status == 1 and list(failed) == ["mono", "si"] and list(failed["mono"]) == ["train01-01"]
+        assert "[mono] couldn't align or decode (1):\n  train01-01: " in err
+        assert next(iter(failed["si"].values())) in err
+    assert "such as train01-01" in (out / "report.html").read_text()
+
+
 def test_the_stored_corpus_follows_a_move(out, run, small_corpus, tmp_path):
     corpus = shutil.copytree(small_corpus, tmp_path / "elsewhere")
     run(out, corpus=corpus)
     assert str(corpus).encode() in next(out.glob("stages/corpus-*/corpus")).read_bytes()
+
+
+def test_damaged_features_are_made_again(clean_run, out, run):
+    damaged = [*out.glob("stages/features-*/statics.f32"), *out.glob("cache/**/statics.f32")]
+    for path in damaged:
+        data = path.read_bytes()
+        path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    shutil.rmtree(next(out.glob("stages/si-*")))
+    outcome = run(out)
+    assert outcome.status == 0 and outcome.err.count("statics.f32") == 2
+    assert differences(clean_run, out) == []
+    assert all(path.read_bytes() == (clean_run / path.relative_to(out)).read_bytes() for path in damaged)
 
 
 def test_an_utterance_without_a_transcript_is_named(run, small_corpus, tmp_path):

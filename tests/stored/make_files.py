@@ -42,6 +42,7 @@ EXPERIMENT = """corpus_folder = "corpus"
 [corpus]
 train = "."
 dev = "."
+allow_overlap = true
 [lexicon]
 missing = "whole-word"
 [grammar]

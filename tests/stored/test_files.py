@@ -102,6 +102,7 @@ def test_an_experiment_resumes_and_new_stages_read_its_results(experiment, cli):
     before = read_results(out)
     outcome = cli("run", recipe, "--out", out, "--jobs", 1)
     assert outcome.status == 0 and "running" not in outcome.err
+    assert outcome.out.count("2 of its utterances were trained on") == 3
     assert read_results(out)["stages"] == before["stages"] and not list(out.glob("wfst-asr-*"))
 
     more = """

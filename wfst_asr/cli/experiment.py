@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +15,8 @@ from wfst_asr.cli.common import Jobs, Speakers, new_app, workers
 
 log = logging.getLogger(__name__)
 app = new_app()
+
+_FAILURES_SHOWN = 10
 
 Experiment = Annotated[Path, typer.Argument(help="The folder that `run` wrote.")]
 
@@ -49,15 +51,12 @@ def run(
         with workers(jobs):
             recipes = read_sweep(recipe, settings or [])
             results = run_recipe(recipes, corpus=corpus, out=out, until=until, scheduler=scheduler)
-    width = max((len(system["name"]) for system in results["systems"]), default=0)
-    for system in results["systems"]:
-        figures = "{set} WER {wer:5.2f}%  ({errors} errors in {words} words)".format_map(system)
-        print(f"{system['name']:{width}}  {figures}")
-    if unreadable := results["unreadable"]:
-        log.error(
-            "utterances without usable audio (%d): %s", len(unreadable), ", ".join(list(unreadable)[:20])
-        )
-        log.error("results.json has the causes; mend them, or list them under `exclude` in the corpus stage")
+    _print_systems(results["systems"])
+    if results["unreadable"] or results["failed"]:
+        _log_failures("without usable audio", results["unreadable"])
+        for stage, causes in results["failed"].items():
+            _log_failures(f"that [{stage}] couldn't align or decode", causes)
+        log.error("results.json has them all; mend them, or list them under `exclude` in the corpus stage")
         raise typer.Exit(1)
 
 
@@ -148,6 +147,23 @@ def _stopping_at_once() -> Iterator[None]:
     finally:
         if changed:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _print_systems(systems: list[dict[str, Any]]) -> None:
+    width = max((len(system["name"]) for system in systems), default=0)
+    for system in systems:
+        figures = "{set} WER {wer:5.2f}%  ({errors} errors in {words} words)".format_map(system)
+        label = (
+            f"  [{count} of its utterances were trained on]" if (count := system.get("trained_on")) else ""
+        )
+        print(f"{system['name']:{width}}  {figures}{label}")
+
+
+def _log_failures(kind: str, causes: dict[str, str]) -> None:
+    if causes:
+        log.error("utterances %s (%d):", kind, len(causes))
+    for name, cause in list(causes.items())[:_FAILURES_SHOWN]:
+        log.error("  %s: %s", name, cause)
 
 
 def _print_table(rows: dict[str, str]) -> None:

@@ -61,6 +61,7 @@ class PassStage(Stage):
             _save_output(output, job.folder, name)
             figures.setdefault("pass_seconds", {})[name] = round(seconds, 2)
             figures.setdefault("unreadable", {}).update(audio.failed)
+            figures.setdefault("failed", {}).update(_problems(output, name))
             if self.is_scored():
                 timing = {"cpu_seconds": round(seconds, 2), "audio_seconds": _audio_seconds(output, *inputs)}
                 figures[name] = sets.figures(name, output.words()) | timing
@@ -152,9 +153,16 @@ def _audio_seconds(*outputs: Output) -> float:
     return sum(ends.values()) / TICKS_PER_SECOND
 
 
+def _problems(output: Output, name: str) -> dict[str, str]:
+    """Why some utterances of a set have no full result. The first few are logged."""
+    problems = {each.name: each.problem for each in output.transcripts.values() if each.problem}
+    if problems:
+        first = "; ".join(f"{utterance}: {cause}" for utterance, cause in list(problems.items())[:5])
+        log.warning("%d of the %s set have no full result; %s", len(problems), name, first)
+    return problems
+
+
 def _save_output(output: Output, folder: Path, name: str) -> None:
-    if problems := [f"{each.name}: {each.problem}" for each in output.transcripts.values() if each.problem]:
-        log.warning("%d of the %s set have no full result; %s", len(problems), name, "; ".join(problems[:5]))
     write_results(output.transcripts.values(), folder / f"{name}.json")
     speakers = [(speaker, transform.to_tree()) for speaker, transform in output.transforms.items()]
     storage.save(folder / f"{name}.transforms", "transforms", FORMAT_VERSION, {"speakers": speakers})

@@ -13,6 +13,7 @@ from wfst_asr.base.files import write_text
 from wfst_asr.experiment.evaluation import load_system
 from wfst_asr.experiment.folder import RESULTS, Publisher
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, load_lexicon, read_record
+from wfst_asr.experiment.overlap import Overlaps
 from wfst_asr.experiment.plan import Task, distinct
 from wfst_asr.language.lexicon.dictionary import write_dictionary
 
@@ -23,9 +24,12 @@ Records = Mapping[str, dict[str, Any]]
 
 REPORT = "report.html"
 PUBLISHED = (RESULTS, REPORT, "model", "lexicon.txt", "recognizer")
+_BOOKKEEPING = ("name", "pass_seconds", "unreadable", "failed")
 
 
-def publish(name: str, plans: Sequence[Sequence[Task]], publisher: Publisher) -> dict[str, Any]:
+def publish(
+    name: str, plans: Sequence[Sequence[Task]], overlaps: Overlaps, publisher: Publisher
+) -> dict[str, Any]:
     """Write results.json and the report, and copy out the last `model`, `lexicon.txt` and `recognizer`.
 
     Of a sweep, those are from the combination whose last system does best on the development set.
@@ -40,13 +44,18 @@ def publish(name: str, plans: Sequence[Sequence[Task]], publisher: Publisher) ->
         return [records[last.name]["figures"]["dev"]["wer"] for last in scored(folders)[-1:]]
 
     best = min(([task.job.folder for task in own] for own in plans), key=final_wer)
+    unreadable = {n: cause for record in records.values() for n, cause in _unreadable(record).items()}
+    failed = {task.title: _failed(records[folder.name], unreadable) for folder, task in tasks.items()}
     results = {
         "version": FORMAT_VERSION,
         "recipe": name,
-        "systems": [_system(tasks[folder], records) for folder in scored(list(tasks))],
+        "systems": [
+            _system(tasks[folder], records, overlaps.get(folder, {})) for folder in scored(list(tasks))
+        ],
         "final": tasks[scored(best)[-1]].title if scored(best) else None,
         "stages": [_stage(task, records[folder.name]) for folder, task in tasks.items()],
-        "unreadable": {n: cause for record in records.values() for n, cause in _unreadable(record).items()},
+        "unreadable": unreadable,
+        "failed": {title: causes for title, causes in failed.items() if causes},
     }
     text = json.dumps(results, indent=1, ensure_ascii=False, default=str) + "\n"
     text = text.encode(errors="backslashreplace").decode()  # File names need not be UTF-8.
@@ -92,10 +101,13 @@ def _stage(task: Task, record: dict[str, Any]) -> dict[str, Any]:
     return {"name": task.title, **figures, "folder": f"stages/{task.job.folder.name}"}
 
 
-def _system(task: Task, records: Records) -> dict[str, Any]:
+def _system(task: Task, records: Records, trained_on: Mapping[str, int]) -> dict[str, Any]:
     """The test set's figures if there is one, else the development set's, and then both under their names."""
     folder = task.job.folder.name
-    figures = records[folder]["figures"]
+    figures = {key: value for key, value in records[folder]["figures"].items() if key not in _BOOKKEEPING}
+    figures |= {
+        name: figures[name] | {"trained_on": n} for name, n in trained_on.items() if n and name in figures
+    }
     reported = "test" if "test" in figures else "dev"
     training = (records[each] for each in _behind(folder, records) if "system" in records[each]["makes"])
     passes = [records[each] for each in _passes(folder, records)]
@@ -111,7 +123,7 @@ def _system(task: Task, records: Records) -> dict[str, Any]:
         "real_time_factor": round(seconds / audio, 6) if audio else None,
         "settings": task.settings,
         "folder": f"stages/{folder}",
-        **{key: figures[key] for key in figures if key not in ("name", "pass_seconds", "unreadable")},
+        **figures,
     }
 
 
@@ -121,6 +133,12 @@ def _pass_seconds(figures: dict[str, Any], name: str) -> float:
 
 def _unreadable(record: dict[str, Any]) -> dict[str, str]:
     return record["figures"].get("failed" if "features" in record["makes"] else "unreadable", {})
+
+
+def _failed(record: dict[str, Any], unreadable: Mapping[str, str]) -> dict[str, str]:
+    """The utterances with usable audio that a stage couldn't align or decode, with the causes."""
+    causes = record["figures"].get("failed")
+    return {n: str(causes[n]) for n in causes if n not in unreadable} if isinstance(causes, dict) else {}
 
 
 def _passes(folder: str, records: Records) -> list[str]:

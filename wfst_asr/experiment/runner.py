@@ -20,6 +20,7 @@ from wfst_asr.experiment.checksums import find_damage, seal
 from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import Publisher, locked, remove_stage
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, read_record
+from wfst_asr.experiment.overlap import check_overlaps
 from wfst_asr.experiment.plan import Task, place, plan
 from wfst_asr.experiment.recipe import Recipe
 from wfst_asr.experiment.results import PUBLISHED, is_scored, publish
@@ -59,9 +60,10 @@ def run_recipe(
             will_read(*(file for each in recipes for file in each.files))
             plans = plan(recipes, out, publisher.hashes, corpus=corpus, until=until)
             will_write(*map(publisher.path, PUBLISHED))
+        overlaps = check_overlaps(recipes, plans, publisher.hashes)
         publisher.hashes.save()  # A run that is killed need not read the corpus again.
         _run_plans(recipes, plans, publisher.hashes)
-        return publish(recipes[0].name, plans, publisher)
+        return publish(recipes[0].name, plans, overlaps, publisher)
 
 
 def _run_plans(recipes: Sequence[Recipe], plans: Sequence[Sequence[Task]], hashes: FileHashes) -> None:

@@ -8,12 +8,13 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.experiment.recipe import Recipe, read_recipe, stage_types
 from wfst_asr.experiment.stage import Stage
+from wfst_asr.features.front_end import FrontEnd
 
 MAX_COMBINATIONS = 1000
 MAX_SETTING_LENGTH = 100_000
@@ -45,7 +46,7 @@ def read_sweep(name: StrPath, settings: Iterable[str]) -> list[Recipe]:
 def parse_setting(text: str, types: Mapping[str, type[Stage] | None]) -> tuple[str, list[Any]]:
     """The key of `STAGE.OPTION=VALUE`, and its one or more values.
 
-    Values are as in TOML, but text needs no quotes, and `none` unsets an option that may be unset.
+    Values are as in TOML, but text needs no quotes, and `none` unsets an option that may be unset or empty.
     A list sweeps if it is nested one level deeper than the option takes. An option that takes no
     list also sweeps over `a,b,c`.
     """
@@ -53,8 +54,7 @@ def parse_setting(text: str, types: Mapping[str, type[Stage] | None]) -> tuple[s
     if not equals or len(text) > MAX_SETTING_LENGTH:
         raise WfstAsrError(f"--set takes STAGE.OPTION=VALUE, not {text[:80]}")
     stage, *options = key.split(".")
-    field = kind.model_fields.get(options[0]) if options and (kind := types.get(stage)) else None
-    annotation = field.annotation if field and len(options) == 1 else Any
+    annotation, default = _declaration(types.get(stage), options)
     depth, items = _type_depth(annotation), _items(written)
     if len(items) > 1 and depth:
         raise WfstAsrError(
@@ -63,9 +63,26 @@ def parse_setting(text: str, types: Mapping[str, type[Stage] | None]) -> tuple[s
     values = items[0] if len(items) == 1 and _depth(items[0]) > depth else items
     if not values:
         raise WfstAsrError(f"{key} needs at least one value")
-    if NoneType in get_args(annotation) and "none" not in _literals(annotation):
-        values = [None if value == "none" else value for value in values]
+    if "none" not in _literals(annotation) and (
+        NoneType in get_args(annotation) or default in ([], (), {}, "")
+    ):
+        unset = None if NoneType in get_args(annotation) else default
+        values = [unset if value == "none" else value for value in values]
     return key, values
+
+
+def _declaration(kind: type[Stage] | None, options: list[str]) -> tuple[Any, Any]:
+    """The type and the default of a stage's option, or of an option within that one."""
+    if len(options) == 2 and options[0] == "front_end":  # To a stage, this is a plain table.
+        return get_type_hints(FrontEnd).get(options[1], Any), None
+    annotation: Any = kind
+    default = None
+    for option in options:
+        tables = [each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields")]
+        if not tables or not (field := tables[0].model_fields.get(option)):
+            return Any, None
+        annotation, default = field.annotation, field.get_default(call_default_factory=True)
+    return annotation, default
 
 
 def _items(written: str) -> list[Any]:

@@ -58,6 +58,8 @@ class CorpusStage(Stage):
     """Make a word of each character of scripts without spaces, such as Chinese, Japanese and Thai."""
     exclude: list[str] = []
     """The names of utterances to leave out."""
+    allow_overlap: bool = False
+    """Allow evaluation utterances that are also trained on. Their figures are then labelled."""
     equivalent: list[list[str]] = []
     """Words that are scored as one."""
     published: str = ""
