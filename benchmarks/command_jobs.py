@@ -26,7 +26,7 @@ from wfst_asr.lattice.batch import combined
 from wfst_asr.recognizer import Recognizer, System, Transcriber, align
 from wfst_asr.recognizer.training_lattices import recognize_lattices, speech_marker
 from wfst_asr.statistics import Speech
-from wfst_asr.statistics.criteria import Criterion
+from wfst_asr.statistics.options import Criterion
 from wfst_asr.training import update
 from wfst_asr.training.discriminative import train_discriminatively
 

@@ -10,9 +10,9 @@ from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.competitors import training_lattice, without_sentence
-from wfst_asr.statistics.criteria import Criterion
 from wfst_asr.statistics.discriminative import discriminative_statistics
 from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.options import Criterion
 
 CRITERIA = [
     Criterion("mmi"),

@@ -7,11 +7,12 @@ from scipy.optimize import minimize_scalar
 from tests.search.marked_cases import random_model
 from tests.statistics.training_cases import training_set
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.criteria import Criterion
 from wfst_asr.statistics.discriminative import Retrained, discriminative_statistics
+from wfst_asr.statistics.options import Criterion
 from wfst_asr.training.discriminative import iterate, train_discriminatively
-from wfst_asr.training.ebw import Smoothing, discriminative_update, ebw
+from wfst_asr.training.ebw import discriminative_update, ebw
 from wfst_asr.training.maximum_likelihood import EVERYTHING, update
+from wfst_asr.training.options import Smoothing
 
 FREE = Smoothing(tau=0, tau_weights=0, tau_transitions=0, min_count=0, min_state_count=0)
 

@@ -19,8 +19,9 @@ from wfst_asr.lattice import read_all
 from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.statistics.competitors import side_by_side
-from wfst_asr.statistics.criteria import Criterion, evidence
+from wfst_asr.statistics.criteria import evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.options import Criterion
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.discriminative import iterate
 from wfst_asr.training.hmmirest_config import hmmirest_settings, lattice_scales, wants_prior

@@ -17,7 +17,8 @@ from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import speaker_statistics
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
+from wfst_asr.base.stored import Stored
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import accumulate
 from wfst_asr.statistics.evidence import Evidence
@@ -30,7 +31,7 @@ _RIDGE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Clusters:
+class Clusters(Stored):
     """Offsets of the means. A speaker's weights have a standard normal prior."""
 
     classes: BaseClasses
@@ -40,13 +41,6 @@ class Clusters:
     def __post_init__(self) -> None:
         fits = self.offsets.ndim == 3 and self.offsets.shape[1] == self.classes.count
         require(fits and np.isfinite(self.offsets).all(), "the clusters don't fit their classes")
-
-    def to_tree(self) -> Tree:
-        return {"classes": self.classes.to_tree(), "offsets": self.offsets}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "Clusters":
-        return cls(BaseClasses.from_tree(tree["classes"]), tree["offsets"])
 
 
 class ClusterEstimator(Estimator):

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.gaussian.transform import Transform, TransformKind
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import best_matrix, free_entries
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.rows import RowStatistics, row_statistics
 from wfst_asr.statistics.scatter import extended, weighted_scatter
@@ -27,10 +29,10 @@ class Estimator:
     """
 
     def __init__(self, model: Model, options: TransformOptions) -> None:
-        self.model, self.options, self._tree = model, options, options.tree
+        self.model, self.options, self._tree = model, options, tree_of(options.classes)
         self._members = self._tree.classes.of(model)
         self._coverage = self._tree.coverage()
-        self._blocks = options.block_sizes([stream.dimension for stream in model.streams])
+        self._blocks = _block_sizes(options, [stream.dimension for stream in model.streams])
 
     @cached_property
     def _priors(self) -> list[RowStatistics]:
@@ -107,6 +109,28 @@ class Estimator:
             # Scaling deviations by a is scaling variances by 1 / a^2.
             return np.eye(*free.shape) / np.diagonal(matrix)[:, None] ** 2
         return matrix
+
+
+def tree_of(classes: BaseClasses | RegressionTree | None) -> RegressionTree:
+    """The classes as a tree. Base classes back off straight to its root, and None gives only the root."""
+    if classes is None:
+        return RegressionTree(BaseClasses(), np.array([-1]), np.array([0]))
+    if isinstance(classes, RegressionTree):
+        return classes
+    return RegressionTree(classes, np.array([-1] + [0] * classes.count), np.arange(classes.count) + 1)
+
+
+def _block_sizes(options: TransformOptions, dimensions: list[int]) -> tuple[tuple[int, ...], ...]:
+    """The sizes of A's blocks, for streams of these sizes."""
+    if options.kind == "mllrvar" or options.blocks == "diagonal":
+        return tuple((1,) * size for size in dimensions)
+    if options.blocks == "full":
+        return tuple((size,) for size in dimensions)
+    ends, stream_ends = np.cumsum(options.blocks), np.cumsum(dimensions)
+    if ends[-1] != stream_ends[-1] or not np.isin(stream_ends, ends).all():
+        raise WfstAsrError(f"blocks of sizes {list(options.blocks)} don't fit streams of sizes {dimensions}")
+    parts = np.split(options.blocks, np.searchsorted(ends, stream_ends[:-1]) + 1)
+    return tuple(tuple(part.tolist()) for part in parts)
 
 
 def expected_statistics(kind: TransformKind, stream: Stream) -> RowStatistics:

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
+from wfst_asr.acoustic.gaussian.classes import RegressionTree
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.adaptation.clusters import ClusterEstimator, Clusters
-from wfst_asr.adaptation.estimator import Estimator
+from wfst_asr.adaptation.estimator import Estimator, tree_of
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.vtln import WarpEstimator, Warps
 from wfst_asr.base.storage import Tree
@@ -12,7 +13,7 @@ from wfst_asr.base.stored import Codec
 
 Method = TransformOptions | Clusters | Warps
 
-_TYPES: dict[str, type[Method]] = {"linear": TransformOptions, "clusters": Clusters, "warps": Warps}
+_TRAINED: dict[str, type[Clusters | Warps]] = {"clusters": Clusters, "warps": Warps}
 
 
 def estimator_for(method: Method, model: Model) -> Estimator:
@@ -22,12 +23,20 @@ def estimator_for(method: Method, model: Model) -> Estimator:
 
 
 def method_to_tree(method: Method) -> Tree:
-    name = next(name for name, kind in _TYPES.items() if isinstance(method, kind))
-    return {"type": name, "method": method.to_tree()}
+    if isinstance(method, TransformOptions):
+        classes = method.classes and tree_of(method.classes).to_tree()
+        return {"type": "linear", "method": vars(method) | {"classes": classes}}
+    return {"type": "clusters" if isinstance(method, Clusters) else "warps", "method": method.to_tree()}
 
 
 def method_from_tree(tree: Tree) -> Method:
-    return _TYPES[tree["type"]].from_tree(tree["method"])
+
+    kind, fields = tree["type"], tree["method"]
+    if kind != "linear":
+        return _TRAINED[kind].from_tree(fields)
+    blocks = fields["blocks"] if isinstance(fields["blocks"], str) else tuple(fields["blocks"])
+    classes = fields["classes"] and RegressionTree.from_tree(fields["classes"])
+    return TransformOptions(**fields | {"blocks": blocks, "classes": classes})
 
 
 StoredMethod = Annotated[Method, Codec(method_to_tree, method_from_tree)]

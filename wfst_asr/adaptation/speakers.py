@@ -35,6 +35,11 @@ def adapt(
     return dict(speech.transforms)
 
 
+def repeated(steps: Sequence[TransformOptions], times: int) -> list[TransformOptions]:
+    """Steps for `adapt` in which each of these makes a new child, and then refines it with new evidence."""
+    return [replace(step, cascade=turn == 0) for step in steps for turn in range(times)]
+
+
 def estimate_transforms(
     speech: Speech, model: Model, evidence: Evidence, options: TransformOptions | Estimator | None = None
 ) -> dict[str, Transform]:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.scores import Scores
@@ -18,7 +17,8 @@ from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis.trellis import Trellis
-from wfst_asr.statistics.speech import DEFAULT_BEAM, Batch, Speech
+from wfst_asr.statistics.options import DEFAULT_BEAM
+from wfst_asr.statistics.speech import Speech
 
 log = logging.getLogger(__name__)
 
@@ -38,24 +38,19 @@ class Supervision:
     def __call__(self, speech: Speech, model: Model) -> dict[str, Occupancies]:
         search = self._search(speech, model)
 
-        def work(batch: Batch) -> dict[str, Any]:
-            results: dict[str, Any] = {}
-            for utterance, scores in batch.each():
-                try:
-                    if utterance.name not in self.failed:
-                        results[utterance.name] = search(utterance, scores)
-                except WfstAsrError as error:
-                    results[utterance.name] = str(error)
-            return results
+        def one(utterance: Utterance, scores: Scores) -> Occupancies:
+            if utterance.name in self.failed:
+                raise WfstAsrError(self.failed[utterance.name])
+            return search(utterance, scores)
 
-        evidence = {}
-        for results in speech.map(model, work, progress="aligning"):
-            for name, result in results.items():
-                if isinstance(result, str):
-                    self.failed[name] = result
-                    log.warning("%s is left out of adaptation: %s", name, result)
-                else:
-                    evidence[name] = result
+        evidence: dict[str, Occupancies] = {}
+        for results, failures in speech.map(
+            model, lambda batch: batch.attempt_each(one), progress="aligning"
+        ):
+            evidence |= results
+            for name in (name for name in failures if name not in self.failed):
+                log.warning("%s is left out of adaptation: %s", name, failures[name])
+            self.failed |= failures
         return evidence
 
     def _search(self, speech: Speech, model: Model) -> _Search:

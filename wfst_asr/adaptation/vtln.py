@@ -20,7 +20,8 @@ from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.row_update import objective
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
+from wfst_asr.base.stored import Stored
 from wfst_asr.corpus.feature_set import read_statics
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.features.moments import Moments
@@ -37,7 +38,7 @@ _SPEAKER_FRAMES = 6000
 
 
 @dataclass(frozen=True, eq=False)
-class Warps:
+class Warps(Stored):
     factors: tuple[float, ...]
     matrices: tuple[np.ndarray, ...]
     """For each stream, (warps, D, D): what each warp does to the features that the stream sees."""
@@ -75,13 +76,6 @@ class Warps:
             left, _, right = np.linalg.svd(whiten @ own[1:] @ whiten.T)
             matrices.append(root @ left @ right @ whiten)
         return cls(tuple(factors), tuple(matrices))
-
-    def to_tree(self) -> Tree:
-        return {"factors": self.factors, "matrices": self.matrices}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "Warps":
-        return cls(tuple(tree["factors"]), tuple(tree["matrices"]))
 
 
 class WarpEstimator(Estimator):

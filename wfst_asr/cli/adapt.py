@@ -1,17 +1,22 @@
 """The `adapt` command."""
 
+import logging
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from wfst_asr.cli.common import Jobs, LmScale, Speakers, new_app, workers
-from wfst_asr.cli.train import Dictionary, load_speech
+from wfst_asr.adaptation.options import TransformOptions
+from wfst_asr.base import guard
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.scratch import scratch_folder
+from wfst_asr.cli.common import Jobs, LmScale, new_app, workers
+from wfst_asr.cli.flags import Flags, Given, refuse, with_flags
+from wfst_asr.cli.train import CorpusPart, Dictionary
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.adaptation.options import TransformOptions
     from wfst_asr.adaptation.supervision import Supervision
 
 app = new_app()
@@ -20,18 +25,20 @@ Kind = Literal["cmllr", "mllr", "mllrmean", "mllrvar", "mllrcov"]
 
 
 @app.command()
+@with_flags
 def adapt(
     corpus: Annotated[Path, typer.Argument(help="The speech: a corpus, folder or list.")],
+    *,
     model: Annotated[Path, typer.Option(help="The model to adapt.")],
     dictionary: Dictionary,
-    out: Annotated[Path, typer.Option("-o", "--out", help="A folder, for a transform for each speaker.")],
+    out: Annotated[
+        Path, typer.Option("-o", "--out", file_okay=False, help="A folder, for a transform for each speaker.")
+    ],
     kind: Annotated[
         Kind | None,
         typer.Option(case_sensitive=False, help="mllr is mllrmean.  [default: the config's, or cmllr]"),
     ] = None,
-    transcripts: Annotated[
-        Path | None, typer.Option(help="The words, or a first pass's: an MLF, trn or text file.")
-    ] = None,
+    part: CorpusPart,
     labels: Annotated[bool, typer.Option("--labels", help="The transcripts name HMMs, not words.")] = False,
     lattices: Annotated[Path | None, typer.Option(help="Adapt from these lattices' posteriors.")] = None,
     lm_scale: LmScale = None,
@@ -43,13 +50,7 @@ def adapt(
         ),
     ] = None,
     blocks: Annotated[str | None, typer.Option(help="full, diagonal, or sizes such as 13,13,13.")] = None,
-    silence_weight: Annotated[float | None, typer.Option(min=0, help="How much silence counts.")] = None,
-    prior_count: Annotated[
-        float | None, typer.Option(min=0, help="Frames' worth of pull toward no change; 0 for none.")
-    ] = None,
-    class_count: Annotated[
-        float | None, typer.Option(min=0, help="The fewest frames for a class's own transform.")
-    ] = None,
+    counts: Annotated[Given, Flags(TransformOptions, "silence_weight", "prior_count", "class_count")],
     iterations: Annotated[
         int | None, typer.Option(min=1, help="Times to align and estimate.  [default: 2; 1 with --config]")
     ] = None,
@@ -63,44 +64,35 @@ def adapt(
         list[Path] | None, typer.Option("-C", "--config", help="HTK's HADAPT settings; may be repeated.")
     ] = None,
     htk: Annotated[bool, typer.Option("--htk", help="Write HTK's transform files.")] = False,
-    subset: Annotated[str | None, typer.Option(help="The part of the corpus, such as test.")] = None,
-    speakers: Speakers = None,
     jobs: Jobs = None,
 ) -> None:
     """Estimate an MLLR or CMLLR transform for each speaker, from transcripts or lattices."""
-    import logging
-    from dataclasses import replace
-
     from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.acoustic.transform_folders import write_transforms
+    from wfst_asr.acoustic.transform_folders import SUFFIX, write_transforms
     from wfst_asr.adaptation import speakers as estimation
-    from wfst_asr.base.errors import WfstAsrError
-    from wfst_asr.corpus.inputs import read_corpus
+    from wfst_asr.base.files import file_name
+    from wfst_asr.statistics.loading import load_speech
 
-    if lattices and (labels or transcripts):
+    if lattices and (labels or part.transcripts):
         raise typer.BadParameter("give either --lattices or transcripts")
-    if lm_scale is not None and not lattices:
-        raise typer.BadParameter("--lm-scale has no effect without --lattices")
-    if class_count is not None and not (classes or config):
-        raise typer.BadParameter("--class-count has no effect without --classes")
-    if blocks and kind == "mllrvar" and not config:
-        raise typer.BadParameter("--blocks has no effect on mllrvar, which is diagonal")
+    if not lattices:
+        refuse("without --lattices", lm_scale=lm_scale)
+    if not (classes or config):
+        refuse("without --classes", class_count=counts.get("class_count"))
+    if kind == "mllrvar" and not config:
+        refuse("on mllrvar, which is diagonal", blocks=blocks)
     if config and classes and not Path(classes).is_dir():
         raise typer.BadParameter("with --config, --classes is the folder of the files that it names")
     start, twin = Model.load(model), Model.load(unadapted) if unadapted else None
-    counts = {"silence_weight": silence_weight, "prior_count": prior_count, "class_count": class_count}
     steps = _steps(start, kind, config, classes, blocks, counts)
-    steps = [
-        replace(step, cascade=turn == 0)
-        for step in steps
-        for turn in range(iterations or (1 if config else 2))
-    ]
-    utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
+    steps, utterances = estimation.repeated(steps, iterations or (1 if config else 2)), part.read(corpus)
     if not lattices and all(utterance.words is None for utterance in utterances):
         raise WfstAsrError("the speech has no transcripts; decode it, and give --transcripts or --lattices")
-    with workers(jobs), TemporaryDirectory(prefix="wfst-asr-") as scratch:
+    endings = [f".{step.kind}" for step in steps] if htk else [SUFFIX]
+    guard.will_write(*{out / f"{file_name(one.speaker)}{end}" for one in utterances for end in endings})
+    with workers(jobs), scratch_folder() as scratch:
         supervision = _supervision(lattices, lm_scale, labels)
-        speech = load_speech(utterances, start, dictionary, transforms, Path(scratch))
+        speech = load_speech(utterances, start, dictionary, transforms, scratch)
         if not (labels or lattices):
             speech.check_words()
         if labels:
@@ -112,7 +104,7 @@ def adapt(
     if not found:
         raise WfstAsrError("no speaker got a transform")
     write_transforms(found, out, htk=htk, model=start)
-    raise typer.Exit(1 if speech.features.failed or supervision.failed else 0)
+    raise typer.Exit(1 if speech.failed or supervision.failed else 0)
 
 
 def _steps(
@@ -121,17 +113,14 @@ def _steps(
     config: list[Path] | None,
     classes: str | None,
     blocks: str | None,
-    counts: dict[str, float | None],
-) -> list["TransformOptions"]:
-    from dataclasses import replace
-
+    counts: Given,
+) -> list[TransformOptions]:
     from wfst_asr.adaptation.htk_config import hadapt_steps, read_classes
-    from wfst_asr.adaptation.options import TransformOptions
     from wfst_asr.adaptation.regression_classes import regression_tree
     from wfst_asr.features.htk_config import read_config
 
     kind = "mllrmean" if kind == "mllr" else kind
-    given: dict[str, Any] = {name: value for name, value in counts.items() if value is not None}
+    given: Given = dict(counts)
     if blocks:
         sizes = blocks.replace(",", " ").split()
         given["blocks"] = tuple(map(int, sizes)) if all(map(str.isdecimal, sizes)) else blocks.lower()
@@ -144,7 +133,7 @@ def _steps(
         given["classes"] = (
             regression_tree(model, int(classes)) if classes.isdecimal() else read_classes(classes, model)
         )
-    return [TransformOptions(kind or "cmllr", **given)]
+    return [TransformOptions(kind or TransformOptions.kind, **given)]
 
 
 def _supervision(lattices: Path | None, lm_scale: float | None, labels: bool) -> "Supervision":

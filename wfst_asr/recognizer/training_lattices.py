@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +26,19 @@ from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.statistics.lattice_store import LatticeMaker, LatticeStore
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.lattices import make_lattices, weak_lm
+from wfst_asr.training.options import LatticeSearch
 
-SCALES = Scales(lm=15.0, pronunciation=15.0)
-BEAMS = Beams(beam=180.0, max_active=5000, lattice=130.0)
-DENSITY = 600.0
+
+def search_settings(search: LatticeSearch) -> dict[str, Any]:
+    """The `scales`, `beams` and `density` that `recognize_lattices` takes."""
+    return {
+        "scales": Scales(search.lm_scale, search.word_penalty, search.lm_scale),
+        "beams": Beams(beam=search.beam, max_active=search.max_active, lattice=search.lattice_beam),
+        "density": search.density,
+    }
+
+
+_USUAL = search_settings(LatticeSearch())
 
 
 def recognize_lattices(
@@ -37,9 +47,9 @@ def recognize_lattices(
     folder: StrPath,
     *,
     lm: NgramModel | None = None,
-    scales: Scales = SCALES,
-    beams: Beams = BEAMS,
-    density: float = DENSITY,
+    scales: Scales = _USUAL["scales"],
+    beams: Beams = _USUAL["beams"],
+    density: float = _USUAL["density"],
 ) -> LatticeStore:
     """Training lattices from recognition with a weak LM, by default the transcripts' unigram.
 

@@ -3,11 +3,11 @@ from .accumulator import (
     StreamStatistics as StreamStatistics,
     accumulate as accumulate,
 )
-from .criteria import Criterion as Criterion
 from .discriminative import (
     DiscriminativeStatistics as DiscriminativeStatistics,
     discriminative_statistics as discriminative_statistics,
 )
 from .lattice_store import LatticeStore as LatticeStore
+from .options import Criterion as Criterion
 from .posteriors import component_posteriors as component_posteriors
 from .speech import Batch as Batch, Speech as Speech

@@ -9,63 +9,17 @@ With k the scale, p(s) = exp(k x total score) and A(s) the accuracy of a path s:
 The derivative by a state's log likelihood at a frame is k (numerator - denominator occupancy).
 """
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.lattice.risk.alignment import Level
 from wfst_asr.search.lattice.forward_backward import LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics import accuracy
 from wfst_asr.statistics.competitors import reference_links
-
-Kind = Literal["mmi", "bmmi", "mpe", "mwe"]
-ErrorKind = Literal["approximate", "exact", "frame"]
-
-
-@dataclass(frozen=True)
-class Criterion:
-    """What discriminative training raises."""
-
-    kind: Kind = "mpe"
-    error: ErrorKind = "approximate"
-    """How accuracy is counted: by overlap in time, by edit distance, or as frames with the right phone."""
-    scale: float | None = None
-    """The factor on total scores; by default 1 / the lattice's LM scale. Less makes more paths compete."""
-    boost: float | None = None
-    """By how much each error raises a path's scaled score. By default 0.5 in boosted MMI, and else 0."""
-    insertion: float = -1.0
-    """The approximate accuracy of an inserted phone or word."""
-
-    def __post_init__(self) -> None:
-        if self.kind not in get_args(Kind) or self.error not in get_args(ErrorKind):
-            raise WfstAsrError(f"there is no criterion {self.kind} with {self.error} errors")
-        if (self.kind == "mmi" and self.error != "approximate") or (self.kind, self.error) == (
-            "mwe",
-            "frame",
-        ):
-            raise WfstAsrError(f"{self.kind} can't use {self.error} errors")
-        if self.kind == "mmi" and self.boost:
-            raise WfstAsrError("plain MMI has no boost; use bmmi")
-        if not (0 < (1 if self.scale is None else self.scale) <= 1e3 and 0 <= self.margin <= 1e3):
-            raise WfstAsrError("the scale must be above 0, the boost 0 or more, and both at most 1000")
-        if not -1e3 <= self.insertion <= 0:
-            raise WfstAsrError("the accuracy of an insertion must lie between -1000 and 0")
-        if self.insertion != -1 and self.error != "approximate":
-            raise WfstAsrError("only approximate errors can give an insertion another accuracy than -1")
-
-    @property
-    def margin(self) -> float:
-        """The boost in effect."""
-        return 0.5 * (self.kind == "bmmi") if self.boost is None else self.boost
-
-    @property
-    def level(self) -> Level:
-        return "word" if self.kind == "mwe" else "phone"
+from wfst_asr.statistics.options import Criterion
 
 
 class Figures(NamedTuple):

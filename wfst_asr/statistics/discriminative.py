@@ -17,8 +17,9 @@ from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
 from wfst_asr.statistics.accuracy import with_exact_errors
-from wfst_asr.statistics.criteria import Criterion, Figures, evidence
+from wfst_asr.statistics.criteria import Figures, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.options import Criterion
 from wfst_asr.statistics.speech import Batch, Speech
 
 S = TypeVar("S")

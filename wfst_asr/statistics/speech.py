@@ -27,12 +27,12 @@ from wfst_asr.search.trellis.trellis import NoPathError, Trellis
 from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.accumulator import Statistics, accumulate
 from wfst_asr.statistics.evidence import Evidence, with_silence_weight
+from wfst_asr.statistics.options import DEFAULT_BEAM
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
 
-DEFAULT_BEAM = 250.0
 # Batches are small enough for all workers to have several, and large enough to fill the scoring lanes.
 _BATCHES, _FEWEST_FRAMES, _MOST_FRAMES = 24, 10_000, 80_000
 _LOADED_FRAMES = 8000  # Spliced, about so many stay in the cache until they are projected.

@@ -3,34 +3,19 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.scratch import scratch_folder, scratch_path
-from wfst_asr.statistics.criteria import Criterion, Figures
 from wfst_asr.statistics.discriminative import Retrained, discriminative_statistics, exact_lattices
 from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.options import Criterion
 from wfst_asr.statistics.speech import Speech
-from wfst_asr.training.ebw import Smoothing, check_prior, discriminative_update
+from wfst_asr.training.ebw import check_prior, discriminative_update
+from wfst_asr.training.options import DISCRIMINATIVE_ITERATIONS, Smoothing
+from wfst_asr.training.schedule import Iteration
 
 log = logging.getLogger(__name__)
-
-_TAUS = {"mmi": 100.0, "bmmi": 100.0, "mpe": 50.0, "mwe": 25.0}
-
-
-class Iteration(NamedTuple):
-    model: Model
-    """After the update."""
-    figures: Figures
-    """Before it."""
-    failed: dict[str, str]
-    """The utterances that have been skipped so far, with the causes."""
-
-
-def usual_smoothing(criterion: Criterion) -> Smoothing:
-    """The customary I-smoothing for a criterion."""
-    return Smoothing(tau=_TAUS[criterion.kind])
 
 
 def train_discriminatively(
@@ -40,7 +25,7 @@ def train_discriminatively(
     criterion: Criterion,
     smoothing: Smoothing | None = None,
     *,
-    iterations: int = 4,
+    iterations: int = DISCRIMINATIVE_ITERATIONS,
     prior: Model | None = None,
     scratch: Path | None = None,
 ) -> Iterator[Iteration]:
@@ -75,7 +60,7 @@ def iterate(
     target: Retrained | None = None,
 ) -> Iteration:
     """One iteration. With a `target` it is single-pass retraining: that model is the one updated."""
-    smoothing = smoothing or usual_smoothing(criterion)
+    smoothing = smoothing or Smoothing.usual(criterion.kind)
     competing = smoothing.centre == "mmi"
     if competing and criterion.kind not in ("mpe", "mwe"):
         raise WfstAsrError("only MPE and MWE can be smoothed toward the MMI estimate")

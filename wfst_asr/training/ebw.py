@@ -10,8 +10,7 @@ The ML update of these statistics is the EBW update. It pools them over whatever
 means and variances may be tied in any way.
 """
 
-from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,54 +19,10 @@ from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
 from wfst_asr.statistics.pooling import pool
-from wfst_asr.training.maximum_likelihood import EVERYTHING, Parameter, update
-
-Centre = Literal["ml", "mmi", "current"]
+from wfst_asr.training.maximum_likelihood import update
+from wfst_asr.training.options import Smoothing
 
 _TINY = 1e-3
-
-
-@dataclass(frozen=True)
-class Smoothing:
-    """What holds the update back. Each tau is a number of frames; more is slower and safer."""
-
-    e: float = 2.0
-    """D is at least this times the denominator's count."""
-    tau: float = 50.0
-    """I-smoothing: what each Gaussian's numerator gains from the centre."""
-    tau_weights: float = 1.0
-    tau_transitions: float = 1.0
-    centre: Centre = "ml"
-    """The ML estimate; the MMI estimate, itself smoothed toward the ML one; or the model as it is."""
-    mmi_tau: float = 100.0
-    """The I-smoothing of that MMI estimate."""
-    variance_prior: float = 0.0
-    """As in the ML update: the frames that pull the ML estimate's variances toward their mixture's."""
-    prior_tau: float = 25.0
-    """With a prior model, a MAP estimate with these taus takes the place of the ML one."""
-    prior_tau_weights: float = 10.0
-    prior_tau_transitions: float = 10.0
-    prior_share: float = 1.0
-    """The share of the prior model's own Gaussians in the centre; the MAP estimate has the rest."""
-    min_count: float = 10.0
-    """A mean or variance with fewer frames of the reference keeps its value."""
-    min_state_count: float = 10.0
-    """The same for a state's weights and transitions."""
-    min_transition_count: float | None = None
-    """For transitions alone, in place of `min_state_count`."""
-    weight_floor: float = 1e-5
-    parameters: tuple[Parameter, ...] = EVERYTHING
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name not in ("centre", "parameters") and not 0 <= (value or 0) <= (
-                1 if "share" in name else 1e9
-            ):
-                raise WfstAsrError(f"{name} can't be {value}")
-        if self.centre not in get_args(Centre):
-            raise WfstAsrError(f"the centre must be one of {', '.join(get_args(Centre))}, not {self.centre}")
-        if not self.parameters or not set(self.parameters) <= set(EVERYTHING):
-            raise WfstAsrError(f"the parameters to update must be among {', '.join(EVERYTHING)}")
 
 
 def discriminative_update(

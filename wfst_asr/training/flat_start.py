@@ -1,8 +1,5 @@
 """The first model: monophones that all have the data's mean and variance."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
@@ -11,23 +8,10 @@ from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.training.maximum_likelihood import LEAST_VARIANCE
+from wfst_asr.training.options import Shapes
 
 _SAMPLED_UTTERANCES = 1000
 _EDGE_FRAMES = 5
-
-
-@dataclass(frozen=True)
-class Shapes:
-    """The topologies of the HMMs: left to right, each state with a self-loop."""
-
-    states: int = 3
-    states_of: Mapping[str, int] = field(default_factory=dict)
-    """The phones, or whole words, that have another number of states."""
-    skips: bool = False
-    """Let each state be skipped."""
-    silence_states: int = 3
-    silence_loops: bool = False
-    """Let a pause go from its first state to its last and back, as HTK's does."""
 
 
 def flat_start(

@@ -6,9 +6,8 @@ from typing import Any
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.htk_config import Value, for_modules, typed_setting
-from wfst_asr.statistics.criteria import Criterion, Kind
-from wfst_asr.training.discriminative import usual_smoothing
-from wfst_asr.training.ebw import Smoothing
+from wfst_asr.statistics.options import Criterion, Kind
+from wfst_asr.training.options import Smoothing
 
 _MODULES = ("HMMIREST", "HFBLAT", "HARC", "HEXACTMPE")
 _CRITERION = {"LATPROBSCALE": "scale", "INSCORRECTNESS": "insertion"}
@@ -76,7 +75,7 @@ def hmmirest_settings(settings: Mapping[str, Value], kind: Kind | None = None) -
         if kind not in ("mpe", "mwe"):
             raise WfstAsrError("MMIPRIOR is for MPE and MWE")
         changes["centre"] = "mmi"
-    smoothing = replace(usual_smoothing(criterion), **changes)
+    smoothing = replace(Smoothing.usual(kind), **changes)
     if kind == "mmi" and "tau" in changes:  # There HMMIRest counts the smoothing toward MINOCC.
         smoothing = replace(smoothing, min_count=max(smoothing.min_count - smoothing.tau, 0))
     return criterion, smoothing

@@ -20,7 +20,8 @@ from wfst_asr.search.lattice.marking import Marker
 from wfst_asr.search.trellis.trellis import Trellis
 from wfst_asr.statistics.competitors import training_lattice
 from wfst_asr.statistics.lattice_store import LatticeMaker, LatticeStore
-from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech
+from wfst_asr.statistics.options import DEFAULT_BEAM
+from wfst_asr.statistics.speech import Speech
 
 _NUMERATOR_BEAM = 6.0
 """In units of the LM scale."""

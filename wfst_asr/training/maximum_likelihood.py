@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -10,9 +9,7 @@ from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
 from wfst_asr.statistics.pooling import pool
-
-Parameter = Literal["means", "variances", "weights", "transitions"]
-EVERYTHING: tuple[Parameter, ...] = ("means", "variances", "weights", "transitions")
+from wfst_asr.training.options import EVERYTHING, WEIGHT_FLOOR, Parameter
 
 LEAST_VARIANCE = 1e-8
 """The floor of a model that has none."""
@@ -25,7 +22,7 @@ def update(
     parameters: Collection[Parameter] = EVERYTHING,
     min_count: float = 3.0,
     variance_prior: float = 0.0,
-    weight_floor: float = 1e-5,
+    weight_floor: float = WEIGHT_FLOOR,
     transition_floor: float = 1e-3,
 ) -> Model:
     """The model that makes the statistics most likely.

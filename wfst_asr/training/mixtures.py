@@ -7,13 +7,19 @@ import numpy as np
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.statistics.accumulator import Statistics
+from wfst_asr.training.options import Schedule
 
 _STEP = 0.2
 """How many standard deviations the halves of a split Gaussian move, each its own way."""
 
 
 def split_mixtures(
-    model: Model, statistics: Statistics, gaussians: int, *, power: float = 0.25, min_count: float = 20.0
+    model: Model,
+    statistics: Statistics,
+    gaussians: int,
+    *,
+    power: float = 0.25,
+    min_count: float = Schedule.min_count,
 ) -> Model:
     """Grow each stream toward `gaussians` in all, at most doubling any mixture.
 

@@ -1,15 +1,17 @@
-"""The loop of maximum-likelihood training: align, accumulate, update, split."""
+"""The loops of maximum-likelihood training: align, accumulate, update, split."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.search.alignment import Alignment
-from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech
+from wfst_asr.statistics.accumulator import Statistics
+from wfst_asr.statistics.criteria import Figures
+from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.maximum_likelihood import update
 from wfst_asr.training.mixtures import split_mixtures
+from wfst_asr.training.options import Schedule
 
 log = logging.getLogger(__name__)
 
@@ -18,19 +20,15 @@ Interlude = Callable[[int, Speech, Model, Alignments], tuple[Speech, Model]]
 """Runs before an iteration (counted from 0), and may change the model or the speakers' transforms."""
 
 
-@dataclass(frozen=True)
-class Schedule:
-    iterations: int = 20
-    gaussians: int = 0
-    """How many Gaussians to reach, in equal steps over the first three quarters of the iterations."""
-    method: Literal["viterbi", "baum-welch"] = "viterbi"
-    realign: int = 5
-    """With Viterbi training, how many iterations share an alignment. More is faster."""
-    beam: float = DEFAULT_BEAM
-    min_count: float = 20.0
-    """The fewest frames that splitting leaves a Gaussian."""
-    variance_prior: float = 0.0
-    """How many frames of its mixture's average variance each Gaussian gets."""
+class Iteration(NamedTuple):
+    """The outcome of one pass over the speech and one update."""
+
+    model: Model
+    """The model after the update."""
+    figures: Figures
+    """The criterion's value before the update."""
+    failed: dict[str, str]
+    """The utterances that have been skipped so far, with the causes."""
 
 
 class Trained(NamedTuple):
@@ -50,7 +48,10 @@ def train(
     alignments: Alignments | None = None,
     interlude: Interlude | None = None,
 ) -> Trained:
-    """Re-estimate a model. `alignments`, usually the previous model's, serve until the first realignment."""
+    """Re-estimate a model, and add Gaussians in equal steps over the first three quarters of the iterations.
+
+    `alignments`, usually the previous model's, serve until the first realignment.
+    """
     first_size, growing = model.streams[0].gaussian_count, max(3 * schedule.iterations // 4, 1)
     alignments, curve = alignments or {}, []
     for iteration in range(schedule.iterations):
@@ -72,3 +73,20 @@ def train(
             size = first_size + (schedule.gaussians - first_size) * min(iteration + 1, growing) // growing
             model = split_mixtures(model, statistics, size, min_count=schedule.min_count)
     return Trained(model, speech, alignments, curve)
+
+
+def reestimate(
+    speech: Speech,
+    model: Model,
+    rule: Callable[[Model, Statistics], Model] = update,
+    *,
+    iterations: int = 1,
+    beam: float = Schedule.beam,
+) -> Iterator[Iteration]:
+    """Baum-Welch iterations, as HERest runs them. `rule` makes each new model, by default by ML."""
+    for number in range(1, iterations + 1):
+        statistics = speech.baum_welch(model, beam=beam)
+        speech, model, frames = speech.usable(), rule(model, statistics), round(statistics.frames)
+        figures = Figures(statistics.log_likelihood, frames, frames=frames)
+        log.info("iteration %d: log likelihood %.5f a frame", number, figures.criterion)
+        yield Iteration(model, figures, dict(speech.failed))

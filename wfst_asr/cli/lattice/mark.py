@@ -8,7 +8,7 @@ import typer
 
 from wfst_asr.cli.common import Jobs, Speakers, new_app
 from wfst_asr.cli.lattice.options import Lattices, Out, Suffix, batch_of
-from wfst_asr.cli.train import Dictionary, Transforms, load_speech
+from wfst_asr.cli.train import Dictionary, Transforms
 
 app = new_app()
 
@@ -37,6 +37,7 @@ def mark(
     from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.corpus.inputs import read_inputs
     from wfst_asr.recognizer.training_lattices import speech_marker
+    from wfst_asr.statistics.loading import load_speech
 
     acoustic, utterances = Model.load(model), read_inputs(inputs, speakers=speakers)
     with batch_of(lattices, jobs, dictionary) as batch, TemporaryDirectory(prefix="wfst-asr-") as scratch:

@@ -4,18 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.adaptation.groups import group_models, two_groups
 from wfst_asr.adaptation.methods import Method
-from wfst_asr.adaptation.options import SpeakerKind, TransformOptions
+from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.regression_classes import MAX_LEAVES, regression_tree
 from wfst_asr.adaptation.supervision import LatticeSupervision
 from wfst_asr.corpus.speakers import read_speaker_table
 from wfst_asr.experiment.evaluation import PassStage
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stages.decoding import DecodeStage
+from wfst_asr.experiment.stages.options import fields_of, options_from
 from wfst_asr.experiment.stages.speaker_training import load_method
 from wfst_asr.experiment.stages.training import align_or_fail, training_speech
 from wfst_asr.recognizer.passes.adaptive import Adapt
@@ -25,35 +26,13 @@ from wfst_asr.recognizer.passes.incremental import IncrementalDecode
 from wfst_asr.recognizer.passes.interface import Pass
 
 
-class AdaptationStep(BaseModel):
+class AdaptationStep(fields_of(TransformOptions, but=["classes"])):  # type: ignore[misc]
     """One estimate of the transforms: the fields of `TransformOptions`, or a trained method."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
-    kind: SpeakerKind = "cmllr"
-    """What the transform changes."""
-    blocks: Literal["full", "diagonal"] | tuple[int, ...] = "full"
-    """The matrix's shape, or the sizes of its diagonal blocks."""
-    bias: bool = True
-    """Estimate an offset too."""
     classes: int = Field(default=1, ge=1, le=MAX_LEAVES)
     """The leaves of the regression tree."""
-    silence_weight: float = Field(default=TransformOptions.silence_weight, ge=0)
-    """How much a frame of silence counts."""
-    prior_count: float = Field(default=TransformOptions.prior_count, ge=0)
-    """Frames' worth of pull toward no change."""
-    class_prior_count: float = Field(default=TransformOptions.class_prior_count, ge=0)
-    """Frames' worth of pull on a node of the tree toward the node above it."""
-    class_count: float = Field(default=TransformOptions.class_count, ge=0)
-    """A node with fewer frames uses the transform of the node above it."""
-    full_count: float = Field(default=TransformOptions.full_count, ge=0)
-    """A speaker with fewer frames gets a diagonal matrix."""
-    least_count: float = Field(default=TransformOptions.least_count, ge=0)
-    """A speaker with fewer frames gets no transform."""
-    iterations: int = Field(default=1, ge=1)
-    """Passes over the speech."""
-    cascade: bool = False
-    """Keep a present transform of the same kind as the parent."""
     trained: str | None = None
     """Instead of all those: the `vtln` or `cat` stage whose warps or clusters to use."""
 
@@ -67,7 +46,7 @@ class AdaptationStep(BaseModel):
         if self.trained:
             return load_method(job.sources[f"[{self.trained}]"])
         tree = regression_tree(model, self.classes) if self.classes > 1 else None
-        return TransformOptions(**self.model_dump(exclude={"classes", "trained"}), classes=tree)
+        return options_from(self, TransformOptions, classes=tree)
 
 
 class AdaptStage(PassStage):

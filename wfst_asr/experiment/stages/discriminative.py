@@ -11,29 +11,30 @@ from pydantic import Field, model_validator
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.units import Scales
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.evaluation import load_output
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.experiment.stages.options import fields_of, options_from
 from wfst_asr.experiment.stages.training import frames_in, training_speech
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.recognizer.training_lattices import BEAMS, DENSITY, SCALES, recognize_lattices
+from wfst_asr.recognizer.training_lattices import recognize_lattices, search_settings
 from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.lattice.marking import Marker
-from wfst_asr.statistics.criteria import Criterion, ErrorKind, Kind
 from wfst_asr.statistics.lattice_store import LatticeStore
+from wfst_asr.statistics.options import Criterion, Kind
 from wfst_asr.statistics.speech import Batch, Speech
-from wfst_asr.training.discriminative import train_discriminatively, usual_smoothing
-from wfst_asr.training.ebw import Centre, Smoothing
+from wfst_asr.training.discriminative import train_discriminatively
 from wfst_asr.training.lattices import weak_lm
-from wfst_asr.training.maximum_likelihood import Parameter
+from wfst_asr.training.options import DISCRIMINATIVE_ITERATIONS, LatticeSearch, Smoothing
 
 log = logging.getLogger(__name__)
 
 
-class DiscriminativeStage(Stage):
+class DiscriminativeStage(
+    Stage, fields_of(LatticeSearch), fields_of(Smoothing), fields_of(Criterion, but=["kind"])
+):  # type: ignore[misc]
     """Makes lattices of the training set, and trains the latest model on them by MMI, MPE or the like."""
 
     type = "discriminative"
@@ -41,42 +42,13 @@ class DiscriminativeStage(Stage):
     makes = ("system",)
 
     criterion: Kind = Criterion.kind
-    """What training raises."""
-    error: ErrorKind = Criterion.error
-    """How accuracy is counted: "approximate", "exact" or "frame"."""
-    scale: float | None = None
-    """The factor on the lattices' total scores; by default 1 / `lm_scale`."""
-    boost: float | None = None
-    """For boosted MMI: by how much each error raises a path's scaled score."""
-    iterations: int = Field(4, ge=1)
+    """The objective function; "bmmi" is boosted MMI."""
+    iterations: int = Field(DISCRIMINATIVE_ITERATIONS, ge=1)
     """How many times to update the model."""
     select: bool = True
     """Keep the iteration that does best on the development lattices of the latest pass, not the last one."""
-
-    e: float | None = None
-    """The options from here to `parameters` are those of `Smoothing`. Defaults suit the criterion."""
-    tau: float | None = None
-    """I-smoothing: the frames that each Gaussian gains from the centre."""
-    tau_weights: float | None = None
-    """The same for mixture weights."""
-    tau_transitions: float | None = None
-    """The same for transitions."""
-    centre: Centre | None = None
-    """The estimate that I-smoothing pulls toward."""
-    mmi_tau: float | None = None
-    """The I-smoothing of an MMI centre."""
-    variance_prior: float | None = None
-    """The frames that pull the ML estimate's variances toward their mixture's."""
-    prior_tau: float | None = None
-    """With `prior`, the frames that pull the ML estimate toward that model."""
-    prior_tau_weights: float | None = None
-    """The same for mixture weights."""
-    prior_tau_transitions: float | None = None
-    """The same for transitions."""
-    prior_share: float | None = None
-    """The share of the prior model's own Gaussians in the centre."""
-    parameters: tuple[Parameter, ...] | None = None
-    """What to update."""
+    tau: float | None = Field(None, ge=0)
+    """I-smoothing: the frames that a Gaussian gains from the centre. The default suits the criterion."""
     speakers: list[str] | None = Field(None, min_length=1)
     """Train on only these, as for a gender-dependent model."""
     prior: str | None = None
@@ -86,41 +58,23 @@ class DiscriminativeStage(Stage):
     """An earlier stage of this type and the same tying, whose lattices to use in place of new ones."""
     lm_order: int = Field(1, ge=1, le=3)
     """Of the weak LM, which is trained on the transcripts."""
-    lm_scale: float = Field(SCALES.lm, gt=0)
-    """The weight of LM scores."""
-    word_penalty: float = 0.0
-    """Added for each word; lower gives fewer words."""
-    beam: float = Field(BEAMS.beam, gt=0)
-    """How far behind the best a token may be. Wider is slower and more exact."""
-    lattice_beam: float = Field(BEAMS.lattice, gt=0)
-    """How far behind the best path a lattice's paths may be."""
-    max_active: int = Field(BEAMS.max_active, ge=1)
-    """The most HMMs to keep at a frame."""
-    density: float = Field(DENSITY, gt=0)
-    """The most links a second."""
     hours: float | None = Field(None, gt=0)
     """Train on only this much of the data, spread over all the speakers."""
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
         if self.lattices:
-            search = "lm_order", "lm_scale", "word_penalty", "beam", "lattice_beam", "max_active", "density"
+            search = "lm_order", *vars(LatticeSearch())
             self.refuse_changes(*search, reason="has no effect on the lattices of an earlier stage")
-        try:
-            self.settings()
-        except WfstAsrError as error:
-            raise ValueError(str(error)) from None
+        self.settings()
         return self
 
     def settings(self) -> tuple[Criterion, Smoothing]:
-        criterion = Criterion(self.criterion, self.error, self.scale, self.boost)
-        given = {name: getattr(self, name, None) for name in vars(Smoothing())}
-        changes = {name: value for name, value in given.items() if value is not None}
-        return criterion, replace(usual_smoothing(criterion), **changes)
+        tau = Smoothing.usual(self.criterion).tau if self.tau is None else self.tau
+        return options_from(self, Criterion, kind=self.criterion), options_from(self, Smoothing, tau=tau)
 
     def deciding_options(self) -> dict[str, Any]:
-        options, smoothing = super().deciding_options(), self.settings()[1]
-        return options | {name: value for name, value in vars(smoothing).items() if name in options}
+        return super().deciding_options() | {"tau": self.settings()[1].tau}
 
     def roles(self) -> tuple[str, ...]:
         return (*self.needs, "corpus", "output") if self.select else self.needs
@@ -172,15 +126,8 @@ class DiscriminativeStage(Stage):
             ):
                 raise WfstAsrError(f"{self.lattices} made no lattices for a model with this tying")
             return LatticeStore.open(folder / "lattices")
-        return recognize_lattices(
-            speech,
-            model,
-            job.folder / "lattices",
-            lm=weak_lm(speech, order=self.lm_order),
-            scales=Scales(self.lm_scale, self.word_penalty, self.lm_scale),
-            beams=replace(BEAMS, beam=self.beam, lattice=self.lattice_beam, max_active=self.max_active),
-            density=self.density,
-        )
+        lm, search = weak_lm(speech, order=self.lm_order), search_settings(options_from(self, LatticeSearch))
+        return recognize_lattices(speech, model, job.folder / "lattices", lm=lm, **search)
 
 
 class _Development:
@@ -201,7 +148,7 @@ class _Development:
         )
 
         def marked(utterance: Utterance, scores: Scores) -> Lattice:
-            return marker.mark(output.lattices[utterance.name].prune(density=DENSITY), scores)
+            return marker.mark(output.lattices[utterance.name].prune(density=LatticeSearch.density), scores)
 
         self.lattices = LatticeStore.make(self.speech, model, marked, job.folder / "dev-lattices")
 

@@ -20,6 +20,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import FORMAT_VERSION, Job
 from wfst_asr.experiment.stage import Figures
+from wfst_asr.experiment.stages.options import fields_of
 from wfst_asr.experiment.stages.training import TriphoneStage, align_or_fail
 from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.schedule import Alignments
@@ -27,7 +28,7 @@ from wfst_asr.training.schedule import Alignments
 _WARP_FRAMES = 30_000
 
 
-class SatStage(TriphoneStage):
+class SatStage(TriphoneStage, fields_of(TransformOptions, "silence_weight", "prior_count")):  # type: ignore[misc]
     """Speaker-adaptive training with a global CMLLR transform for each speaker.
 
     It also makes the unadapted model for first passes, by single-pass retraining.
@@ -39,10 +40,6 @@ class SatStage(TriphoneStage):
     """Tie the states anew, in the adapted space. By default the tying and the mixtures stay."""
     adapt_at: list[int] = [2, 4, 6, 12]
     """The iterations, counted from 0, before which the transforms are estimated again."""
-    silence_weight: float = Field(TransformOptions.silence_weight, ge=0)
-    """How much a frame of silence counts."""
-    prior_count: float = Field(TransformOptions.prior_count, ge=0)
-    """Frames' worth of pull toward no change."""
     blocks: list[int] | None = None
     """The sizes of the matrix's diagonal blocks. By default it is full."""
 

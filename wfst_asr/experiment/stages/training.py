@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wfst_asr.acoustic.context import Silence
 from wfst_asr.acoustic.gaussian.model import Model
@@ -15,11 +15,14 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.experiment.job import Job, TrainedSystem
 from wfst_asr.experiment.stage import Figures, Stage
-from wfst_asr.statistics.speech import DEFAULT_BEAM, Speech
-from wfst_asr.training.flat_start import Shapes, flat_start
+from wfst_asr.experiment.stages.options import fields_of, options_from
+from wfst_asr.statistics.options import DEFAULT_BEAM
+from wfst_asr.statistics.speech import Speech
+from wfst_asr.training.flat_start import flat_start
 from wfst_asr.training.lda import lda
+from wfst_asr.training.options import Schedule, Shapes
 from wfst_asr.training.pronunciations import estimate_pronunciations
-from wfst_asr.training.schedule import Alignments, Interlude, Schedule, Trained, train
+from wfst_asr.training.schedule import Alignments, Interlude, Trained, train
 from wfst_asr.training.trees import tie_states
 
 _ROTATION_FRAMES = 720_000
@@ -45,7 +48,7 @@ def align_or_fail(speech: Speech, model: Model, beam: float = DEFAULT_BEAM) -> A
     return alignments
 
 
-class MlStage(Stage):
+class MlStage(Stage, fields_of(Schedule)):  # type: ignore[misc]
     """Re-estimates the model as it is tied, and may add Gaussians."""
 
     type = "ml"
@@ -53,19 +56,6 @@ class MlStage(Stage):
     makes = ("system",)
 
     iterations: int = Field(10, ge=1)
-    """How many times to re-estimate the model."""
-    gaussians: int = Field(0, ge=0)
-    """How many Gaussians to reach, where the data allow."""
-    method: Literal["viterbi", "baum-welch"] = "viterbi"
-    """Count along the best path, or over all paths."""
-    realign: int = Field(5, ge=1)
-    """How many iterations share a Viterbi alignment."""
-    beam: float = Field(DEFAULT_BEAM, gt=0)
-    """The beam of alignment."""
-    min_count: float = Field(20.0, gt=0)
-    """The fewest frames for a Gaussian."""
-    variance_prior: float = Field(0.0, ge=0)
-    """How many frames of its mixture's average variance each Gaussian gets; more generalises better."""
     hours: float | None = Field(None, gt=0)
     """Train on only this much of the data, spread over all the speakers."""
 
@@ -83,15 +73,7 @@ class MlStage(Stage):
         alignments: Alignments | None = None,
         interlude: Interlude | None = None,
     ) -> Trained:
-        schedule = Schedule(
-            self.iterations,
-            self.gaussians,
-            self.method,
-            self.realign,
-            self.beam,
-            self.min_count,
-            self.variance_prior,
-        )
+        schedule = options_from(self, Schedule)
         return train(speech, model, schedule, alignments=alignments, interlude=interlude)
 
     def finish(self, job: Job, system: TrainedSystem, trained: Trained) -> Figures:
@@ -107,7 +89,7 @@ class MlStage(Stage):
         }
 
 
-class MonophoneStage(MlStage):
+class MonophoneStage(MlStage, fields_of(Shapes)):  # type: ignore[misc]
     """Trains monophones, or whole-word models, from a flat start."""
 
     type = "monophones"
@@ -119,24 +101,19 @@ class MonophoneStage(MlStage):
     """Baum-Welch passes over the shortest utterances, to begin with."""
     flat_hours: float = Field(0.25, gt=0)
     """How much speech those passes use."""
-    states: int = Field(3, ge=1, le=100)
-    """Emitting states for each phone."""
-    states_of: dict[str, Annotated[int, Field(ge=1, le=100)]] = {}
-    """The phones that have another number of states."""
-    skips: bool = False
-    """Let a path skip a state."""
     silence: str = "sil"
     """The name of the pause model; "" for none."""
-    silence_states: int = Field(3, ge=1, le=100)
-    """Emitting states of the pause model."""
-    silence_loops: bool = False
-    """Let the pause jump between its first and last states."""
     short_pause: str = ""
     """The name of a tee model after each word, as HTK's `sp`; "" for none."""
     garbage: str = "spn"
     """The name of the model for unknown words; "" for none."""
     variance_floor: float = Field(0.01, gt=0, le=1)
     """As a share of the global variance."""
+
+    @model_validator(mode="after")
+    def _has_usable_shapes(self) -> Self:
+        options_from(self, Shapes)
+        return self
 
     def run(self, job: Job) -> Figures:
         lexicon = job.lexicon()
@@ -145,12 +122,11 @@ class MonophoneStage(MlStage):
         speech = job.speech(lexicon)
         speech.check_words()
         silence = Silence(self.silence or None, self.short_pause or None, garbage=self.garbage or None)
-        shapes = Shapes(self.states, self.states_of, self.skips, self.silence_states, self.silence_loops)
         model = flat_start(
             speech.features,
             lexicon.phones,
             silence=silence,
-            shapes=shapes,
+            shapes=options_from(self, Shapes),
             variance_floor=self.variance_floor,
         )
         by_length = sorted(speech.utterances, key=speech.features.frame_count)
