@@ -1,11 +1,15 @@
+import math
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
+from wfst_asr.base import resources
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.parallel import job_count, parallel_map, remote_workers, work_on, workers
 
@@ -84,3 +88,50 @@ with workers(2):
         assert parent.stdout.readline() == "working\n"
         parent.send_signal(signal.SIGKILL)
         assert parent.communicate(timeout=60)[0] == ""  # The pipe closes only when the forks have gone.
+
+
+def negated_by_forks(numbers):
+    with workers(2):
+        return list(parallel_map(lambda number: -number, numbers, processes=True))
+
+
+def test_maps_work_within_a_multiprocessing_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(negated_by_forks, [range(5)]) == [0, -1, -2, -3, -4]
+
+
+def test_one_job_holds_the_blas_that_scipy_loads_later_to_one_thread():
+    script = """
+import threadpoolctl
+from wfst_asr.base.parallel import workers
+with workers(1):
+    import scipy.linalg
+    print(*{pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"})
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits", "quota"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 1.5),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("0::/jobs/mine", {"jobs/cpu.max": "50000 100000", "jobs/mine/cpu.max": "800000 100000"}, 0.5),
+        (
+            "5:memory:/\n3:cpu,cpuacct:/docker/1f",
+            {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"},
+            3,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, math.inf),
+    ],
+)
+def test_the_default_jobs_respect_a_cpu_quota(tmp_path, monkeypatch, groups, limits, quota):
+    texts = {"proc/self/cgroup": groups} | {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(resources, "cpu_quota", partial(resources.cpu_quota, tmp_path))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert resources.cpu_quota() == quota
+    assert job_count() == {0.5: 1, 1.5: 2, 3: 3, math.inf: 64}[quota]

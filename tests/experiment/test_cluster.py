@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -66,9 +67,10 @@ def test_a_function_is_opened_once_a_thread_and_its_arrays_stay_off_the_wire(das
             calls.append(number)
             return look_up(number), len(calls) == 1, os.getpid()
 
-    def counted(function, argument, **options):
-        sent.append(len(argument.pickled) if hasattr(argument, "pickled") else len(function.args[0]))
-        return submit(function, argument, **options)
+    def counted(task, **options):
+        sent.append(len(pickle.dumps(task)))
+        dask.client.amm.run_once()  # Dask's memory manager otherwise runs every two seconds.
+        return submit(task, **options)
 
     monkeypatch.setattr(dask.client, "submit", counted)
     with clusters.cluster(dask.client, tmp_path):
@@ -77,6 +79,7 @@ def test_a_function_is_opened_once_a_thread_and_its_arrays_stay_off_the_wire(das
     assert set(processes) <= {worker.pid for worker in dask.workers} and sum(firsts) <= 3
     assert len(sent) < 200 and sum(sent) < table.nbytes / 100
     assert not list(tmp_path.iterdir())
+    assert not any(dask.client.run(lambda: len(clusters._opened)).values())
 
 
 def test_errors_and_cpu_time_come_back(dask, tmp_path):
@@ -105,7 +108,14 @@ def test_what_cannot_be_sent_runs_here(dask, tmp_path, caplog):
 
 def test_a_worker_that_cannot_see_the_folder_says_so(tmp_path):
     with pytest.raises(WfstAsrError, match="all the machines share"):
-        clusters._Parcel(b"", tmp_path / "unshared" / "arrays", []).function()
+        clusters._Parcel(tmp_path / "unshared" / "arrays", 0, b"").function()
+
+
+def test_a_worker_unpickles_only_what_the_run_wrote(tmp_path):
+    parcel = clusters._Parcel.write(pickle.dumps(abs), [], tmp_path / "parcel")
+    clusters._Parcel.write(pickle.dumps(len), [], tmp_path / "parcel")
+    with pytest.raises(InputError, match="other bytes"):
+        parcel.function()
 
 
 @pytest.mark.parametrize("kill", [False, True])

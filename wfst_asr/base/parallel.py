@@ -4,21 +4,25 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
+from importlib import import_module
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-import numpy as np  # noqa: F401  Loads BLAS, so that the controller below finds it.
+import numpy as np  # noqa: F401  Loads its BLAS, so that `one_blas_thread` finds it.
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from wfst_asr.base import scratch
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.resources import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,7 +44,6 @@ class _Bar(tqdm):
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 _remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
-_blas = ThreadpoolController()
 _worker = threading.local()
 
 
@@ -49,10 +52,23 @@ def workers(jobs: int | None = None) -> Iterator[None]:
     """Let parallel maps in the block use `jobs` cores (default: all), with BLAS on one thread."""
     token = _jobs.set(jobs)
     try:
-        with _blas.limit(limits=1):
+        with one_blas_thread():
             yield
     finally:
         _jobs.reset(token)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Keep numpy's and scipy's BLAS on one thread. On more, they would add up in another order."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import_module("scipy.linalg")  # Only a library that is loaded can be limited, and scipy has its own.
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(module_count: int) -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()
 
 
 @contextmanager
@@ -82,10 +98,7 @@ def cpu_seconds() -> float:
 
 def job_count() -> int:
     """The number of cores that a map started here would use."""
-    if hasattr(_worker, "function"):
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _jobs.get() or cores or 1
+    return 1 if hasattr(_worker, "function") else _jobs.get() or usable_cores()
 
 
 def parallel_map(
@@ -100,11 +113,13 @@ def parallel_map(
     """
     total = len(items) if isinstance(items, Sized) else None
     jobs = job_count() if total is None else min(job_count(), total)
+    if processes and multiprocessing.current_process().daemon:
+        jobs = 1  # A worker of a `multiprocessing.Pool` may start no processes of its own.
     remote = None if total in (0, 1) or hasattr(_worker, "function") else _remote.get()
     results = remote.map(function, items) if remote else None
     if results is None:
         results = map(function, items) if jobs <= 1 else _pooled(function, iter(items), jobs, processes)
-    with _blas.limit(limits=1):
+    with one_blas_thread():
         if progress and not hasattr(_worker, "function"):
             yield from _Bar(results, progress, total, leave=False, delay=0.5, disable=None)
         else:

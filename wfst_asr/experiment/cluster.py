@@ -1,10 +1,15 @@
 """Parallel maps on a Dask cluster whose workers share a file system with the run.
 
-A map's function is pickled once, and each worker fetches it once. Its arrays don't cross the wire:
-they go into one file, which the workers map into memory, so a machine holds one copy of a graph.
+A map's function doesn't cross the wire. It is pickled into one file, with its arrays set apart, and a task
+carries only its items and a `_Parcel` that says where that file is. Each worker thread unpickles the function
+once, and maps the arrays into memory, so a machine holds one copy of a graph.
+
+Dask could hold the function as the result of a task. But its memory manager drops spare copies every two
+seconds, and workers would then fetch and unpickle the function again and again.
 """
 
 import functools
+import hashlib
 import io
 import logging
 import mmap
@@ -16,7 +21,8 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,8 +30,9 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from wfst_asr.base import parallel
-from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.scratch import partial_path, scratch_path
 
 try:
     import cloudpickle
@@ -46,6 +53,7 @@ _TASK_SECONDS, _MOST_ITEMS = 0.5, 256
 _TASKS_AHEAD = 4
 """For each of the cluster's threads."""
 _ALIGNMENT = 64
+_DISCONNECTIONS = CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError
 
 
 @contextmanager
@@ -60,6 +68,8 @@ def cluster(scheduler: "str | distributed.Client", folder: StrPath) -> Iterator[
         parallel.remote_workers(_Cluster(client, Path(folder).absolute())),
     ):
         yield
+        with suppress(OSError, *_DISCONNECTIONS):  # This only frees the workers' memory.
+            client.run(_forget_finished_maps, on_error="ignore")
 
 
 @contextmanager
@@ -99,19 +109,15 @@ class _Cluster:
     def _results(
         self, pickled: bytes, arrays: list[pickle.PickleBuffer], items: Iterable[Any]
     ) -> Iterator[Any]:
-        path = self.folder / f".{uuid.uuid4().hex}.partial"
-        try:
-            parcel = _Parcel(pickled, path, _write_arrays(arrays, path))
-            # Unlike scattered data, a task's result is made again if the workers that hold it die.
-            yield from self._in_order(self.client.submit(_itself, parcel, pure=False), items)
-        except distributed.KilledWorker:
-            raise WfstAsrError("one task has killed several workers; give them more memory") from None
-        except (CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError):
-            raise WfstAsrError("the scheduler has gone; run again to go on from the last stage") from None
-        finally:
-            path.unlink(missing_ok=True)
+        with scratch_path(partial_path(self.folder)) as path:
+            try:
+                yield from self._in_order(_Parcel.write(pickled, arrays, path), items)
+            except distributed.KilledWorker:
+                raise WfstAsrError("one task has killed several workers; give them more memory") from None
+            except _DISCONNECTIONS:
+                raise WfstAsrError("the scheduler has gone; run again to go on from the last stage") from None
 
-    def _in_order(self, parcel: distributed.Future, items: Iterable[Any]) -> Iterator[Any]:
+    def _in_order(self, parcel: "_Parcel", items: Iterable[Any]) -> Iterator[Any]:
         """Quick items go several to a task, but few enough for every thread to get some tasks."""
         total, rest = len(items) if isinstance(items, Sized) else sys.maxsize, iter(items)
         pending: deque[distributed.Future] = deque()
@@ -121,17 +127,15 @@ class _Cluster:
                 if not ahead or time.monotonic() > counted + 5:  # Workers come and go.
                     ahead, counted = _TASKS_AHEAD * self._threads(), time.monotonic()
                 while len(pending) < ahead and (share := list(islice(rest, size))):
-                    work = functools.partial(_work, _dumps(share))
-                    pending.append(self.client.submit(work, parcel, key=f"wfst-asr-{uuid.uuid4().hex}"))
+                    work = functools.partial(_work, parcel, _dumps(share))
+                    pending.append(self.client.submit(work, key=f"wfst-asr-{uuid.uuid4().hex}"))
                 if not pending:
                     return
                 pickled, seconds = pending.popleft().result()
                 results = pickle.loads(pickled)
-                self.cpu_seconds, spent, done = (
-                    self.cpu_seconds + seconds,
-                    spent + seconds,
-                    done + len(results),
-                )
+                self.cpu_seconds += seconds
+                spent += seconds
+                done += len(results)
                 size = max(1, min(int(_TASK_SECONDS * done / (spent + 1e-6)), total // ahead, _MOST_ITEMS))
                 yield from results
         finally:
@@ -144,51 +148,65 @@ class _Cluster:
         return sum(threads.values()) or 1
 
 
+@dataclass(frozen=True)
 class _Parcel:
-    """A pickled function, and the file and places of its arrays."""
+    """Where a function is. The file has its arrays, and then a pickle of the function and of their places."""
 
-    def __init__(self, pickled: bytes, path: Path, spans: list[tuple[int, int]]) -> None:
-        self.pickled, self.path, self.spans = pickled, path, spans
-        self._opened: dict[int, Callable[[Any], Any]] = {}
+    path: Path
+    pickle_start: int
+    digest: bytes
+    """Of the pickle. It travels with the tasks, so a worker unpickles only what the client wrote."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.pickled, self.path, self.spans)
+    @classmethod
+    def write(cls, pickled: bytes, arrays: list[pickle.PickleBuffer], path: Path) -> "_Parcel":
+        spans, end = [], 0
+        with path.open("wb") as stream:
+            for array in arrays:
+                start = end + stream.write(bytes(-end % _ALIGNMENT))
+                end = start + stream.write(array.raw())
+                spans.append((start, end))
+            stream.write(tail := pickle.dumps((pickled, spans)))
+        return cls(path, end, hashlib.sha256(tail).digest())
 
     def function(self) -> Callable[[Any], Any]:
         """Each thread has its own copy, since a function that was written for forks may keep state."""
-        thread = threading.get_ident()
-        if thread not in self._opened:
-            try:
-                with self.path.open("rb") as stream:
-                    view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
-            except OSError as error:
-                raise WfstAsrError(
-                    f"a worker can't read in {self.path.parent} ({error.strerror}); "
-                    "the experiment and the corpus must be on a file system that all the machines share"
-                ) from None
-            self._opened[thread] = pickle.loads(self.pickled, buffers=[view[a:b] for a, b in self.spans])
+        key = self.path, threading.get_ident()
+        if (function := _opened.get(key)) is None:
+            _forget_finished_maps()
+            function = _opened[key] = self._read()
             threadpool_limits(1)  # As in a local run, so that sums come in the same order.
-        return self._opened[thread]
+        return function
+
+    def _read(self) -> Callable[[Any], Any]:
+        try:
+            with self.path.open("rb") as stream:
+                view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
+        except OSError as error:
+            raise WfstAsrError(
+                f"a worker can't read in {self.path.parent} ({error.strerror}); "
+                "the experiment and the corpus must be on a file system that all the machines share"
+            ) from None
+        tail = bytes(view[self.pickle_start :])
+        if hashlib.sha256(tail).digest() != self.digest:
+            raise InputError("a worker reads other bytes here than the run wrote", self.path)
+        pickled, spans = pickle.loads(tail)
+        return pickle.loads(pickled, buffers=[view[start:end] for start, end in spans])
 
 
-def _itself(parcel: _Parcel) -> _Parcel:
-    return parcel
+_opened: dict[tuple[Path, int], Callable[[Any], Any]] = {}
+"""In a worker: the function of each parcel, for each thread."""
 
 
-def _work(items: bytes, parcel: _Parcel) -> tuple[bytes, float]:
+def _forget_finished_maps() -> None:
+    """A map has finished when its file is gone."""
+    for key in list(_opened):
+        if not key[0].exists():
+            _opened.pop(key, None)
+
+
+def _work(parcel: _Parcel, items: bytes) -> tuple[bytes, float]:
     began = time.thread_time()
     return _dumps(parallel.work_on(parcel.function(), pickle.loads(items))), time.thread_time() - began
-
-
-def _write_arrays(arrays: list[pickle.PickleBuffer], path: Path) -> list[tuple[int, int]]:
-    spans, end = [], 0
-    with path.open("wb") as stream:
-        for array in arrays:
-            start = end + stream.write(bytes(-end % _ALIGNMENT))
-            end = start + stream.write(array.raw())
-            spans.append((start, end))
-        stream.write(b"\0")  # An empty file can't be mapped.
-    return spans
 
 
 class _Pickler(cloudpickle.Pickler):

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath, file_name, flush_to_disk, write_text
 from wfst_asr.base.guard import guarded, will_read, will_write
-from wfst_asr.base.parallel import cpu_seconds
+from wfst_asr.base.parallel import cpu_seconds, one_blas_thread
 from wfst_asr.experiment.checksums import find_damage, seal
 from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import Publisher, locked, remove_stage
@@ -53,7 +52,7 @@ def run_recipe(
             stack.enter_context(cluster(scheduler, out / "cache"))
         stack.enter_context(guarded(False))  # A run rewrites its own records.
         stack.enter_context(locked(out))
-        stack.enter_context(threadpool_limits(1))  # BLAS adds up in another order on more threads.
+        stack.enter_context(one_blas_thread())
         publisher = Publisher(out)
         stack.callback(publisher.hashes.save)
         with guarded():
