@@ -6,8 +6,9 @@ from .gaussian.stream import Stream as Stream
 from .gaussian.summary import summarize as summarize
 from .gaussian.transform import Transform as Transform
 from .hmm_set import HmmSet as HmmSet
-from .htk.exporting import PhoneNames as PhoneNames, export_model as export_model
+from .htk.exporting import export_model as export_model
 from .htk.importing import import_model as import_model
+from .htk.naming import PhoneNames as PhoneNames
 from .htk.transform_reader import (
     read_base_classes as read_base_classes,
     read_htk_transform as read_htk_transform,

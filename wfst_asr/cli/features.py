@@ -40,11 +40,11 @@ def features(
 
     settings = read_config(*config) if config else None
     if model:
-        from wfst_asr.acoustic.gaussian.model import Model
+        from wfst_asr.recognizer.htk_export import gaussian_model
 
         if config or changes:
             raise typer.BadParameter("a model has its own front end; leave out --config and --set")
-        front_end = Model.load(model).front_end
+        front_end = gaussian_model(model)[0].front_end
     else:
         front_end = FrontEnd() if settings is None else front_end_from_config(settings)
     front_end = front_end.replace(**dict(map(_change, changes or [])))

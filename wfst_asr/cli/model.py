@@ -13,8 +13,6 @@ log = logging.getLogger(__name__)
 
 app = new_app("Open HTK model sets, write models for HTK, and describe models.")
 
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
-
 
 class ContextChoice(Enum):
     MONOPHONE = "monophone"
@@ -58,7 +56,7 @@ def import_(
     ] = None,
 ) -> None:
     """Turn an HTK model set, text or binary, into a model file."""
-    from wfst_asr.acoustic.htk.importing import import_model
+    from wfst_asr.acoustic.htk.importing import describe_import, import_model
     from wfst_asr.language.lexicon.dictionary import read_dictionary
 
     entries = read_dictionary(dictionary).pronunciations() if dictionary else ()
@@ -75,54 +73,32 @@ def import_(
         sample_rate=sample_rate,
     )
     model.save(out)
-    silence = model.context.silence
-    sizes = f"{len(model.hmm_names)} HMMs, {model.state_count} states, {model.gaussian_count} Gaussians"
-    pauses = f"pause {silence.phone or 'none'}, short pause {silence.short_pause or 'none'}"
-    log.info("%s; %s; %s", sizes, model.context.kind, pauses)
-    if not model.front_end.from_audio:
-        log.info("note: the model reads feature files only; for audio, pass the HCopy config with --config")
-    elif model.front_end.highest_rate:
-        log.info(
-            "note: the config has no SOURCERATE, so audio above %g Hz will be resampled to that; "
-            "if the model was trained at another rate, give --sample-rate",
-            model.front_end.highest_rate,
-        )
+    for line in describe_import(model):
+        log.info("%s", line)
 
 
 @app.command()
 def export(
-    path: ModelFile,
-    out: Annotated[Path, typer.Option("-o", "--out", help="The folder for MMF, tiedlist and config.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A model file, a recognizer, or the name `english`.")
+    ],
+    out: Annotated[Path, typer.Option("-o", "--out", help="The folder for MMF, tiedlist and the configs.")],
     binary: Annotated[bool, typer.Option("--binary", help="Write HTK's binary form.")] = False,
     dictionary: Annotated[
-        Path | None, typer.Option("--dict", help="Also write this dictionary, as HVite needs it for the set.")
+        Path | None, typer.Option("--dict", help="Also write this dictionary, for HVite and for HDecode.")
     ] = None,
 ) -> None:
     """Write a model for HTK, and name whatever HTK can't express."""
-    from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.acoustic.htk.exporting import PhoneNames, export_model
-    from wfst_asr.language.lexicon.dictionary import read_dictionary, write_dictionary
-    from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
+    from wfst_asr.recognizer.htk_export import export_system
 
-    model = Model.load(path)
-    lexicon = read_dictionary(dictionary) if dictionary else None
-    if dictionary and (out / "dict").exists() and dictionary.samefile(out / "dict"):
-        raise typer.BadParameter(
-            f"{dictionary} would be overwritten; give another folder", param_hint="--out"
-        )
-    for note in export_model(model, out, binary=binary):
+    for note in export_system(path, out, dictionary=dictionary, binary=binary):
         print(f"note: {note}")
-    if lexicon:
-        names, pause = PhoneNames(model.context), model.context.silence.phone
-        entries = [
-            e._replace(phones=form) for e in lexicon.pronunciations() for form in names.variants(e.phones)
-        ]
-        entries += [Pronunciation(word, (pause,), output="") for word in ("<s>", "</s>") if pause]
-        write_dictionary(Lexicon(entries), out / "dict")
 
 
 @app.command()
-def info(path: ModelFile, as_json: Json = False) -> None:
+def info(
+    path: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")], as_json: Json = False
+) -> None:
     """Print a model's sizes, features and context."""
     from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.acoustic.gaussian.summary import summarize

@@ -58,7 +58,7 @@ def test_word_internal(tmp_path):
     ("names", "kind", "shape", "context", "expected"),
     [
         ("sil-a a-a sil", "cross-word", (1, 3, 2, 1), (None, "a", "a"), "sil-a"),
-        ("a+a a sil", "word-internal", (1, 1, 2, 3), ("a", "a", None), "a"),
+        ("a+a a b+a sil", "word-internal", (1, 1, 3, 4), ("a", "a", None), "a"),
     ],
 )
 def test_biphones(tmp_path, names, kind, shape, context, expected):
@@ -91,6 +91,31 @@ def test_the_dictionary_and_options_have_a_say(tmp_path):
         named_set(tmp_path, "a", pause="x")
 
 
+BOTH = "sil a b a+b a-b"
+ALL_KINDS = f"{BOTH} sil-a+b a-b+sil"
+
+
+@pytest.mark.parametrize(
+    ("names", "config", "words", "kind"),
+    [
+        (BOTH, "", [], "monophone"),
+        (BOTH, "ALLOWXWRDEXP = T", [("a", "b")], "monophone"),
+        (BOTH, "FORCECXTEXP = T", [], "word-internal"),
+        ("sil a a+b a-b", "", [], "word-internal"),
+        ("sil a a+b a-b", "", [("a", "a")], "monophone"),
+        (ALL_KINDS, "FORCECXTEXP = T", [], "word-internal"),
+        (ALL_KINDS, "FORCECXTEXP = T\nALLOWXWRDEXP = T", [], "cross-word"),
+        (ALL_KINDS, "HDECODE: USEHMODEL = T", [], "cross-word"),
+        ("sil a+b a-b sil-a+b a-b+sil", "ALLOWXWRDEXP = T", [("a", "b")], "word-internal"),
+        ("sil a+b sil-a+b a-b+sil", "ALLOWXWRDEXP = T", [("a", "b")], "cross-word"),
+    ],
+)
+def test_contexts_are_expanded_where_hvite_would(tmp_path, caplog, names, config, words, kind):
+    (tmp_path / "cfg").write_text(config)
+    assert named_set(tmp_path, names, configs=tmp_path / "cfg", pronunciations=words).context.kind == kind
+    assert ("FORCECXTEXP is not set" in caplog.text) == (kind == "monophone")
+
+
 TREES = """QS 'L' { "b-*" }
 QS 'Odd' { "*+?",
   "none" }
@@ -114,7 +139,9 @@ def with_trees(folder, trees):
 
 def test_trees_make_new_models_which_export(tmp_path):
     export_model(with_trees(tmp_path, TREES.encode()), tmp_path / "out")
-    model = import_model(tmp_path / "out/MMF", tied_list=tmp_path / "out/tiedlist")
+    model = import_model(
+        tmp_path / "out/MMF", tied_list=tmp_path / "out/tiedlist", configs=tmp_path / "out/config"
+    )
     states = model.hmm_states[model.context.table[0, :, 0], 0] + 1
     assert states.tolist() == [[3, 3, 2], [1, 1, 1], [3, 3, 2]]
 

@@ -10,10 +10,14 @@ from tests.acoustic.small_sets import EVERY_MACRO, TRANSP, from_text, random_mat
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.transform import Transform
-from wfst_asr.acoustic.htk.exporting import PhoneNames, export_model
+from wfst_asr.acoustic.htk.exporting import export_model
 from wfst_asr.acoustic.htk.importing import import_model
+from wfst_asr.acoustic.htk.naming import PhoneNames
+from wfst_asr.acoustic.tied_list import read_tied_list, split_name
+from wfst_asr.acoustic.transform_folders import read_transforms, write_transforms
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.front_end import FrontEnd
+from wfst_asr.features.htk_config import read_config
 
 
 def round_trip(model, folder, **options):
@@ -31,6 +35,8 @@ def assert_same_tokens(ours, theirs):
 def assert_same_scores(first, second):
     frames = np.random.default_rng(1).normal(size=(3, first.front_end.dimension))
     for hmm, name in enumerate(second.hmm_names):
+        if name == "sp" and name not in first.hmm_names:
+            continue
         for ours, theirs in zip(
             first.hmm_states[first.hmm_names.index(name)], second.hmm_states[hmm], strict=True
         ):
@@ -66,7 +72,7 @@ def test_exported_sets_score_as_hvite(shared, tmp_path, name, keep_macros):
     again = round_trip(model if keep_macros else replace(model, macros={}), tmp_path, binary=True)
     assert worst_error(shared, name, lambda speaker: again) < 1e-4
     assert np.array_equal(again.context.table, model.context.table)
-    assert len(list(tmp_path.iterdir())) == (5 if name == "stc" else 3)
+    assert len(list(tmp_path.iterdir())) == (6 if name == "stc" else 4)
 
 
 FULL = f"""~o <VECSIZE> 2 <USER> <FULLC> ~i "i" <INVCOVAR> 2 4 2 10 ~u "u" <MEAN> 2 1 2
@@ -134,6 +140,54 @@ def test_what_htk_cant_express_is_named(tmp_path):
     )
     assert_same_scores(model, round_trip(model, tmp_path))
     assert "by speaker" in export_model(random_model(front_end=FrontEnd(), projected=True), tmp_path)[0]
+
+
+@pytest.mark.parametrize("positions", [1, 4])
+@pytest.mark.parametrize("kind", ["word-internal", "cross-word"])
+def test_each_physical_name_is_a_logical_name_of_the_same_hmm(tmp_path, kind, positions):
+    """HVite writes physical names into labels, which HERest then looks up as logical ones."""
+    model = random_model(kind=kind, positions=positions)
+    model = replace(model, hmm_names=("sil", "sil-a+b", "twin", "twin", *model.hmm_names[4:]))
+    export_model(model, tmp_path)
+    listing = read_tied_list(tmp_path / "tiedlist")
+    defined = re.findall(r'~h "(.*)"', (tmp_path / "MMF").read_text())
+    assert len(set(defined)) == len(defined) and all(listing[name] == name for name in defined)
+    # HVite takes any phone that a name has as a context for one, in all words.
+    assert any(split_name(name)[0] == "sil" for name in listing) == (kind == "cross-word")
+
+
+def test_the_list_has_every_model_that_hdecode_asks_for(tmp_path):
+    model = random_model()
+    model.context.table[:, :, 1] = 5  # The phone b is the same in all contexts.
+    again = round_trip(model, tmp_path)
+    sides = ["a", "b", "c", "sil"]
+    wanted = {f"{left}-{phone}+{right}" for left in sides for phone in "abc" for right in sides}
+    assert wanted | {"sil", "sp"} <= read_tied_list(tmp_path / "tiedlist").keys()
+    assert again.transitions[again.hmm_transitions[again.hmm_names.index("sp")]][0, -1] > 0.9999
+
+
+def test_the_configs_suit_audio_feature_files_and_hdecode(tmp_path):
+    model = random_model()
+    export_model(model, tmp_path)
+    audio, features = read_config(tmp_path / "config"), read_config(tmp_path / "features.config")
+    assert audio["SOURCEFORMAT"] == "WAV" and "SOURCEFORMAT" not in features
+    assert features.items() <= audio.items() and "USEHMODEL" not in features
+    rotation = random_matrices(np.random.default_rng(0), 1, 6)[0]
+    export_model(Transform.shared("semit", rotation).apply(model), tmp_path)
+    assert read_config(tmp_path / "config")["USEHMODEL"] is True
+
+
+@pytest.mark.parametrize("kind", ["mllrmean", "mllrvar", "mllrcov", "cmllr"])
+@pytest.mark.parametrize("semi_tied", [False, True])
+def test_transforms_for_htk_fit_the_exported_set_and_read_back(tmp_path, kind, semi_tied):
+    model, rng = random_model(projected=True), np.random.default_rng(3)
+    first, second, rotation = random_matrices(rng, 3, 6)
+    model = Transform.shared("semit", rotation).apply(model) if semi_tied else model
+    transform = Transform.shared(kind, first, parent=Transform.shared("cmllr", second))
+    folder = tmp_path / "far/away"
+    write_transforms({"ann": transform}, folder, htk=True, model=model)
+    for system in (model, round_trip(model, tmp_path / "set")):
+        assert_same_scores(transform.apply(model), read_transforms(folder, system)["ann"].apply(system))
 
 
 def test_a_damaged_record_of_the_model_list_is_our_error(tmp_path):

@@ -181,3 +181,11 @@ def test_damaged_sets_parse_or_raise_our_error(tmp_path, text, binary):
         with contextlib.suppress(WfstAsrError):
             opened += bool(import_model(tmp_path / "bad"))
     assert 0 < opened < 400
+
+
+@pytest.mark.parametrize(("constant", "named"), [(3.224171, False), (1.837877, True)])
+def test_a_gconst_that_disagrees_with_the_variances_is_named(tmp_path, caplog, constant, named):
+    state = f"<STATE> 2 <MEAN> 1 0 <VARIANCE> 1 4\n<GCONST> {constant}"
+    from_text(tmp_path, f'~o <VECSIZE> 1 <USER> ~h "a" <BEGINHMM> <NUMSTATES> 3 {state} {TRANSP} <ENDHMM>')
+    assert ("set.mmf:2: <GCONST> is 1.83788 where the variances give 3.22417" in caplog.text) == named
+    assert bool(caplog.text) == named

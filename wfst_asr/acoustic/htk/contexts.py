@@ -1,5 +1,6 @@
 """Working out, from the names in a model list, how an HTK system treats context and silence."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.context import Context, ContextKind, Silence
-from wfst_asr.acoustic.tied_list import split_name
+from wfst_asr.acoustic.tied_list import join_name, split_name
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.features.htk_config import Value, for_modules, typed_setting
+
+log = logging.getLogger(__name__)
 
 MAX_TABLE_CELLS = 1 << 27
 NONE = "none"
@@ -20,11 +24,38 @@ _SHORT_PAUSE_NAMES = ("sp", "<sp>", "_sp_")
 
 
 class Topology(NamedTuple):
-    """What marks an HMM as one of silence."""
+    """The traits of an HMM that tell whether it is a pause."""
 
     states: frozenset[int]
     tee: bool
     loops_back: bool
+
+
+class Expansion(NamedTuple):
+    """What HTK's configs say about expanding the dictionary's phones into models with contexts."""
+
+    allowed: bool = True
+    forced: bool = False
+    """Whether contexts are used even if every phone of the dictionary is a model itself."""
+    cross_word: bool | None = None
+    """Whether HVite may reach across words. None if the configs say nothing about expansion."""
+    biphones: str | None = None
+    """The one side that counts, "left" or "right"."""
+
+    @classmethod
+    def configured(cls, settings: Mapping[str, Value], *, implied: bool) -> "Expansion":
+        """From `read_config`'s settings. Expansion may be `implied` by the user's giving trees."""
+        given = for_modules(settings, "HNET")
+
+        def flag(name: str, usual: bool = False) -> bool:
+            return typed_setting(given, name, usual)
+
+        side = "left" if flag("FORCELEFTBI") else "right" if flag("FORCERIGHTBI") else None
+        # HDecode always expands contexts, and these settings are its alone.
+        for_hdecode = any(key.startswith(("HDECODE:", "HLV")) or key == "USEHMODEL" for key in settings)
+        stated = flag("FORCECXTEXP") or "ALLOWXWRDEXP" in given
+        forced = flag("FORCECXTEXP") or bool(side) or implied or for_hdecode
+        return cls(flag("ALLOWCXTEXP", True), forced, flag("ALLOWXWRDEXP") if stated else None, side)
 
 
 @dataclass(frozen=True)
@@ -82,21 +113,17 @@ def infer_rules(
     *,
     pronunciations: Iterable[tuple[str, ...]] = (),
     kind: ContextKind | None = None,
-    biphones: str | None = None,
+    expansion: Expansion = Expansion(),  # noqa: B008
     pause: str | None = None,
     short_pause: str | None = None,
 ) -> ContextRules:
     """The rules that the logical models' names and topologies, and a dictionary's phones, point to.
 
-    A set is cross-word if a context-independent phone is a context, or if it has triphones but no
-    biphones to end a word with. `biphones` ("left" or "right") and the other options overrule that.
+    Contexts are used where HVite would use them. `kind` and the names of the pauses overrule what is found.
     """
     spoken = [phones for phones in pronunciations if phones]
     parts = [split_name(name) for name in models]
-    said = {phone for phones in spoken for phone in phones}
-    # A dictionary that spells out contexts needs no expansion.
-    closed = said <= models.keys() and any(split_name(phone)[1] != phone for phone in said)
-    if kind == "monophone" or (closed and not kind):
+    if kind == "monophone" or not (kind or _expands(models, spoken, expansion)):
         parts = [("", name, "") for name in models]
     phones = tuple(sorted({phone for _, phone, _ in parts}))
     dependent = {phone for left, phone, right in parts if left or right}
@@ -115,9 +142,15 @@ def infer_rules(
     if not dependent:
         kind = "monophone"
     elif not kind:
-        only_triphones = not forms & {(True, False), (False, True)}
-        across = pause in seen if pause != NONE else bool(seen & independent.keys())
-        kind = "cross-word" if across or only_triphones else "word-internal"
+        if not forms & {(True, False), (False, True)}:
+            across = True  # Without biphones, no word could end.
+        elif expansion.cross_word and not expansion.forced and spoken:
+            across = not _has_word_internal_models(models, spoken, seen)
+        elif expansion.cross_word is False or (expansion.cross_word and expansion.forced):
+            across = expansion.cross_word
+        else:
+            across = pause in seen if pause != NONE else bool(seen & independent.keys())
+        kind = "cross-word" if across else "word-internal"
     contexts = [p for p in phones if (p in dependent or p in seen) and p != short_pause]
     if kind == "word-internal":
         contexts = [phone for phone in contexts if phone != pause]
@@ -126,9 +159,39 @@ def infer_rules(
         None if short_pause == NONE else short_pause,
         required_at_ends=pause != NONE,
     )
-    uses_left = any(left for left, _ in forms) and biphones != "right"
-    uses_right = any(right for _, right in forms) and biphones != "left"
+    uses_left = any(left for left, _ in forms) and expansion.biphones != "right"
+    uses_right = any(right for _, right in forms) and expansion.biphones != "left"
     return ContextRules(kind, phones, frozenset(independent), tuple(contexts), uses_left, uses_right, silence)
+
+
+def _expands(models: Mapping[str, Topology], spoken: list[tuple[str, ...]], expansion: Expansion) -> bool:
+    """Unless it is forced to, HVite adds no contexts if every phone of the dictionary is in the list.
+
+    Without a dictionary, that is sure to be so if the list has a model for each of its bare phones.
+    """
+    bare = {split_name(name)[1] for name in models}
+    said = {phone for phones in spoken for phone in phones} or bare
+    closed = said <= models.keys()
+    if not expansion.allowed or (closed and said - bare):  # The dictionary spells out the contexts.
+        return False
+    if closed and not expansion.forced and models.keys() - bare:
+        log.warning(
+            "note: every phone is in the model list by itself and FORCECXTEXP is not set, so as in HVite no "
+            "contexts are added; to use them, give HVite's config or --context"
+        )
+    return expansion.forced or not closed
+
+
+def _has_word_internal_models(
+    models: Mapping[str, Topology], spoken: list[tuple[str, ...]], contexts: set[str]
+) -> bool:
+    """Whether the dictionary can do without cross-word contexts, which HVite then leaves out."""
+    for phones in spoken:
+        row = ["", *(phone for phone in phones if phone in contexts), ""]
+        for left, phone, right in zip(row, row[1:], row[2:], strict=False):
+            if phone not in models and join_name(left, phone, right) not in models:
+                return False
+    return True
 
 
 def _short_pause(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,12 +13,13 @@ import numpy as np
 from wfst_asr.acoustic.context import ContextKind
 from wfst_asr.acoustic.gaussian.classes import BaseClasses, gaussian_layout
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.htk.contexts import ContextRules, Topology, infer_rules
+from wfst_asr.acoustic.htk.contexts import ContextRules, Expansion, Topology, infer_rules
 from wfst_asr.acoustic.htk.mmf.items import Item, ItemFile
 from wfst_asr.acoustic.htk.mmf.layout import pack_items, pack_text, structure_of
 from wfst_asr.acoustic.htk.mmf.macros import MacroLibrary
 from wfst_asr.acoustic.htk.mmf.parser import Hmm, ModelSet
 from wfst_asr.acoustic.htk.mmf.streams import build_stream, stream_columns
+from wfst_asr.acoustic.htk.mmf.writer import hmm_items
 from wfst_asr.acoustic.htk.transform_reader import TransformReader
 from wfst_asr.acoustic.htk.transform_writer import class_items
 from wfst_asr.acoustic.htk.trees import DecisionTree, read_trees
@@ -27,7 +28,7 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.features.front_end import FrontEnd
-from wfst_asr.features.htk_config import for_modules, front_end_from_config, read_config
+from wfst_asr.features.htk_config import front_end_from_config, read_config
 from wfst_asr.features.parameter_kind import ParameterKind
 
 Paths = StrPath | Iterable[StrPath]
@@ -71,7 +72,8 @@ def import_model(
         pronunciations=pronunciations,
         pause=pause,
         short_pause=short_pause,
-        **_configured_context(for_modules(settings, "HNET"), context),
+        kind=context,
+        expansion=Expansion.configured(settings, implied=bool(trees)),
     )
     if trees:
         _add_unseen(model_set, listing, rules, read_trees(trees), trees)
@@ -80,6 +82,21 @@ def import_model(
     except ValueError as error:
         raise InputError(str(error), as_paths(mmf_paths)[-1]) from None
     return replace(model, front_end=_at_rate(model.front_end, sample_rate))
+
+
+def describe_import(model: Model) -> Iterator[str]:
+    """Lines that say what was worked out for an imported model, and what its configs left open."""
+    silence, front_end = model.context.silence, model.front_end
+    sizes = f"{len(model.hmm_names)} HMMs, {model.state_count} states, {model.gaussian_count} Gaussians"
+    pauses = f"pause {silence.phone or 'none'}, short pause {silence.short_pause or 'none'}"
+    yield f"{sizes}; {model.context.kind}; {pauses}"
+    if not front_end.from_audio:
+        yield "note: the model reads feature files only; for audio, pass the HCopy config with --config"
+    elif front_end.highest_rate:
+        yield (
+            f"note: the config has no SOURCERATE, so audio above {front_end.highest_rate:g} Hz will be "
+            "resampled to that; if the model was trained at another rate, give --sample-rate"
+        )
 
 
 def _at_rate(front_end: FrontEnd, sample_rate: float | None) -> FrontEnd:
@@ -146,15 +163,6 @@ def _topology(hmm: Hmm, transitions: dict[int, np.ndarray]) -> Topology:
     return Topology(frozenset(hmm.states), matrix[0, -1] > 0, len(matrix) > 3 and matrix[-2, 1] > 0)
 
 
-def _configured_context(settings: Mapping[str, Any], kind: ContextKind | None) -> dict[str, Any]:
-    if not kind and settings.get("ALLOWCXTEXP") is False:
-        kind = "monophone"
-    elif not kind and settings.get("FORCECXTEXP") is True and "ALLOWXWRDEXP" in settings:
-        kind = "cross-word" if settings["ALLOWXWRDEXP"] else "word-internal"
-    side = "left" if settings.get("FORCELEFTBI") else "right" if settings.get("FORCERIGHTBI") else None
-    return {"kind": kind, "biphones": side}
-
-
 def _add_unseen(
     model_set: ModelSet,
     listing: dict[str, str],
@@ -185,13 +193,9 @@ def _add_unseen(
             while name in taken:
                 name += "_"
             taken.add(known.setdefault(hmm, name))
-            items.extend([Item("~h", (name,)), Item("BEGINHMM"), Item("NUMSTATES", (len(names) + 2,))])
-            for place, macro in enumerate(names, 2):
-                items.extend([Item("STATE", (place,)), Item("~s", (macro,))])
             shared = matrix_names.get(hmm.transitions)
-            items.extend(
-                [Item("~t", (shared,)) if shared else model_set.items[hmm.transitions], Item("ENDHMM")]
-            )
+            matrix = Item("~t", (shared,)) if shared else model_set.items[hmm.transitions]
+            items.extend(hmm_items(name, [str(leaf) for leaf in names], matrix))
         return known[hmm]
 
     for phone in sorted(examples.keys() - rules.independent if rules.kind != "monophone" else ()):

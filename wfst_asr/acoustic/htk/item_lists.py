@@ -8,6 +8,7 @@ import numpy as np
 from wfst_asr.acoustic.gaussian.classes import gaussian_layout
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.htk.mmf.layout import unpack_text
+from wfst_asr.acoustic.htk.naming import physical_names, used_hmms
 from wfst_asr.acoustic.questions import parse_patterns
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.ragged import gather_runs
@@ -23,24 +24,13 @@ _ITEM_SET = re.compile(
 )
 
 
-def physical_names(model: Model) -> list[str]:
-    """The names of the HMMs in HTK's files, where no two may be the same."""
-    names = model.hmm_names
-    return list(names) if len(set(names)) == len(names) else [f"{n}_{i}" for i, n in enumerate(names)]
-
-
-def used_hmms(model: Model) -> np.ndarray:
-    """The numbers of the HMMs that some phone has in some context."""
-    return np.flatnonzero(np.bincount(model.context.table.ravel() + 1)[1:])
-
-
 class ItemLists:
     """Reads and writes item lists for one model."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.names = physical_names(model)
-        self._physical = {name: number for number, name in enumerate(self.names)}
+        self._physical = {name: n for names in (model.hmm_names, self.names) for n, name in enumerate(names)}
         self.numbers = [
             np.arange(len(s.gaussians)) - s.offsets[s.component_states()] + 1 for s in model.streams
         ]

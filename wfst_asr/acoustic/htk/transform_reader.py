@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,13 @@ import numpy as np
 from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.transform import MAX_DEPTH, Transform
-from wfst_asr.acoustic.htk.item_lists import ItemLists, used_hmms
+from wfst_asr.acoustic.htk.item_lists import ItemLists
 from wfst_asr.acoustic.htk.mmf.items import Cursor, ItemFile
 from wfst_asr.acoustic.htk.mmf.layout import unpack_items
 from wfst_asr.acoustic.htk.mmf.macros import LinearTransform, MacroLibrary, read_linear_transform
+from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED, has_spaces
+from wfst_asr.acoustic.htk.naming import used_hmms
+from wfst_asr.acoustic.htk.transform_writer import export_shifts, shifted
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 
@@ -66,10 +70,11 @@ class TransformReader:
         return Cursor(file, places[-1] if places else 0)
 
     def transform_file(self, path: StrPath) -> Transform:
-        """The transform that a file defines."""
+        """The transform that a file defines. The file is taken to be for the model as it is exported."""
         if self.model.macros.get("full_covariances"):
             raise InputError("HTK's transforms can't be used with full covariances", path)
-        return self.transform(self.open(path, "~a"))
+        transform = self.transform(self.open(path, "~a"))
+        return shifted(transform, [-shift for shift in self._shifts]) if self._shifts else transform
 
     def transform(self, cursor: Cursor, depth: int = 0) -> Transform:
         """A transform's definition, or a reference to one."""
@@ -81,9 +86,7 @@ class TransformReader:
         class_place = Cursor(cursor.file, cursor.at)
         if not cursor.accept("~b"):
             self.classes(cursor)
-        parent = self.transform(cursor, depth + 1) if cursor.accept("PARENTXFORM") else None
-        if parent and parent.kind == "semit" and any(len(stream.spaces) for stream in self.model.streams):
-            parent = parent.parent  # The model has it built in.
+        parent = self._parent(cursor, depth) if cursor.accept("PARENTXFORM") else None
         cursor.take("XFORMSET")
         kind, parts = self._set(self.library.follow(cursor, "~g"))
         cursor.take("XFORMWGTSET")
@@ -140,6 +143,19 @@ class TransformReader:
                     leaves[number - 1] = node
         cursor.require(leaves.min() >= 0, f"no node holds class {leaves.argmin() + 1}")
         return RegressionTree(classes, np.array(parents), leaves)
+
+    @cached_property
+    def _shifts(self) -> list[np.ndarray] | None:
+        return export_shifts(self.model)
+
+    def _parent(self, cursor: Cursor, depth: int) -> Transform | None:
+        """What follows <PARENTXFORM>, less a semi-tied transform that the model has built in."""
+        built_in = has_spaces(self.model)
+        if built_in and cursor.key == "~a" and cursor.file.items[cursor.at].args == (SEMI_TIED,):
+            cursor.take("~a")  # Its file lies with the exported set, and is not needed.
+            return None
+        parent = self.transform(cursor, depth + 1)
+        return parent.parent if built_in and parent.kind == "semit" else parent
 
     def _set(self, cursor: Cursor) -> tuple[Any, list[LinearTransform]]:
         kind = cursor.take("XFORMKIND").args[0].lower()

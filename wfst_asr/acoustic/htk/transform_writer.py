@@ -1,6 +1,8 @@
 """Writing HTK's transforms, base classes and regression trees."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from wfst_asr.acoustic.htk.mmf.items import Item
 from wfst_asr.acoustic.htk.mmf.layout import restored_items
 from wfst_asr.acoustic.htk.mmf.macros import linear_transform_items
 from wfst_asr.acoustic.htk.mmf.printing import format_items
-from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED, has_full_covariances, space_biases
+from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED, has_full_covariances, has_spaces, space_biases
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -51,13 +53,36 @@ def write_regression_tree(tree: RegressionTree, path: StrPath, model: Model, *, 
     _write(path, "~r", items, binary)
 
 
+def export_shifts(model: Model) -> list[np.ndarray] | None:
+    """For each stream, the vector that export takes off the features and means; None if it takes none.
+
+    HTK's input and semi-tied transforms have no bias, so HTK's features are ours less that bias.
+    """
+    biases = [space_biases(model, stream)[np.unique(stream.space_of)] for stream in model.streams]
+    if not any(rows.any() for rows in biases) or restored_items(model) is not None:
+        return None
+    if any((rows != rows[0]).any() for rows in biases):
+        raise WfstAsrError("HTK can't apply transforms to a model whose classes have biases of their own")
+    return [rows[0] for rows in biases]
+
+
+def shifted(transform: Transform, shifts: list[np.ndarray]) -> Transform:
+    """The transform that does the same to features and means from which `shifts` have been taken."""
+    matrices = [array.astype(np.float64) for array in transform.matrices]
+    if transform.kind != "mllrvar":
+        for array, shift in zip(matrices, shifts, strict=True):
+            # With x = x' + d and m = m' + d, A x + b - d = A x' + (A d + b - d).
+            array[:, :, -1] += array[:, :, :-1] @ shift - shift
+    parent = transform.parent and shifted(transform.parent, shifts)
+    return replace(transform, matrices=tuple(matrices), parent=parent)
+
+
 class TransformWriter:
     """Writes transforms into a folder, with their parents inline and each class file once."""
 
     def __init__(self, folder: StrPath, model: Model | None, *, binary: bool = False) -> None:
         self.folder, self.model, self.binary = Path(folder), model, binary
         self._classes: dict[str, tuple[str, Groups]] = {}
-        self._as_imported = model is not None and restored_items(model) is not None
 
     def write(self, transform: Transform, name: str) -> None:
         """Write a transform of the model as `export_model` writes it."""
@@ -66,10 +91,12 @@ class TransformWriter:
             transform.check(model)
             if has_full_covariances(model):
                 raise WfstAsrError("HTK can't apply transforms to full covariances")
-            if any(len(stream.spaces) for stream in model.streams):
-                parent = [Item("~a", (model.macros["parent"] if self._as_imported else SEMI_TIED,))]
+            if has_spaces(model):
+                parent = [Item("~a", (self._semi_tied_name,))]
+            if self._shifts:
+                transform = shifted(transform, self._shifts)
         for part in transform.chain():
-            parent = list(self._items(part, self._shifts(part), parent))
+            parent = list(self._items(part, parent))
         _write(self.folder / name, "~a", parent, self.binary)
 
     def write_spaces(self, model: Model) -> None:
@@ -86,19 +113,17 @@ class TransformWriter:
         transform = Transform(
             "semit", tuple(matrices), np.array(choices), BaseClasses.for_model(model, members, count)
         )
-        shifts = [np.zeros(stream.dimension) for stream in model.streams]
-        _write(self.folder / SEMI_TIED, "~a", list(self._items(transform, shifts, [])), self.binary)
+        _write(self.folder / SEMI_TIED, "~a", list(self._items(transform, [])), self.binary)
 
-    def _shifts(self, transform: Transform) -> list[np.ndarray]:
-        """What export takes off each stream's features and means."""
-        if not self.model or self._as_imported:
-            return [np.zeros(matrices.shape[1]) for matrices in transform.matrices]
-        shifts = [space_biases(self.model, s)[np.unique(s.space_of)] for s in self.model.streams]
-        if any((rows != rows[0]).any() for rows in shifts):
-            raise WfstAsrError("HTK can't apply transforms to a model whose classes have biases of their own")
-        return [rows[0] for rows in shifts]
+    @cached_property
+    def _shifts(self) -> list[np.ndarray] | None:
+        return export_shifts(self.model) if self.model else None
 
-    def _items(self, transform: Transform, shifts: list[np.ndarray], parent: list[Item]) -> Iterator[Item]:
+    @cached_property
+    def _semi_tied_name(self) -> str:
+        return self.model.macros["parent"] if self.model and restored_items(self.model) else SEMI_TIED
+
+    def _items(self, transform: Transform, parent: list[Item]) -> Iterator[Item]:
         kind = transform.kind
         name, groups = self._class_file(transform)
         yield from (Item("ADAPTKIND", ("BASE",)), Item("BASECLASS"), Item("~b", (name,)))
@@ -110,10 +135,8 @@ class TransformWriter:
             Item("XFORMKIND", (kind.upper(),)),
             Item("NUMXFORMS", (firsts[-1] - 1,)),
         )
-        for index, (matrices, shift) in enumerate(zip(transform.matrices, shifts, strict=True)):
+        for index, matrices in enumerate(transform.matrices):
             for number, matrix in enumerate(matrices.astype(np.float64), firsts[index]):
-                # With x = x' + d and m = m' + d, A x + b - d = A x' + (A d + b - d).
-                matrix[:, -1] += matrix[:, :-1] @ shift - shift
                 blocks = transform.blocks[index]
                 if kind == "mllrvar":
                     matrix, blocks = matrix * np.eye(*matrix.shape), (1,) * len(matrix)

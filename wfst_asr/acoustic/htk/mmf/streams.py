@@ -1,5 +1,7 @@
 """Turning a parsed model set's Gaussians into streams, and their parameters back into HTK's forms."""
 
+import logging
+
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.stream import Stream
@@ -8,6 +10,8 @@ from wfst_asr.acoustic.htk.mmf.items import Item
 from wfst_asr.acoustic.htk.mmf.parser import ModelSet
 from wfst_asr.base.storage import Tree
 from wfst_asr.features.parameter_kind import ParameterKind
+
+log = logging.getLogger(__name__)
 
 _DEFAULT_FLOOR = 1e-3
 """Without a varFloor macro, the floor is this share of each dimension's least variance."""
@@ -65,8 +69,7 @@ def build_stream(model_set: ModelSet, index: int, columns: np.ndarray) -> tuple[
         weights,
         floor,
     )
-    for gaussian in np.flatnonzero((space_of >= 0) & (constants >= 0)):
-        _check_constant(model_set, int(covariance_items[gaussian]), int(constants[gaussian]))
+    _check_constants(model_set, stream, covariance_items, constants)
     origins = {
         "means": mean_items,
         "covariances": covariance_items,
@@ -121,13 +124,22 @@ def _whitener(model_set: ModelSet, at: int) -> np.ndarray:
     raise model_set.error(f"<{item.key}> doesn't give a positive definite covariance", at)
 
 
-def _check_constant(model_set: ModelSet, covariance: int, constant: int) -> None:
-    """HTK takes the <GCONST> of an <XFORM> covariance on trust, so it might stand for any factor."""
-    item = model_set.items[covariance]
-    if item.key == "XFORM":
-        expected = (
-            item.args[0] * np.log(2 * np.pi) - 2 * np.linalg.slogdet(_whitener(model_set, covariance))[1]
+def _check_constants(
+    model_set: ModelSet, stream: Stream, covariances: np.ndarray, constants: np.ndarray
+) -> None:
+    """HVite takes a stored <GCONST> on trust, while we work it out. So name any that differs."""
+    stated = np.flatnonzero(constants >= 0)
+    stored = np.array([model_set.items[at].numbers[0] for at in constants[stated].tolist()])
+    expected = gaussian_constants(stream, with_spaces=True)[stated]
+    wrong = np.flatnonzero(~(np.abs(stored - expected) < 0.01))
+    for place in wrong.tolist():
+        # The <GCONST> of an <XFORM> covariance may stand for any factor, on purpose.
+        if model_set.items[covariances[stated[place]]].key == "XFORM":
+            cause = f"only normalised <XFORM> Gaussians are supported; <GCONST> would be {expected[place]:e}"
+            raise model_set.error(cause, int(constants[stated[place]]))
+    if len(wrong):
+        cause = (
+            f"<GCONST> is {stored[wrong[0]]:g} where the variances give {expected[wrong[0]]:g} "
+            f"({len(wrong)} of {len(stated)} disagree); the variances are used, so scores differ from HVite's"
         )
-        if not abs(model_set.items[constant].numbers[0] - expected) < 0.01:
-            cause = f"only normalised <XFORM> Gaussians are supported; <GCONST> would be {expected:e}"
-            raise model_set.error(cause, constant)
+        log.warning("%s", model_set.error(cause, int(constants[stated[wrong[0]]])))

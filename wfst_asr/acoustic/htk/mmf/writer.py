@@ -1,6 +1,6 @@
 """The items of an HTK model set for any model, with a macro for each part that is shared."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +8,21 @@ import numpy as np
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.gaussian.transform import distinct_pairs
-from wfst_asr.acoustic.htk.item_lists import physical_names, used_hmms
 from wfst_asr.acoustic.htk.mmf.items import Item
 from wfst_asr.acoustic.htk.mmf.macros import linear_transform_items
 from wfst_asr.acoustic.htk.mmf.streams import full_gaussian, gaussian_constants, stream_columns
+from wfst_asr.acoustic.htk.naming import physical_names, used_hmms
 from wfst_asr.features.parameter_kind import ParameterKind
 
 SEMI_TIED = "SEMITIED"
 """The name of the transform that holds a model's spaces."""
+
+_SHORT_PAUSE_ENTRY = 1e-5
+
+
+def has_spaces(model: Model) -> bool:
+    """Whether any Gaussian has a feature space of its own, as in a semi-tied or adapted model."""
+    return any(len(stream.spaces) for stream in model.streams)
 
 
 def has_full_covariances(model: Model) -> bool:
@@ -49,7 +56,7 @@ def model_items(model: Model, kind: ParameterKind) -> Iterator[Item]:
             Item("LINXFORM"),
         )
         yield from linear_transform_items(matrix)
-    if not full and any(len(stream.spaces) for stream in model.streams):
+    if not full and has_spaces(model):
         yield from (Item("PARENTXFORM"), Item("~a", (SEMI_TIED,)))
     hmms = used_hmms(model)
     for number in np.unique(model.hmm_transitions[hmms]):
@@ -73,11 +80,24 @@ def model_items(model: Model, kind: ParameterKind) -> Iterator[Item]:
             yield from writer.mixture(state)
     names = physical_names(model)
     for hmm in hmms.tolist():
-        own = [state for state in model.hmm_states[hmm].tolist() if state >= 0]
-        yield from (Item("~h", (names[hmm],)), Item("BEGINHMM"), Item("NUMSTATES", (len(own) + 2,)))
-        for place, state in enumerate(own, 2):
-            yield from (Item("STATE", (place,)), Item("~s", (f"S_{state}",)))
-        yield from (Item("~t", (f"T_{model.hmm_transitions[hmm]}",)), Item("ENDHMM"))
+        own = [f"S_{state}" for state in model.hmm_states[hmm].tolist() if state >= 0]
+        yield from hmm_items(names[hmm], own, Item("~t", (f"T_{model.hmm_transitions[hmm]}",)))
+
+
+def hmm_items(name: str, states: Sequence[str], transitions: Item) -> Iterator[Item]:
+    """The definition of an HMM whose states are the macros of these names."""
+    yield from (Item("~h", (name,)), Item("BEGINHMM"), Item("NUMSTATES", (len(states) + 2,)))
+    for place, state in enumerate(states, 2):
+        yield from (Item("STATE", (place,)), Item("~s", (state,)))
+    yield from (transitions, Item("ENDHMM"))
+
+
+def skipped_short_pause(model: Model) -> Iterator[Item]:
+    """An `sp` for HDecode, which demands one. It is nearly always skipped, so it changes no result."""
+    pause = model.context.table[0, 0, model.context.phones.index("sil"), 0]
+    states = model.hmm_states[pause][model.hmm_states[pause] >= 0]
+    matrix = np.array([[0, _SHORT_PAUSE_ENTRY, 1 - _SHORT_PAUSE_ENTRY], [0, 0.5, 0.5], [0, 0, 0]])
+    yield from hmm_items("sp", [f"S_{states[len(states) // 2]}"], Item("TRANSP", (3,), matrix.ravel()))
 
 
 def _input_transform(model: Model, kind: ParameterKind, widths: tuple[int, ...]) -> np.ndarray | None:
