@@ -78,9 +78,15 @@ def will_write(*paths: StrPath, inputs: Iterable[StrPath] = ()) -> None:
             if not os.access(path, os.W_OK):
                 raise InputError("this file is read-only", path)
         guard.outputs.update(existing)
-    for folder, path in {_nearest_folder(Path(path)): path for path in paths}.items():
+    for folder in {_nearest_folder(Path(path)) for path in paths}:
         if folder:
-            _try_writing(folder, path)
+            _try_writing(folder)
+
+
+def will_write_in(folder: StrPath, names: Iterable[str], inputs: Iterable[StrPath] = ()) -> None:
+    """`will_write` for a folder that gets a file for each of many items. A bad name is left to its item."""
+    paths = (os.path.join(folder, name) for name in names)  # noqa: PTH118
+    will_write(Path(folder, os.urandom(8).hex()), *filter(os.path.exists, paths), inputs=inputs)
 
 
 def check_replacement(path: StrPath) -> None:
@@ -122,11 +128,11 @@ def _nearest_folder(path: Path) -> Path | None:
     return nearest
 
 
-def _try_writing(folder: Path, output: StrPath) -> None:
+def _try_writing(folder: Path) -> None:
     """Permission bits don't tell about read-only mounts or a superuser, so make a nameless file."""
     import tempfile
 
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(f"this can't be written in {folder}: {error.strerror}", output) from None
+        raise InputError(f"the output can't be written in this folder: {error.strerror}", folder) from None

@@ -106,12 +106,6 @@ def _announce_paths(options: dict[str, Any], outputs: list[str]) -> None:
                 raise _usage_error(name, error) from None
 
 
-def check_file_path(out: Path) -> None:
-    """Refuse a folder in the place of an output file, before long work is done."""
-    if out.is_dir():
-        raise typer.BadParameter(f"{out} is a folder; give a file's name", param_hint="--out")
-
-
 def new_app(help: str | None = None) -> typer.Typer:
     """A group of commands with plain, quick help."""
     return _App(

@@ -27,7 +27,9 @@ def run(
         str, typer.Argument(help="A TOML file, or a bundled recipe such as demo; `recipes` lists them.")
     ],
     corpus: Annotated[Path | None, typer.Option(help="The corpus's folder.")] = None,
-    out: Annotated[Path | None, typer.Option(help="The experiment's folder.  [default: exp/RECIPE]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(file_okay=False, help="The experiment's folder.  [default: exp/RECIPE]")
+    ] = None,
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -63,7 +65,9 @@ def run(
 @app.command()
 def init(
     corpus: Annotated[Path, typer.Argument(help="Your recordings with their transcripts, in any layout.")],
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="RECIPE", help="The TOML file to write.")],
+    out: Annotated[
+        Path, typer.Option("-o", "--out", metavar="RECIPE", dir_okay=False, help="The TOML file to write.")
+    ],
     dictionary: Annotated[
         Path | None,
         typer.Option("--dict", help="Pronunciations; missing ones are guessed.  [default: use letters]"),
@@ -112,7 +116,8 @@ def stages(
 
 @app.command()
 def report(
-    experiment: Experiment, out: Annotated[Path, typer.Option("-o", "--out", help="The HTML file to write.")]
+    experiment: Experiment,
+    out: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The HTML file to write.")],
 ) -> None:
     """Write an experiment's report again. This needs neither its recipe nor its corpus."""
     from wfst_asr.base.files import write_text

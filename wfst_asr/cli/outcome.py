@@ -9,10 +9,22 @@ import typer
 
 if TYPE_CHECKING:
     from wfst_asr.corpus.transcripts.transcript import Transcript
+    from wfst_asr.corpus.utterance import Utterance
     from wfst_asr.lattice.lattice import Lattice
     from wfst_asr.recognizer.recognizer import Result
 
 log = logging.getLogger(__name__)
+
+
+def will_write_lattices(lattices: Path | None, utterances: Iterable["Utterance"]) -> None:
+    """Refuse, before any decoding, a folder in which an utterance's lattice would replace an input."""
+    if lattices:
+        from wfst_asr.base.files import file_name
+        from wfst_asr.base.guard import will_write_in
+        from wfst_asr.lattice.formats.files import is_file_name
+
+        if not is_file_name(lattices):
+            will_write_in(lattices, (f"{file_name(utterance.name)}.lat" for utterance in utterances))
 
 
 def write_outcome(

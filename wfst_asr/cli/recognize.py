@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from wfst_asr.base.guard import will_write_in
 from wfst_asr.cli.common import (
     Jobs,
     LmScale,
@@ -14,13 +15,12 @@ from wfst_asr.cli.common import (
     Results,
     Speakers,
     WordPenalty,
-    check_file_path,
     new_app,
     workers,
 )
 from wfst_asr.cli.corpus import Subset, Transcripts
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
-from wfst_asr.cli.outcome import write_outcome
+from wfst_asr.cli.outcome import will_write_lattices, write_outcome
 
 app = new_app()
 log = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ LookAhead = Annotated[
     float | None, typer.Option(min=0, help="The weight of acoustic look-ahead in pruning; 0 for none.")
 ]
 Lattices = Annotated[
-    Path | None, typer.Option(help="A folder for SLF lattices, or an archive (.lats, .llf, .ark).")
+    Path | None,
+    typer.Option(writable=True, help="A folder for SLF lattices, or an archive (.lats, .llf, .ark)."),
 ]
 Reject = Annotated[bool, typer.Option("--reject", help="Give no words for speech outside the grammar.")]
 RejectThreshold = Annotated[
@@ -64,7 +65,7 @@ def threshold_of(reject: bool, threshold: float | None, usual: float) -> float |
 def compile_recognizer(
     model: Annotated[Path, typer.Option(help="A trained or imported model.")],
     dictionaries: Dictionaries,
-    out: Annotated[Path, typer.Option("-o", "--out", help="The recognizer to write.")],
+    out: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The recognizer to write.")],
     lm: Lm = None,
     grammar: GrammarFile = None,
     rule: Rule = None,
@@ -83,20 +84,27 @@ def compile_recognizer(
     beam: Beam = None,
     max_active: MaxActive = None,
     fsts: Annotated[
-        Path | None, typer.Option(help="A folder for G, L, C, H and their compositions as OpenFst files.")
+        Path | None,
+        typer.Option(
+            writable=True,
+            file_okay=False,
+            help="A folder for G, L, C, H and their compositions as OpenFst files.",
+        ),
     ] = None,
     jobs: Jobs = None,
 ) -> None:
     """Compile a model, a dictionary and an LM or grammar into a recognizer."""
     from wfst_asr.acoustic.kinds import load_model
+    from wfst_asr.graph.transducers import NAMES
     from wfst_asr.language.lexicon.coverage import check_coverage
     from wfst_asr.language.lexicon.dictionary import read_dictionary
-    from wfst_asr.language.ngram.text import read_vocabulary
+    from wfst_asr.language.lexicon.word_lists import read_vocabulary
     from wfst_asr.recognizer.english.vocabulary import completed
     from wfst_asr.recognizer.language import read_language, words_of
     from wfst_asr.recognizer.recognizer import Recognizer
 
-    check_file_path(out)
+    if fsts:
+        will_write_in(fsts, (f"{name}.fst" for name in (*NAMES, "search")))
     with workers(jobs):
         acoustic, added = load_model(model), read_dictionary(*add_dict or ())
         new = [*added, *(word for path in add_words or () for word in read_vocabulary(path))]
@@ -192,9 +200,9 @@ def decode(
             word_penalty=word_penalty,
             pron_scale=pron_scale,
         )
-        results = system.decode(
-            read_inputs(inputs, speakers=speakers), transforms=by_speaker, lattices=bool(lattices)
-        )
+        utterances = read_inputs(inputs, speakers=speakers)
+        will_write_lattices(lattices, utterances)
+        results = system.decode(utterances, transforms=by_speaker, lattices=bool(lattices))
         write_outcome(results, out, lattices=lattices)
 
 

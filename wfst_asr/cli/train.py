@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from wfst_asr.base.guard import will_read
 from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.cli.common import Jobs, Json, Speakers, new_app, print_figures, workers
 from wfst_asr.cli.corpus import Subset, Transcripts
@@ -70,6 +71,15 @@ class LatticeFiles:
         Path | None,
         typer.Option(help="The weak LM; it rescores given lattices.  [default: the transcripts' unigram]"),
     ] = None
+
+    def announce(self) -> None:
+        """Report the lattices' files to the guard, since they are read and written only after other work."""
+        from wfst_asr.lattice.formats.files import find
+        from wfst_asr.statistics.lattice_store import LatticeStore
+
+        if self.save_lattices:
+            LatticeStore.will_make(self.save_lattices)
+        will_read(*{source.path for source in find(filter(None, (self.lattices, self.numerators)))})
 
     def store(self, speech: "Speech", model: "Model", scratch: Path, search: Given) -> "LatticeStore":
         """The lattices, opened, read or made. `search` has the fields of `LatticeSearch` that were given."""
@@ -144,6 +154,8 @@ def train(
         Model.load(prior) if prior else None,
         part.read(corpus),
     )
+    if discriminative:
+        files.announce()
     with workers(jobs), scratch_folder() as scratch:
         speech = load_speech(utterances, start, dictionary, transforms, scratch / "features")
         speech.check_words()

@@ -7,7 +7,7 @@ import typer
 
 from wfst_asr.cli.common import Jobs, Results, Speakers, new_app, workers
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
-from wfst_asr.cli.outcome import write_outcome
+from wfst_asr.cli.outcome import will_write_lattices, write_outcome
 from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold, threshold_of
 
 app = new_app()
@@ -51,6 +51,7 @@ def transcribe(
             language = read_language(
                 lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols
             )
+        will_write_lattices(lattices, utterances)
         transcriber = Transcriber(
             language,
             dictionary=read_dictionary(*dictionaries) if dictionaries else None,

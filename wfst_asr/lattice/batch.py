@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
-from wfst_asr.base import files
+from wfst_asr.base import files, guard
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
@@ -89,13 +89,14 @@ class Batch(Generic[T]):
         else:
             formats.write_encoded(self.map(lambda lattice: formats.encode(job(lattice), out, options)), out)
 
+    def will_save(self, folder: StrPath, suffix: str) -> None:
+        """Refuse a folder in which some lattice's own file would replace an input."""
+        names = (files.file_name(source.name) + suffix for source in self.sources)
+        guard.will_write_in(folder, names, inputs={source.path for source in self.sources})
+
     def save(self, job: Callable[[T, Path], object], folder: StrPath, suffix: str) -> None:
         """Let the job write each lattice's own file, `folder/NAME + suffix`."""
-
-        inputs = {source.path.resolve() for source in self.sources}
-        for source in self.sources:
-            if (path := Path(folder, files.file_name(source.name) + suffix)).resolve() in inputs:
-                raise WfstAsrError(f"{path} is also an input; write to another folder")
+        self.will_save(folder, suffix)
 
         def save_one(lattice: T) -> None:
             name = files.file_name(lattice.name) + suffix

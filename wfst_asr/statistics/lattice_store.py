@@ -9,7 +9,7 @@ import xxhash
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.scores import Scores
-from wfst_asr.base import storage
+from wfst_asr.base import guard, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
@@ -37,6 +37,7 @@ class LatticeStore:
     def make(cls, speech: Speech, model: Model, maker: LatticeMaker, folder: StrPath) -> "LatticeStore":
         """Store `maker`'s lattice of each utterance. One that fails is logged and left out."""
         folder = Path(folder).resolve()
+        cls.will_make(folder)
         (folder / _INDEX).unlink(missing_ok=True)
         archives, failed = dict[str, int](), dict[str, str]()
         work = partial(_write_batch, maker, folder)
@@ -59,6 +60,12 @@ class LatticeStore:
             return cls(Path(folder).resolve(), archives, dict(tree["failed"]))
 
         return storage.load(Path(folder, _INDEX), KIND, VERSION, build)
+
+    @staticmethod
+    def will_make(folder: StrPath) -> None:
+        """Refuse a folder in which a new store could replace an input."""
+        archives = Path(folder).glob("[0-9a-f]" * 16 + ".lats")
+        guard.will_write_in(folder, [_INDEX, *(archive.name for archive in archives)])
 
     @staticmethod
     def is_in(folder: StrPath) -> bool:

@@ -1,11 +1,11 @@
 """The `lattice mark` command."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
+from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.cli.common import Jobs, Speakers, new_app
 from wfst_asr.cli.lattice.options import Lattices, Out, Suffix, batch_of
 from wfst_asr.cli.train import Dictionary, Transforms
@@ -36,16 +36,19 @@ def mark(
     """
     from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.corpus.inputs import read_inputs
+    from wfst_asr.lattice.formats.files import is_file_name
     from wfst_asr.recognizer.training_lattices import speech_marker
     from wfst_asr.statistics.loading import load_speech
 
     acoustic, utterances = Model.load(model), read_inputs(inputs, speakers=speakers)
-    with batch_of(lattices, jobs, dictionary) as batch, TemporaryDirectory(prefix="wfst-asr-") as scratch:
+    with batch_of(lattices, jobs, dictionary) as batch, scratch_folder() as scratch:
+        if not is_file_name(out):
+            batch.will_save(out, suffix)
         # A speaker's other utterances count in the normalisation of features.
         names = {source.name for source in batch.sources}
         wanted = {utterance.speaker for utterance in utterances if utterance.name in names}
         if not wanted:
             raise typer.BadParameter("no utterance has the name of a lattice", param_hint="--input")
         utterances = [utterance for utterance in utterances if utterance.speaker in wanted]
-        speech = load_speech(utterances, acoustic, dictionary, transforms, Path(scratch))
+        speech = load_speech(utterances, acoustic, dictionary, transforms, scratch)
         batch.write(speech_marker(speech, acoustic), out, suffix=suffix)

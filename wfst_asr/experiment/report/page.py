@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.guard import will_read
 from wfst_asr.corpus.results import read_words
 from wfst_asr.corpus.scoring.error_rates import Score
 from wfst_asr.corpus.scoring.significance import compare, wer_interval
@@ -112,6 +113,7 @@ def _worst(folder: Path, name: str, score: Score) -> Iterator[dict[str, Any]]:
     wrong = [(utterance, own) for utterance, own in score.utterances.items() if own.errors]
     worst = dict(sorted(wrong, key=lambda item: (-item[1].errors, -item[1].wer))[:_WORST])
     pictures = {}
+    will_read(*folder.glob("*.lats"))  # A refusal must not be taken for a failure to draw.
     try:
         lattices = StoredLattices.of_set(folder, name)
         for utterance in filter(worst.__contains__, lattices):
