@@ -1,14 +1,14 @@
 """Writing the finished features of utterances as HTK files."""
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from wfst_asr.base.errors import InputError, WfstAsrError
-from wfst_asr.base.files import StrPath, file_name, make_folder
+from wfst_asr.base.files import StrPath, file_name
+from wfst_asr.base.guard import will_write_in
+from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
@@ -43,23 +43,23 @@ def write_features(
     )
     little_endian = typed_setting(given, "NATURALWRITEORDER", False)
     folder = Path(folder).resolve()
-    make_folder(folder)
-    inputs = {os.path.realpath(path) for path in {utterance.path for utterance in utterances}}
+    names = {
+        utterance.name: file_name(f"{utterance.name}.{extension.lstrip('.')}") for utterance in utterances
+    }
+    will_write_in(folder, names.values(), inputs={utterance.path for utterance in utterances})
     if not front_end.from_audio:
         front_end = _fitted_to_files(front_end, utterances)
     kind = kind or front_end.parameter_kind
     if kind.has("N"):
         front_end = front_end.replace(drop_energy=False)
         kind = front_end.parameter_kind
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         features = FeatureSet.extract(utterances, front_end, scratch)
         failed = dict(features.failed)
         for utterance in features.utterances:
-            path = folder / file_name(f"{utterance.name}.{extension.lstrip('.')}")
+            path = folder / names[utterance.name]
             finished = HtkFeatures(features.load(utterance), kind, front_end.frame_ticks)
             try:
-                if os.path.realpath(path) in inputs:
-                    raise InputError("this is an input; choose another output folder", path)
                 write_htk(
                     path, finished, compressed=compressed, checksum=checksum, little_endian=little_endian
                 )

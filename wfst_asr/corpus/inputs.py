@@ -8,6 +8,7 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.guard import will_read
 from wfst_asr.corpus.layouts.detection import LIST_SUFFIXES, read_layout, with_labels_beside
 from wfst_asr.corpus.speakers import find_speakers
 from wfst_asr.corpus.transcripts.files import first_words, read_label_folder, read_transcript_file, suffix_of
@@ -55,12 +56,15 @@ def read_inputs(
         if len(given) > 1 and path.suffix and not path.exists() and suffix_of(path) not in LIST_SUFFIXES:
             utterances.append(Utterance(path.stem, path.absolute(), path.stem))
         else:
-            utterances += _read(path, None)
+            utterances += (found := _read(path, None))
+            if path.is_dir() and found[0].words is None and (references := _transcripts_beside(path)):
+                will_read(references)  # They aren't needed here, but results must not take their place.
     return _complete(utterances, transcripts, speakers)
 
 
 def _read(path: Path, subset: str | None) -> list[Utterance]:
     if utterances := read_layout(path, subset):
+        will_read(*{utterance.path for utterance in utterances})
         return utterances
     raise InputError("found no audio or feature files here", path)
 
