@@ -78,7 +78,7 @@ def _strings(
 def _write_audio(path: Path, samples: np.ndarray, rate: float) -> None:
     import soundfile
 
-    from wfst_asr.features.samples import to_int16
+    from wfst_asr.features.audio.samples import to_int16
 
     stream = io.BytesIO()
     soundfile.write(stream, to_int16(samples), round(rate), format="WAV")

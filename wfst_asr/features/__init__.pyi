@@ -11,4 +11,5 @@ from .htk_file import HtkFeatures as HtkFeatures, read_htk as read_htk, write_ht
 from .kaldi_matrices import read_matrices as read_matrices
 from .moments import Moments as Moments
 from .parameter_kind import ParameterKind as ParameterKind
+from .speech import speech_spans as speech_spans
 from .streaming import FeatureStream as FeatureStream

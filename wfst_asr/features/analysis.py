@@ -9,7 +9,7 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features import cepstra, filterbank
-from wfst_asr.features.samples import FULL_SCALE
+from wfst_asr.features.audio.samples import FULL_SCALE
 from wfst_asr.features.spectrum import FilterBank, Framing
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from wfst_asr.features.analysis import Analyser, normalise_energy
 from wfst_asr.features.audio import RawFormat
 from wfst_asr.features.moments import Moments
 from wfst_asr.features.parameter_kind import ParameterKind
-from wfst_asr.features.samples import as_floats
+from wfst_asr.features.audio.samples import as_floats
 
 CEPSTRAL_KINDS = ("mfcc", "plp")
 FILTER_KINDS = ("fbank", "melspec")

@@ -19,7 +19,7 @@ import numpy as np
 
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.features.samples import to_int16
+from wfst_asr.features.audio.samples import to_int16
 
 _FRAMES_AT_ONCE = 256
 _MP3_BAD_PACKETS = 8

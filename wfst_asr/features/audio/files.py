@@ -1,6 +1,6 @@
 """Audio files as mono samples from -1 to 1. A file is read whole, or an error says why it can't be.
 
-libsndfile reads what it reads well, and can seek there. The rest goes through `compressed_audio`.
+libsndfile reads what it reads well, and can seek there. The rest goes through `compressed.py`.
 """
 
 import os
@@ -17,8 +17,8 @@ import soundfile
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.features import htk_file
-from wfst_asr.features.compressed_audio import Decoded, decode_with_ffmpeg, decoded
-from wfst_asr.features.samples import FULL_SCALE
+from wfst_asr.features.audio.compressed import Decoded, decode_with_ffmpeg, decoded
+from wfst_asr.features.audio.samples import FULL_SCALE
 
 MIN_RATE, MAX_RATE = 1000, 768_000
 

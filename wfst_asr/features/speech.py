@@ -1,0 +1,110 @@
+"""Speech detection: where in a recording someone speaks.
+
+Silero's network gives each 32 ms a probability of speech. Two things are added around it. Quiet audio is
+amplified first, since the network misses speech at low levels. And a sound whose level doesn't change is
+never speech, since the network's state can carry on into a hum that follows speech.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.features.audio.files import MAX_RATE, MIN_RATE
+from wfst_asr.features.audio.samples import as_floats
+from wfst_asr.features.audio.silero import CONTEXT, RATE, WINDOW, Network
+
+STEP = WINDOW / RATE
+"""The seconds that each probability stands for."""
+
+PAUSE = 0.5
+"""By default, spans are at least so many seconds apart."""
+
+_LEVEL, _MOST_GAIN, _LEVEL_WINDOWS = 0.25, 100.0, 312
+"""Audio is amplified until its peak in the last 10 s is at this level."""
+_STEADY_WINDOWS, _STEADY_RATIO, _CLIPPED = 10, 1.12, 0.7
+"""A sound is steady if its peaks stay within 1 dB for 0.3 s, unless clipping may be the cause."""
+_POSSIBLE, _LIKELY, _SURE, _SURE_WINDOWS = 0.25, 0.5, 0.7, 3
+"""A run of possible windows counts if one is likely. A span needs a run with several sure ones."""
+_SHORT_WINDOWS = 32
+"""In a recording of under a second the network has no time to become sure."""
+
+
+class Span(NamedTuple):
+    """Seconds from the start of the audio."""
+
+    start: float
+    end: float
+
+
+def speech_spans(samples: ArrayLike, rate: float, *, pause: float = PAUSE) -> list[Span]:
+    """Where there is speech, in order. Stretches that are under `pause` seconds apart make one span.
+
+    Spans have no margins. A weak consonant may lie up to 0.2 s outside its span.
+    """
+    detector = SpeechDetector(rate)
+    detector.feed(as_floats(samples), last=True)
+    return detector.spans(pause)
+
+
+class SpeechDetector:
+    """Finds the speech in one recording, which is fed in pieces. Their sizes don't change the result."""
+
+    def __init__(self, rate: float) -> None:
+        if not MIN_RATE <= rate <= MAX_RATE:
+            raise WfstAsrError(f"a rate of {rate:g} Hz is outside {MIN_RATE} to {MAX_RATE}")
+        self.seconds = 0.0
+        """The length of what was fed."""
+        self.probabilities = np.zeros(0, np.float32)
+        """One for each `STEP`, from the first that isn't forgotten."""
+        self._rate, self._samples, self._forgotten, self._ended = rate, 0, 0, False
+        self._network = Network()
+        self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="LQ")
+        self._pending, self._peaks = np.zeros(CONTEXT, np.float32), np.zeros(_LEVEL_WINDOWS - 1, np.float32)
+
+    def feed(self, samples: np.ndarray, *, last: bool = False) -> None:
+        """Take (N,) float32 samples from -1 to 1. The `last` piece may be empty."""
+        self._samples, self._ended = self._samples + len(samples), last
+        self.seconds = self._samples / self._rate
+        if self._resampler:
+            samples = self._resampler.resample_chunk(np.ascontiguousarray(samples), last)
+        padding = -(len(self._pending) + len(samples) - CONTEXT) % WINDOW if last else 0
+        samples = np.concatenate([self._pending, samples, np.zeros(padding, np.float32)])
+        count = (len(samples) - CONTEXT) // WINDOW
+        self._pending = samples[count * WINDOW :].copy()
+        if count:
+            self._judge(sliding_window_view(samples, CONTEXT + WINDOW)[::WINDOW])
+
+    def spans(self, pause: float = PAUSE, *, doubtful: bool = False) -> list[Span]:
+        """The speech so far, as for `speech_spans`. `doubtful` adds what may yet turn out to be speech."""
+        short = self._ended and self.seconds < _SHORT_WINDOWS * STEP
+        runs = np.flatnonzero(np.diff(self.probabilities > _POSSIBLE, prepend=0, append=0)).reshape(-1, 2)
+        runs = runs[self._count_above(_LIKELY, runs) > 0]
+        if not len(runs):
+            return []
+        firsts = np.flatnonzero(np.append(np.inf, runs[1:, 0] - runs[:-1, 1]) * STEP >= pause)
+        sure = np.maximum.reduceat(self._count_above(_SURE, runs), firsts) >= _SURE_WINDOWS
+        edges = np.c_[runs[firsts, 0], np.maximum.reduceat(runs[:, 1], firsts)][sure | short | doubtful]
+        return [Span(*span) for span in np.minimum((edges + self._forgotten) * STEP, self.seconds).tolist()]
+
+    def forget(self, before: float) -> None:
+        """Drop what is known up to so many seconds, so that a live stream needs no more and more memory."""
+        count = min(max(int(before / STEP + 1e-6) - self._forgotten, 0), len(self.probabilities))
+        self.probabilities, self._forgotten = self.probabilities[count:], self._forgotten + count
+
+    def _judge(self, windows: np.ndarray) -> None:
+        peaks = np.concatenate([self._peaks, np.maximum(windows.max(axis=1), -windows.min(axis=1))])
+        self._peaks, recent = peaks[len(windows) :], sliding_window_view(peaks, _LEVEL_WINDOWS)
+        gains = np.maximum(_LEVEL / np.maximum(recent.max(axis=1), _LEVEL / _MOST_GAIN), 1)
+        known = len(self.probabilities)
+        self.probabilities = np.concatenate([self.probabilities, self._network(windows, gains)])
+        latest = recent[:, -_STEADY_WINDOWS:]
+        steady = latest.max(axis=1) < np.minimum(_STEADY_RATIO * latest.min(axis=1), _CLIPPED)
+        places = (known + np.flatnonzero(steady))[:, None] - np.arange(_STEADY_WINDOWS)
+        self.probabilities[places[places >= 0]] = 0
+
+    def _count_above(self, level: float, runs: np.ndarray) -> np.ndarray:
+        return np.diff(np.append(0, np.cumsum(self.probabilities > level))[runs]).ravel()
