@@ -12,9 +12,9 @@ from wfst_asr.base.storage import Tree
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features.analysis import Analyser, normalise_energy
 from wfst_asr.features.audio import RawFormat
+from wfst_asr.features.audio.samples import as_floats
 from wfst_asr.features.moments import Moments
 from wfst_asr.features.parameter_kind import ParameterKind
-from wfst_asr.features.audio.samples import as_floats
 
 CEPSTRAL_KINDS = ("mfcc", "plp")
 FILTER_KINDS = ("fbank", "melspec")

@@ -4,9 +4,9 @@ import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.analysis import Analyser
+from wfst_asr.features.audio.samples import as_floats
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.moments import Moments
-from wfst_asr.features.audio.samples import as_floats
 
 _WARM_UP_MS = 2000
 
