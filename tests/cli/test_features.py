@@ -36,7 +36,7 @@ def test_feature_files_are_converted_but_not_overwritten(cli, tmp_path):
     frames, kind, period = read_htk(tmp_path / "out/a.htk")
     assert (str(kind), period) == ("USER_D", 50000)
     np.testing.assert_allclose(frames[3], [*ramp[3], 5, 5, 5, 5, 5])
-    assert "this is an input" in cli(*arguments, tmp_path).err
+    assert "is also an input" in cli(*arguments, tmp_path).err
     np.testing.assert_array_equal(read_htk(tmp_path / "a.htk").frames, ramp)
 
 

@@ -51,7 +51,7 @@ def test_unusable_numbers_are_refused(cli, value):
 
 def test_a_folder_for_a_file_is_refused_before_training(cli, speech, tmp_path):
     status, _, err = cli("train", speech, *SYSTEM, "--criterion", "ml", "-o", tmp_path)
-    assert status == 2 and "is a folder" in err and "iteration" not in err
+    assert status == 2 and "is a directory" in err and "iteration" not in err
 
 
 def test_a_file_for_a_folder_is_named(cli, tmp_path):

@@ -1,5 +1,7 @@
 """What runs again and what doesn't, with stages of a user's own."""
 
+import errno
+import fcntl
 import json
 import logging
 import os
@@ -225,3 +227,12 @@ def test_the_hashes_of_many_files_stay_out_of_the_header_which_safetensors_limit
     first_version = {str(paths[0]): [status.st_size, status.st_mtime_ns, status.st_ctime_ns, expected[0]]}
     storage.save(tmp_path / "hashes", "file hashes", 1, first_version)
     assert file_hashes.FileHashes(tmp_path / "hashes").of(paths[:1]) == expected[:1]
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_named_and_not_waited_for(recipe, run, monkeypatch, caplog, number):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert run(recipe) == ["read", "a", "n"] and "can't be locked" in caplog.text

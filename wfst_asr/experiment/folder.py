@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from wfst_asr.base import scratch
 from wfst_asr.base.errors import InputError
-from wfst_asr.base.files import StrPath, atomic_path, flush_to_disk, make_folder, read_text, write_text
+from wfst_asr.base.files import StrPath, atomic_path, flush_to_disk, read_text, write_text
+from wfst_asr.base.locks import file_lock
 from wfst_asr.experiment.file_hashes import FileHashes, file_hash
 from wfst_asr.experiment.job import check_version
 
@@ -27,20 +26,11 @@ _CACHED = re.compile(rf"graph-[0-9a-f]{{32}}|(?P<corpus>{_STAGE.pattern})-(train
 
 @contextmanager
 def locked(out: Path) -> Iterator[None]:
-    """Wait for any other run in this folder. The system frees the lock of one that is killed."""
-    make_folder(out)
-    lock = FileLock(out / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("waiting for another run in %s to finish", out)
-        lock.acquire()
-    try:
+    """Wait for any other run in this folder, and delete what killed runs left unfinished."""
+    with file_lock(out / ".lock", f"another run in {out}"):
         for pattern in ("", "stages/", "cache/**/"):
             scratch.remove_partials(out, pattern)
         yield
-    finally:
-        lock.release()
 
 
 class Publisher:

@@ -11,6 +11,7 @@ from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.guard import guarded
+from wfst_asr.base.locks import file_lock
 from wfst_asr.base.resources import cache_folder
 from wfst_asr.recognizer.graph_cache import compiler_fingerprint
 from wfst_asr.recognizer.recognizer import Recognizer
@@ -34,7 +35,9 @@ def cached(key: str, make: Callable[[], Recognizer], folder: StrPath | None = No
         return found
     with ExitStack() as stack:
         try:
-            _lock(path, stack)
+            stack.enter_context(
+                file_lock(path.with_name(f".{path.name}.lock"), "another compilation of the graph")
+            )
         except OSError as error:
             log.warning("compiling the graph, which can't be kept in %s: %s", path.parent, error.strerror)
             return make()
@@ -79,15 +82,3 @@ def _open(path: Path, *, warn: bool = False) -> Recognizer | None:
     if os.access(path, os.W_OK):
         path.touch()
     return recognizer
-
-
-def _lock(path: Path, stack: ExitStack) -> None:
-    from filelock import FileLock, Timeout
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
-    try:
-        stack.enter_context(lock.acquire(timeout=0))
-    except Timeout:
-        log.info("waiting for another process that is compiling the graph")
-        stack.enter_context(lock.acquire())
