@@ -141,10 +141,10 @@ class Ours:
         return after_start_up(each, 1, None) | self.errors(words)
 
     def consensus(self, _):
-        return self.over_lattices(lambda lattice: lattice.mbr())
+        return self.over_lattices(lambda lattice: lattice.consensus().best())
 
     def consensus_of_kaldi(self, _):
-        return self.over_lattices(lambda lattice: lattice.mbr(), "kaldi.lats")
+        return self.over_lattices(lambda lattice: lattice.consensus().best(), "kaldi.lats")
 
     def rescore(self, _):
         from wfst_asr.language import read_lm

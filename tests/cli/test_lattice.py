@@ -32,7 +32,7 @@ def lines(transcripts):
         ),
         (["nbest", "-n", 3], lambda x: x.nbest(3)),
         (["mbr", "--exact", 2], lambda x: [x.mbr(exact=2)]),
-        (["consensus", "--posterior-scale", 0.1], lambda x: [x.mbr(scale=0.1)]),
+        (["consensus", "--posterior-scale", 0.1], lambda x: [x.mbr(scale=0.1, exact=0)]),
         (["combine", "in", "--method", "cnc"], lambda x: [x.mbr()]),
     ],
 )

@@ -24,7 +24,7 @@ from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.structure import AnyLattice
-from wfst_asr.lattice.transducers import bounded_determinize, link_fst, word_fst
+from wfst_asr.lattice.transducers import bounded_determinize, word_fst
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,8 @@ def determinize(
         if width != math.inf:
             lattice = paths.prune(lattice, width)
         weight = None if width == math.inf else width + _DELTA
-        words = bounded_determinize(word_fst(lattice, lattice.label), limit + 1, delta=_DELTA, beam=weight)
+        words = word_fst(lattice, paths.reduced_costs(lattice))
+        words = bounded_determinize(words, limit + 1, delta=_DELTA, beam=weight)
         if words.num_states() <= limit:
             result = best_alignments(lattice, lattice.label, ArrayFst.from_pynini(words.connect().topsort()))
             break
@@ -78,8 +79,7 @@ def word_network(
     """
     lattice = determinize(lattice, beam, max_states=max_states)
     limit = 4 * max(max_states or MAX_STATES, lattice.node_count)
-    words = link_fst(lattice, lattice.label, lattice.label, -lattice.lm).to_pynini().rmepsilon()
-    fst = ArrayFst.from_pynini(bounded_determinize(words, limit + 1, delta=_DELTA))
+    fst = ArrayFst.from_pynini(bounded_determinize(word_fst(lattice, -lattice.lm), limit + 1, delta=_DELTA))
     if fst.state_count > limit:
         raise WfstAsrError(f"its word network needs over {limit} states; give a narrower beam")
     # Node 1 follows <s>. The nodes after it are the states, each once for every word that enters it.

@@ -1,6 +1,6 @@
 """The N best distinct word sequences, and rescoring by a function of whole sentences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.determinization import best_alignments, determinize
 from wfst_asr.lattice.structure import AnyLattice, BaseLattice
-from wfst_asr.lattice.transducers import word_fst
 
 MAX_HYPOTHESES = 100_000
 
@@ -26,7 +25,7 @@ def nbest(lattice: BaseLattice, n: int) -> list[Transcript]:
 
     Words that share an output symbol count as the same word.
     """
-    tree, routes = best_routes(lattice, n)
+    tree, routes = best_routes(lattice, best_sequences(lattice, n))
     return [paths.transcript(tree, route) for route in routes]
 
 
@@ -44,7 +43,7 @@ def rescore_nbest(
     A score is a natural log probability; minus infinity drops the sequence. The result's LM score is
     `weight` x that + (1 - `weight`) x the old one, and the new share stands on the last link.
     """
-    tree, routes = best_routes(lattice, n)
+    tree, routes = best_routes(lattice, best_sequences(lattice, n))
     scores = _sentence_scores(tree, routes, score if batch else lambda sentences: list(map(score, sentences)))
     allowed = scores != -np.inf
     routes = [route for route, kept in zip(routes, allowed, strict=True) if kept]
@@ -105,13 +104,13 @@ def _path_cover(lattice: BaseLattice, n: int) -> list[list[int]]:
     return routes
 
 
-def route_words(lattice: BaseLattice, route: Sequence[int]) -> tuple[str, ...]:
+def _route_words(lattice: BaseLattice, route: Sequence[int]) -> tuple[str, ...]:
     """The text of a path, given its links."""
     return tuple(lattice.text[label] for label in lattice.label.take(route).tolist() if label)
 
 
 def _sentence_scores(lattice: BaseLattice, routes: list[list[int]], score: SentenceScorer) -> np.ndarray:
-    scores = np.asarray(score([route_words(lattice, route) for route in routes]), np.float64)
+    scores = np.asarray(score([_route_words(lattice, route) for route in routes]), np.float64)
     if scores.shape != (len(routes),) or not (scores < np.inf).all():
         raise WfstAsrError(
             f"the scoring function must give a log probability for each of {len(routes)} sentences"
@@ -124,11 +123,33 @@ def _check_count(n: int) -> None:
         raise WfstAsrError(f"the number of hypotheses must lie between 1 and {MAX_HYPOTHESES}")
 
 
-def best_routes(lattice: AnyLattice, n: int) -> tuple[AnyLattice, list[list[int]]]:
-    """A lattice of the `n` best word sequences, and the links of each, best first."""
+def best_sequences(lattice: BaseLattice, n: int) -> list[tuple[int, ...]]:
+    """The `n` best distinct sequences of `text_label`, in no set order."""
     _check_count(n)
-    best = pynini.shortestpath(word_fst(lattice, lattice.text_label), nshortest=n, unique=True, delta=1e-5)
-    tree = best_alignments(lattice, lattice.text_label, _prefix_tree(best))
+    # Each distinct shortfall is that of another path, so the best sequences mostly lie within this beam.
+    # pynini is much quicker on those few links. If they hold too few sequences, it gets all.
+    gaps, costs = paths.shortfalls(lattice), paths.reduced_costs(lattice)
+    beam = np.unique(gaps.round(3))[: 2 * n][-1] + 1e-3
+    while True:
+        kept = gaps <= beam
+        final = np.append(np.full(lattice.node_count - 1, np.inf), 0)
+        arcs = lattice.source[kept], lattice.target[kept], lattice.text_label[kept]
+        fst = ArrayFst.from_arcs(0, final, *arcs, weight=costs[kept]).to_pynini().connect().rmepsilon()
+        strings, found = pynini.shortestpath(fst, nshortest=n, unique=True, delta=1e-5).paths(), []
+        while not strings.done():
+            if kept.all() or float(strings.weight()) <= beam:
+                found.append(tuple(filter(None, strings.ilabels())))
+            strings.next()
+        if len(found) == n or kept.all():
+            return found
+        beam = np.inf
+
+
+def best_routes(
+    lattice: AnyLattice, sequences: Iterable[Sequence[int]]
+) -> tuple[AnyLattice, list[list[int]]]:
+    """A lattice of the best path for each sequence of `text_label`, and the links of each, best first."""
+    tree = best_alignments(lattice, lattice.text_label, _prefix_tree(sequences))
     # Only the end has several links into it, so each of those leads back along one path.
     last_links = np.flatnonzero(tree.target == tree.node_count - 1)
     totals = paths.forward(tree, tree.scores)[tree.source[last_links]] + tree.scores[last_links]
@@ -143,16 +164,14 @@ def best_routes(lattice: AnyLattice, n: int) -> tuple[AnyLattice, list[list[int]
     return tree, routes
 
 
-def _prefix_tree(fst: pynini.Fst) -> ArrayFst:
+def _prefix_tree(sequences: Iterable[Sequence[int]]) -> ArrayFst:
     children: dict[tuple[int, int], int] = {}
     ends = []
-    strings = fst.paths()
-    while not strings.done():
+    for sequence in sequences:
         state = 0
-        for label in filter(None, strings.ilabels()):
+        for label in sequence:
             state = children.setdefault((state, label), len(children) + 1)
         ends.append(state)
-        strings.next()
     final = np.full(len(children) + 1, np.inf)
     final[ends] = 0
     source, labels = np.array(list(children), np.int32).reshape(-1, 2).T

@@ -207,13 +207,15 @@ class BaseLattice:
     ) -> Self:
         """A lattice made of copies of these `nodes` and `links`, joined by new `source` and `target`.
 
-        The first node is the start and the last the end. `changes` go to the constructor.
+        The first node is the start and the last the end. `changes` go to the constructor, but any
+        `link_fields` among them are added to the lattice's own.
         """
         parts = {part: getattr(self, part) for part in _PARTS}
         parts |= {part: parts[part][links] for part in LINK_ARRAYS[2:]}
         parts |= {"times": self.times[nodes], "marks": self.marks and self.marks.take(links)}
         parts["node_fields"] = {name: column[nodes] for name, column in self.node_fields.items()}
         parts["link_fields"] = {name: column[links] for name, column in self.link_fields.items()}
+        parts["link_fields"] |= changes.pop("link_fields", {})
         parts |= {"source": source, "target": target, "start": 0, "end": len(nodes) - 1}
         return type(self)(**parts | changes)
 

@@ -33,9 +33,9 @@ def link_fst(
     return ArrayFst(0, final, lattice.offsets, ilabel, olabel, weight, lattice.target)
 
 
-def word_fst(lattice: BaseLattice, labels: np.ndarray) -> pynini.Fst:
-    """The epsilon-free acceptor of the links' labels, weighted by each path's distance from the best."""
-    return link_fst(lattice, labels, labels, paths.reduced_costs(lattice)).to_pynini().rmepsilon()
+def word_fst(lattice: BaseLattice, costs: np.ndarray) -> pynini.Fst:
+    """The epsilon-free acceptor of the spoken words, given a cost for each link."""
+    return link_fst(lattice, lattice.label, lattice.label, costs).to_pynini().rmepsilon()
 
 
 def bounded_determinize(
@@ -94,16 +94,13 @@ def restore_links(lattice: AnyLattice, fst: pynini.Fst, words: Sequence[str] | N
     copies, costs = unfold(lattice, arrays)
     stays_silent = (word == 0) & (lattice.label[copies.links] == 0)
     word = np.where(stays_silent, lattice.word[copies.links], len(lattice.words) + word)
-    fields = {name: column[copies.links] for name, column in lattice.link_fields.items()}
-    result = lattice.expand(
-        *copies, words=[*lattice.words, *names], word=word, link_fields=fields | {"": costs}
-    )
+    result = lattice.expand(*copies, words=[*lattice.words, *names], word=word, link_fields={"": costs})
     change = -result.link_fields[""] - result.scores.astype(np.float32)  # The FST's weights are float32.
     if change.any() and not lattice.scales.lm:
         raise WfstAsrError(
             "the FST's weights have changed, which LM scores can't express at an LM scale of 0"
         )
-    fields = {name: result.link_fields[name] for name in fields}
+    fields = {name: result.link_fields[name] for name in lattice.link_fields}
     return result.replace(lm=result.lm + change / (lattice.scales.lm or 1), link_fields=fields)
 
 

@@ -69,6 +69,26 @@ def test_risk_falls_and_exact_risk_beats_every_path():
     assert totals["mbr"] < totals["best"]
 
 
+def test_exact_alignment_decides_in_a_large_lattice_too():
+    """Each slot of the consensus has its likeliest word, and yet a path has less risk."""
+    changed = 0
+    for lattice in map(random_lattice, range(60)):
+        tail = 100  # Links that all paths share.
+        nodes = lattice.node_count - 1 + np.arange(tail)
+        large = Lattice(
+            words=lattice.words,
+            times=np.pad(lattice.times, (0, tail), "edge"),
+            source=np.append(lattice.source, nodes),
+            target=np.append(lattice.target, nodes + 1),
+            word=np.pad(lattice.word, (0, tail)),
+            acoustic=np.pad(lattice.scores / 2, (0, tail)),
+        )
+        gain = risk(lattice, large.consensus().words) - risk(lattice, large.mbr().words)
+        assert gain > -0.01
+        changed += gain > 0.01
+    assert changed
+
+
 def test_words_that_share_an_output_symbol_are_one_word():
     for seed in range(20):
         shared = random_lattice(seed).replace(outputs={"A": "X", "C": "X"})

@@ -100,8 +100,8 @@ def mbr(
     out: Results = None,
     posterior_scale: PosteriorScale = None,
     exact: Annotated[
-        int, typer.Option(min=0, help="Also try this many best paths, by exact expected error; slower.")
-    ] = 0,
+        int, typer.Option(min=0, help="How many best paths compete with the consensus, by exact alignment.")
+    ] = 10,
     lm_scale: LmScale = None,
     word_penalty: WordPenalty = None,
     pron_scale: PronScale = None,

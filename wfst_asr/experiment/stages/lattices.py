@@ -17,7 +17,9 @@ from wfst_asr.corpus.transcripts.labels import untimed
 from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, load_pass
 from wfst_asr.experiment.job import Job, read_record
 from wfst_asr.experiment.stage import Figures
+from wfst_asr.lattice.nbest import MAX_HYPOTHESES
 from wfst_asr.lattice.risk.confidence import normalized_cross_entropy
+from wfst_asr.lattice.risk.decoding import RIVALS
 from wfst_asr.recognizer.passes.acoustic_rescoring import AcousticRescore, lattice_beams
 from wfst_asr.recognizer.passes.interface import Output, Pass
 from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
@@ -95,7 +97,7 @@ class AcousticRescoreStage(_RescoringStage):
 
 
 class ConsensusStage(PassStage):
-    """Takes the words with the least expected error from the lattices before, and gives them confidences."""
+    """Takes the consensus of the lattices before, with confidences: a quick approximation of `mbr`."""
 
     type = "consensus"
     needs: ClassVar[tuple[str, ...]] = ("corpus", "output")
@@ -113,14 +115,18 @@ class ConsensusStage(PassStage):
         return Consensus(self.sharpness, self.word_bonus)
 
     def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
-        """Each option in turn takes the least of a parabola through its error counts, which are noisy."""
+        """Each option in turn takes the least of a parabola through its error counts, which are noisy.
+
+        The trials take the consensus, which is much quicker than exact alignment and differs little.
+        """
         if not self.tune:
             return work
         assert isinstance(work, Consensus)
         sets, audio = job.sets(), job.audio("dev")
         inputs = [load_output(folder, "dev") for folder in self.inputs(job)]
         groups = [audio.subset(group) for group in speaker_groups(audio.utterances)]
-        counts = {work: sets.score("dev", output.words()).errors}
+        given, work = work, replace(work, exact=0)
+        counts = dict[Consensus, int]()
         for option, steps in _STEPS.items():
             now = getattr(work, option)
             values = [round(now * step if option == "sharpness" else now + step, 3) for step in steps]
@@ -133,7 +139,7 @@ class ConsensusStage(PassStage):
             smooth = np.polyval(np.polyfit(places, [counts[trial] for trial in trials], 2), places)
             if smooth[values.index(round(now, 3))] - smooth.min() > _LEAST_WORDS_GAINED:
                 work = trials[smooth.argmin()]
-        return work
+        return given if replace(work, exact=given.exact) == given else replace(work, exact=given.exact)
 
     def run(self, job: Job) -> Figures:
         figures, sets = super().run(job), job.sets()
@@ -151,8 +157,20 @@ class ConsensusStage(PassStage):
         return figures | {"posteriors": load_pass(job.folder)[0].to_tree()}
 
 
-class CombineStage(ConsensusStage):
-    """The consensus of the lattices of several earlier stages."""
+class MbrStage(ConsensusStage):
+    """Takes the words with the least expected error from the lattices before, and gives them confidences."""
+
+    type = "mbr"
+
+    exact: int = Field(RIVALS, ge=0, le=MAX_HYPOTHESES)
+    """How many of the best paths compete with the consensus, by exact alignment."""
+
+    def build(self, job: Job) -> Consensus:
+        return replace(super().build(job), exact=self.exact)
+
+
+class CombineStage(MbrStage):
+    """The words with the least expected error in the lattices of several earlier stages."""
 
     type = "combine"
     needs = ("corpus",)
@@ -168,6 +186,8 @@ class CombineStage(ConsensusStage):
     def _one_weight_each(self) -> Self:
         if self.weights is not None and (len(self.weights) != len(self.systems) or min(self.weights) <= 0):
             raise ValueError("give each of the systems one weight above 0")
+        if self.method == "cnc" and self.exact and "exact" in self.model_fields_set:
+            raise ValueError("exact alignment needs the method mbr")
         return self
 
     def named_stages(self) -> tuple[str, ...]:
@@ -177,9 +197,8 @@ class CombineStage(ConsensusStage):
         return [_pass_named(job, name) for name in self.systems]
 
     def build(self, job: Job) -> Consensus:
-        return replace(
-            super().build(job), weights=tuple(self.weights) if self.weights else None, method=self.method
-        )
+        weights, exact = tuple(self.weights or ()) or None, self.exact if self.method == "mbr" else 0
+        return replace(super().build(job), weights=weights, method=self.method, exact=exact)
 
 
 def _pass_named(job: Job, name: str) -> Path:

@@ -97,10 +97,7 @@ def align(
     if lattice is not whole:
         share = 100 * np.exp(paths.log_total(lattice) - paths.log_total(whole))
         log.warning("%s: pruned to %.2f%% of its probability to be aligned", lattice.name, share)
-    copies, errors = unfold(lattice, fst)
-    fields = {name: column[copies.links] for name, column in lattice.link_fields.items()}
-    aligned = lattice.expand(*copies, link_fields=fields | {"errors": errors.astype(np.int32)})
-    return AlignedLattice(aligned, aligned.link_fields["errors"], len(problem.reference))
+    return _with_errors(lattice, fst, len(problem.reference))
 
 
 def oracle(
@@ -115,6 +112,22 @@ def oracle(
     problem = _problem(lattice, reference, level, lexicon, pauses)
     links, errors = _oracle_links(lattice, problem)
     return Oracle(paths.transcript(lattice, links), errors, len(problem.reference))
+
+
+def exact_risk(
+    lattice: BaseLattice, labels: np.ndarray, hypothesis: Sequence[int], scale: float | None
+) -> float | None:
+    """The expected edit distance from the links' labels to a hypothesis; None if that is too much work."""
+    arrays = np.append(0, np.cumsum(labels != 0)), labels[labels != 0], np.array(hypothesis)
+    fst = _determinized(edits.Problem.of(lattice.node_count, lattice.source, lattice.target, *arrays), None)
+    return None if fst is None else _with_errors(lattice, fst, len(hypothesis)).expected_errors(scale=scale)
+
+
+def _with_errors(lattice: AnyLattice, fst: ArrayFst, length: int) -> AlignedLattice[AnyLattice]:
+    """The lattice of the determinized composition, whose weights are the links' errors."""
+    copies, errors = unfold(lattice, fst)
+    aligned = lattice.expand(*copies, link_fields={"errors": errors.astype(np.int32)})
+    return AlignedLattice(aligned, aligned.link_fields["errors"], length)
 
 
 def _oracle_links(lattice: BaseLattice, problem: edits.Problem) -> tuple[np.ndarray, int]:

@@ -58,9 +58,14 @@ class Slots:
         return slots
 
     @property
+    def labels(self) -> np.ndarray:
+        """The consensus hypothesis, as indices into `vocabulary`."""
+        return self.word[self._winners()]
+
+    @property
     def words(self) -> tuple[str, ...]:
         """The consensus hypothesis."""
-        return tuple(self.vocabulary[word] for word in self.word[self._winners()].tolist())
+        return tuple(self.vocabulary[word] for word in self.labels.tolist())
 
     def best(self) -> Transcript:
         """The consensus hypothesis with confidences, and with times that don't overlap."""

@@ -50,11 +50,21 @@ class LikelyLinks(NamedTuple):
 
 def slot_posteriors(likely: LikelyLinks, labels: np.ndarray) -> np.ndarray:
     """The votes for the slots of a hypothesis without epsilons. Vote q is for leaving slot q empty."""
+    _check_size(likely, labels)
+    return _recurse(likely, labels)
+
+
+def risk_bound(likely: LikelyLinks, labels: np.ndarray) -> float:
+    """An upper bound on the expected edit distance between the lattice and a hypothesis without epsilons."""
+    _check_size(likely, labels)
+    return float(_distances(likely, labels)[1][-1, -1]) + len(labels)
+
+
+def _check_size(likely: LikelyLinks, labels: np.ndarray) -> None:
     if (len(likely.times) + likely.label_count) * (2 * len(labels) + 1) > MAX_CELLS:
         raise WfstAsrError(
             f"{len(likely.times)} nodes are too many for a consensus of {len(labels)} words; prune"
         )
-    return _recurse(likely, labels)
 
 
 @kernel
@@ -102,7 +112,8 @@ def winners(votes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 @kernel
-def _recurse(likely: LikelyLinks, labels: np.ndarray) -> np.ndarray:
+def _distances(likely: LikelyLinks, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The label of each slot, and alpha."""
     nodes, count = len(likely.times), 2 * len(labels) + 1
     slots = np.zeros(count, np.int32)
     # Each label's first slot, and each slot's next with the same label.
@@ -112,6 +123,13 @@ def _recurse(likely: LikelyLinks, labels: np.ndarray) -> np.ndarray:
         following[slot], first[label] = first[label], slot
     alpha = np.zeros((nodes, count + 1))
     _forward(likely.links, slots, first, following, np.empty(count + 1), alpha)
+    return slots, alpha
+
+
+@kernel
+def _recurse(likely: LikelyLinks, labels: np.ndarray) -> np.ndarray:
+    slots, alpha = _distances(likely, labels)
+    nodes, count = len(likely.times), len(slots)
     spans = np.empty((nodes, 2), np.int64)
     votes = np.empty(count * min(likely.label_count, len(likely.links) + 1), VOTE)
     latest = np.full(likely.label_count, -1)

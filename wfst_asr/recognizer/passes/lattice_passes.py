@@ -102,9 +102,15 @@ class Consensus(Pass):
     """Of the inputs; equal by default."""
     method: Literal["mbr", "cnc"] = "mbr"
     """How several inputs are combined: by MBR on their union, or by aligning their confusion networks."""
+    exact: int = 0
+    """How many of the best paths compete with the consensus by exact alignment, as in `Lattice.mbr`."""
 
     def __post_init__(self) -> None:
         require(self.method in ("mbr", "cnc"), "the method must be mbr or cnc")
+        require(
+            self.exact == 0 or (self.exact > 0 and self.method == "mbr"),
+            "exact alignment needs the method mbr",
+        )
         require(self.sharpness > 0 and abs(self.word_bonus) < 1e3, "the posteriors' scales are out of range")
 
     def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
@@ -119,10 +125,10 @@ class Consensus(Pass):
         shares = [share for lattices, share in systems if name in lattices]
         scaled = [self._in_log_probabilities(lattice) for lattice in given]
         if len(given) == 1:
-            return Result(scaled[0].mbr(scale=1), given[0])
+            return Result(scaled[0].mbr(scale=1, exact=self.exact), given[0])
         joined = union(scaled, shares, scale=1)
         if self.method == "mbr":
-            return Result(joined.mbr(), joined)
+            return Result(joined.mbr(exact=self.exact), joined)
         return Result(combine_networks([each.consensus(scale=1) for each in scaled], shares).best(), joined)
 
     def _in_log_probabilities(self, lattice: Lattice) -> Lattice:
