@@ -33,7 +33,7 @@ def lines(transcripts):
         (["nbest", "-n", 3], lambda x: x.nbest(3)),
         (["mbr", "--exact", 2], lambda x: [x.mbr(exact=2)]),
         (["consensus", "--posterior-scale", 0.1], lambda x: [x.mbr(scale=0.1, exact=0)]),
-        (["combine", "in", "--method", "cnc"], lambda x: [x.mbr()]),
+        (["combine", "in", "--method", "cnc"], lambda x: [x.consensus().best()]),
     ],
 )
 def test_words_are_printed(cli, arguments, job):
@@ -78,7 +78,7 @@ def test_figures_pictures_and_confidences(cli, folder):
     cli("lattice", "best", "in", "-o", "best.ctm")
     assert all(0 < word.confidence < 1 for entry in read_transcripts("best.ctm") for word in entry.segments)
     cli("lattice", "consensus", "in", "-o", "networks")
-    assert read("networks/u1.lat").best().words == LATTICES[1].mbr().words
+    assert read("networks/u1.lat").best().words == LATTICES[1].consensus().words
     cli("lattice", "posteriors", "in/u0.lat", "-o", "p.lat")
     assert read("p.lat").link_fields["p"].astype(float) == pytest.approx(LATTICES[0].posteriors(), abs=1e-6)
 

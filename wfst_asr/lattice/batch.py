@@ -25,17 +25,45 @@ _CHUNK = 8
 """Lattices to a task: most take less time than it takes to reach a worker."""
 
 
+def map_in_chunks(
+    work: Callable[[Any], R], items: Sequence[Any], *, progress: str, processes: bool
+) -> Iterator[R]:
+    """`parallel_map`, with several items to a task."""
+    size = max(1, min(_CHUNK, len(items) // 32))
+    chunks = [items[first : first + size] for first in range(0, len(items), size)]
+    done = parallel_map(lambda chunk: list(map(work, chunk)), chunks, progress=progress, processes=processes)
+    return (result for chunk in done for result in chunk)
+
+
 class Batch(Generic[T]):
     """Lattices to work on. After a job, `failed` has the names of those that were skipped."""
 
     def __init__(self, sources: Iterable[Source[T]]) -> None:
         self.sources: list[Source[T]] = list(sources)
         self.failed: list[str] = []
+        self.processes = True
+        """Whether jobs run in forked processes, as suits pynini. A job that runs a network needs threads."""
 
     @staticmethod
     def of(paths: Iterable[StrPath], *, kaldi: KaldiOptions | None = None) -> "Batch[Lattice]":
         """The lattices of some files, archives, folders and lists."""
         return Batch(formats.find(paths, kaldi=kaldi or KaldiOptions()))
+
+    @staticmethod
+    def of_transcripts(path: StrPath) -> "Batch[Lattice]":
+        """A lattice of one path for each transcript of a label file or a corpus."""
+        from wfst_asr.corpus.results import read_transcripts
+
+        found = read_transcripts(path)
+        return Batch(Source(each.name, Path(path), partial(Lattice.from_words, each)) for each in found)
+
+    def then(self, change: Callable[[T], T]) -> "Batch[T]":
+        """The same lattices, each of which goes through `change` when it is loaded."""
+
+        def load(source: Source[T]) -> T:
+            return change(source.load())
+
+        return Batch(source._replace(load=partial(load, source)) for source in self.sources)
 
     def map(self, job: Callable[[T], R], *, same_names: bool = False) -> Iterator[R]:
         """The job's results in order. A lattice with an earlier one's name fails, unless `same_names`."""
@@ -56,13 +84,9 @@ class Batch(Generic[T]):
             except (WfstAsrError, MemoryError) as error:
                 return None, f"{source.path}: {str(error) or 'out of memory'}"
 
-        count = len(self.sources)
-        size = max(1, min(_CHUNK, count // 32))
-        chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
-        done = parallel_map(
-            lambda chunk: list(map(attempt, chunk)), chunks, progress="lattices", processes=True
+        outcomes = map_in_chunks(
+            attempt, range(len(self.sources)), progress="lattices", processes=self.processes
         )
-        outcomes = (outcome for chunk in done for outcome in chunk)
         for source, (result, problem) in zip(self.sources, outcomes, strict=True):
             if problem is None:
                 yield result

@@ -27,7 +27,7 @@ def draw(lattice: BaseLattice, path: files.StrPath | None = None, *, max_links: 
     if path is not None and files.plain_name(path).suffix.lower() not in (".svg", ""):
         raise WfstAsrError(f"{path}: a lattice is drawn as SVG; give a name that ends in .svg")
     # Posteriors are those in the whole lattice: the links that are left out keep their share.
-    shown = paths.prune(lattice.replace(link_fields={"p": paths.posteriors(lattice)}), max_links=max_links)
+    shown = paths.prune(paths.with_posteriors(lattice), max_links=max_links)
     posterior = shown.link_fields["p"]
     on_best = np.zeros(shown.link_count, bool)
     on_best[paths.best_links(shown)] = True

@@ -83,6 +83,7 @@ class Lattice(BaseLattice):
     transcript = paths.transcript
     prune = paths.prune
     posteriors = paths.posteriors
+    with_posteriors = paths.with_posteriors
     log_total = paths.log_total
     info = paths.info
     determinize = determinization.determinize

@@ -164,6 +164,11 @@ def posteriors(lattice: BaseLattice, *, scale: float | None = None) -> np.ndarra
     return link_posteriors(lattice, posterior_scale(lattice, scale) * lattice.scores)[0]
 
 
+def with_posteriors(lattice: AnyLattice, *, scale: float | None = None) -> AnyLattice:
+    """The lattice with its `posteriors` as the link field `p`."""
+    return lattice.replace(link_fields={**lattice.link_fields, "p": posteriors(lattice, scale=scale)})
+
+
 def link_posteriors(lattice: BaseLattice, scores: np.ndarray) -> tuple[np.ndarray, float]:
     """Each link's posterior under these scores, and the log of the sum over paths of exp(score)."""
     require_acyclic(lattice)
@@ -192,6 +197,14 @@ def info(lattice: BaseLattice) -> dict[str, Any]:
         figures["log10_paths"] = log_total(lattice, scale=0) / math.log(10)
         figures["best_score"] = float(forward(lattice, lattice.scores)[-1])
     return figures
+
+
+def total_info(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The sizes of several lattices together, given the `info` of each."""
+    totals = {key: sum(row[key] for row in rows) for key in ("seconds", "nodes", "links")}
+    return totals | {
+        "links_per_second": totals["links"] / totals["seconds"] if totals["seconds"] > 0 else None
+    }
 
 
 def _phones(marks: list[tuple[str, int, float]], start: int) -> tuple[Segment, ...]:

@@ -23,6 +23,7 @@ from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
 from wfst_asr.language.ngram.model import NEVER, NgramModel, NgramTables, advance
 from wfst_asr.language.ngram.trie import ROOT
 from wfst_asr.lattice import paths
+from wfst_asr.lattice.defaults import SENTENCES
 from wfst_asr.lattice.nbest import SentenceScorer, rescore_sentences
 from wfst_asr.lattice.structure import OPEN_VOCABULARY, AnyLattice, BaseLattice
 from wfst_asr.lattice.topology import EmptyLatticeError
@@ -33,8 +34,6 @@ log = logging.getLogger(__name__)
 
 MAX_EXPANSION = 20_000_000
 """The most links that rescoring may give."""
-SENTENCES = 20
-"""How many sentences of a lattice are scored by default."""
 
 
 def rescore(

@@ -7,7 +7,7 @@ import typer
 
 from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.cli.common import Jobs, Speakers, new_app
-from wfst_asr.cli.lattice.options import Lattices, Out, Suffix, batch_of
+from wfst_asr.cli.lattice.options import LatticeFlags, Lattices, Out, Suffix
 from wfst_asr.cli.train import Dictionary, Transforms
 
 app = new_app()
@@ -41,7 +41,7 @@ def mark(
     from wfst_asr.statistics.loading import load_speech
 
     acoustic, utterances = Model.load(model), read_inputs(inputs, speakers=speakers)
-    with batch_of(lattices, jobs, dictionary) as batch, scratch_folder() as scratch:
+    with LatticeFlags(jobs=jobs).batch(lattices, dictionary) as batch, scratch_folder() as scratch:
         if not is_file_name(out):
             batch.will_save(out, suffix)
         # A speaker's other utterances count in the normalisation of features.

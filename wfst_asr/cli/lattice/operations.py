@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wfst_asr.cli.common import Jobs, LmScale, PronScale, WordPenalty, new_app
+from wfst_asr.cli.common import new_app
+from wfst_asr.cli.flags import with_flags
 from wfst_asr.cli.lattice import mark as lattice_mark, results as lattice_results
-from wfst_asr.cli.lattice.options import Beam, Dictionary, Lattices, Out, PosteriorScale, Suffix, batch_of
+from wfst_asr.cli.lattice.options import Beam, Dictionary, LatticeFlags, Lattices, Out, PosteriorScale, Suffix
 
 if TYPE_CHECKING:
     from wfst_asr.lattice import Lattice
@@ -18,28 +19,28 @@ app.add_typer(lattice_mark.app)
 
 
 @app.command()
+@with_flags
 def prune(
     lattices: Lattices,
     out: Out,
     beam: Beam = None,
     density: Annotated[float | None, typer.Option(min=0, help="The most links a second.")] = None,
     max_links: Annotated[int | None, typer.Option(min=0, help="The most links in a lattice.")] = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Drop the links that lie on no good path."""
     if beam is None and density is None and max_links is None:
         raise typer.BadParameter("give --beam, --density or --max-links")
-    with batch_of(lattices, jobs, lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale) as batch:
+    with flags.batch(lattices) as batch:
         batch.write(
             lambda lattice: lattice.prune(beam, density=density, max_links=max_links), out, suffix=suffix
         )
 
 
 @app.command()
+@with_flags
 def determinize(
     lattices: Lattices,
     out: Out,
@@ -50,23 +51,21 @@ def determinize(
     word_network: Annotated[
         bool, typer.Option("--word-network", help="Keep only words and LM scores, as HDecode -w needs them.")
     ] = False,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     dictionary: Dictionary = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Keep only the best path for each word sequence."""
     from wfst_asr.lattice import Lattice
 
     job = Lattice.word_network if word_network else Lattice.determinize
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
-    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         batch.write(lambda lattice: job(lattice, beam, max_states=max_states), out, suffix=suffix)
 
 
 @app.command()
+@with_flags
 def rescore(
     lattices: Lattices,
     out: Out,
@@ -76,12 +75,10 @@ def rescore(
     weight: Annotated[
         float, typer.Option(min=0, max=1, help="The new scores' share; the old LM scores keep the rest.")
     ] = 1.0,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     dictionary: Dictionary = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Replace LM scores with those of another n-gram, or of a grammar."""
     from wfst_asr.language.acceptor import WordAcceptor
@@ -99,12 +96,12 @@ def rescore(
         model = compiled.acceptor
     else:
         raise typer.BadParameter("give either --lm or --grammar")
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
-    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         batch.write(lambda lattice: lattice.rescore(model, beam=beam, weight=weight), out, suffix=suffix)
 
 
 @app.command()
+@with_flags
 def convert(
     lattices: Lattices,
     out: Out,
@@ -116,12 +113,10 @@ def convert(
     ] = False,
     words: Annotated[Path | None, typer.Option(help="Kaldi's words.txt, for its numbered words.")] = None,
     frame_shift: Annotated[float, typer.Option(help="Seconds to a frame of Kaldi's alignments.")] = 0.01,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     dictionary: Dictionary = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Change the format, the words or the scales."""
     from wfst_asr.lattice import KaldiOptions, read_symbols, words_on_nodes
@@ -134,34 +129,27 @@ def convert(
         lattice = lattice.map_words(mapping) if mapping else lattice
         return words_on_nodes(lattice) if node_words else lattice
 
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
-    with batch_of(lattices, jobs, dictionary, kaldi, **scales) as batch:
+    with flags.running(flags.find(lattices, dictionary, kaldi)) as batch:
         batch.write(job, out, suffix=suffix, kaldi=kaldi)
 
 
 @app.command()
+@with_flags
 def posteriors(
     lattices: Lattices,
     out: Out,
     posterior_scale: PosteriorScale = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Add each link's posterior probability, as the field p=."""
-
-    def job(lattice: "Lattice") -> "Lattice":
-        return lattice.replace(
-            link_fields={**lattice.link_fields, "p": lattice.posteriors(scale=posterior_scale)}
-        )
-
-    with batch_of(lattices, jobs, lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale) as batch:
-        batch.write(job, out, suffix=suffix)
+    with flags.batch(lattices) as batch:
+        batch.write(lambda lattice: lattice.with_posteriors(scale=posterior_scale), out, suffix=suffix)
 
 
 @app.command()
+@with_flags
 def align(
     lattices: Lattices,
     out: Out,
@@ -169,59 +157,46 @@ def align(
     level: lattice_results.Level = "word",
     dictionary: lattice_results.Pronunciations = None,
     beam: Beam = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Add the field errors=, which sums along each path to its edit distance from the reference."""
     against = lattice_results.against(reference, level, dictionary)
-    with batch_of(lattices, jobs, dictionary, lm=lm_scale, word_penalty=word_penalty) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         batch.write(lambda lattice: lattice.align(**against(lattice), beam=beam).lattice, out, suffix=suffix)
 
 
 @app.command()
+@with_flags
 def from_transcripts(
     transcripts: Annotated[Path, typer.Argument(help="A label file (.mlf, .trn, .ctm, .txt) or a corpus.")],
     out: Out,
     lm: Annotated[Path | None, typer.Option(help="An n-gram that gives the words their LM scores.")] = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
     suffix: Suffix = ".lat",
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Make a lattice of one path from each transcript."""
-    from functools import partial
-
-    from wfst_asr.cli.lattice.options import running
-    from wfst_asr.corpus.results import read_transcripts
     from wfst_asr.language.ngram.arpa import read_lm
-    from wfst_asr.lattice import Batch, Lattice
-    from wfst_asr.lattice.formats.files import Source
+    from wfst_asr.lattice import Batch
 
     model = read_lm(lm) if lm else None
-
-    def job(lattice: Lattice) -> Lattice:
-        return (lattice.rescore(model) if model else lattice).rescale(lm=lm_scale, word_penalty=word_penalty)
-
-    sources = (
-        Source(t.name, transcripts, partial(Lattice.from_words, t)) for t in read_transcripts(transcripts)
-    )
-    with running(Batch(sources), jobs) as batch:
-        batch.write(job, out, suffix=suffix)
+    with flags.running(Batch.of_transcripts(transcripts).then(flags.rescale)) as batch:
+        batch.write(lambda lattice: lattice.rescore(model) if model else lattice, out, suffix=suffix)
 
 
 @app.command()
+@with_flags
 def draw(
     lattices: Lattices,
     out: Annotated[Path, typer.Option("-o", "--out", help="A folder, or an .svg file for one lattice.")],
     max_links: Annotated[int, typer.Option(min=1, max=5000, help="Show only the best links.")] = 150,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Draw lattices on a time axis, as SVG pictures."""
-    with batch_of(lattices, jobs, lm=lm_scale, word_penalty=word_penalty) as batch:
+    with flags.batch(lattices) as batch:
         if out.suffix.lower() in (".png", ".pdf", ".jpg", ".dot"):
             raise typer.BadParameter("pictures are SVG; give an .svg file or a folder")
         if out.suffix.lower() != ".svg":

@@ -1,14 +1,14 @@
 """What the `lattice` commands share. Importing this must stay cheap."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wfst_asr.cli.common import workers
+from wfst_asr.cli.common import Jobs, LmScale, PronScale, WordPenalty, workers
 
 if TYPE_CHECKING:
     from wfst_asr.lattice import Batch, KaldiOptions, Lattice
@@ -29,7 +29,6 @@ Beam = Annotated[
         min=0, help="Keep paths within this of the best total score; lower is faster and loses more."
     ),
 ]
-AcousticScale = Annotated[float | None, typer.Option(min=0, help="The weight of acoustic scores.")]
 PosteriorScale = Annotated[
     float | None,
     typer.Option(min=0, help="Turns total scores into log probabilities.  [default: 1 / LM scale]"),
@@ -39,44 +38,47 @@ Dictionary = Annotated[
 ]
 
 
-@contextmanager
-def batch_of(
-    paths: list[Path],
-    jobs: int | None,
-    dictionary: Path | None = None,
-    kaldi: "KaldiOptions | None" = None,
-    **scales: float | None,
-) -> Iterator["Batch"]:
-    """The lattices of a command, which exits with status 1 if any of them failed."""
-    with running(found(paths, dictionary, kaldi, **scales), jobs) as batch:
-        yield batch
+@dataclass(frozen=True)
+class LatticeFlags:
+    """The flags that most commands share: scales in place of each lattice's own, and the cores to use."""
 
+    lm_scale: LmScale = None
+    word_penalty: WordPenalty = None
+    pron_scale: PronScale = None
+    acoustic_scale: Annotated[float | None, typer.Option(min=0, help="The weight of acoustic scores.")] = None
+    jobs: Jobs = None
 
-@contextmanager
-def running(batch: "Batch", jobs: int | None) -> Iterator["Batch"]:
-    """Work on a batch with `jobs` cores, and exit with status 1 if any lattice failed."""
-    with workers(jobs):
-        yield batch
-    if batch.failed:
-        raise typer.Exit(1)
+    def rescale(self, lattice: "Lattice") -> "Lattice":
+        return lattice.rescale(
+            lm=self.lm_scale,
+            word_penalty=self.word_penalty,
+            pronunciation=self.pron_scale,
+            acoustic=self.acoustic_scale,
+        )
 
+    def find(
+        self, paths: list[Path], dictionary: Path | None = None, kaldi: "KaldiOptions | None" = None
+    ) -> "Batch[Lattice]":
+        """Lattices that take on the scales, and a dictionary's output symbols, as they are loaded."""
+        from wfst_asr.lattice import Batch
 
-def found(
-    paths: list[Path], dictionary: Path | None, kaldi: "KaldiOptions | None" = None, **scales: float | None
-) -> "Batch":
-    """Lattices that take on a dictionary's output symbols, and the given scales, as they are loaded."""
-    from wfst_asr.lattice import Batch
-    from wfst_asr.lattice.formats.files import Source
-
-    lexicon = None
-    if dictionary:
+        batch = Batch.of(paths, kaldi=kaldi).then(self.rescale)
+        if dictionary is None:
+            return batch
         from wfst_asr.language.lexicon.dictionary import read_dictionary
 
         lexicon = read_dictionary(dictionary)
+        return batch.then(lambda lattice: lattice.with_outputs(lexicon))
 
-    def load(source: Source) -> "Lattice":
-        lattice = source.load().rescale(**scales)
-        return lattice.with_outputs(lexicon) if lexicon else lattice
+    @contextmanager
+    def running(self, batch: "Batch[Any]") -> Iterator["Batch[Any]"]:
+        """Work on a batch, and exit with status 1 if any of its lattices failed."""
+        with workers(self.jobs):
+            yield batch
+        if batch.failed:
+            raise typer.Exit(1)
 
-    sources = Batch.of(paths, kaldi=kaldi).sources
-    return Batch(source._replace(load=partial(load, source)) for source in sources)
+    def batch(
+        self, paths: list[Path], dictionary: Path | None = None
+    ) -> AbstractContextManager["Batch[Lattice]"]:
+        return self.running(self.find(paths, dictionary))

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.cli.common import Jobs, Json, LmScale, PronScale, Results, WordPenalty, new_app, print_figures
+from wfst_asr.cli.common import Jobs, Json, Results, new_app, print_figures
+from wfst_asr.cli.flags import with_flags
 from wfst_asr.cli.lattice.options import (
-    AcousticScale,
     Dictionary,
+    LatticeFlags,
     Lattices,
     PosteriorScale,
-    batch_of,
-    found,
-    running,
 )
+from wfst_asr.lattice.defaults import RIVALS
 
 if TYPE_CHECKING:
     from wfst_asr.corpus.transcripts.transcript import Transcript
@@ -44,94 +43,86 @@ app = new_app()
 @app.command()
 def info(lattices: Lattices, as_json: Json = False, jobs: Jobs = None) -> None:
     """Print sizes and statistics: of one lattice, or a table of several with their totals."""
-    with batch_of(lattices, jobs) as batch:
+    from wfst_asr.lattice.paths import total_info
+
+    with LatticeFlags(jobs=jobs).batch(lattices) as batch:
         rows = list(batch.map(lambda lattice: lattice.info(), same_names=True))
-        totals = {key: sum(row[key] for row in rows) for key in ("seconds", "nodes", "links")}
-        totals["links_per_second"] = totals["links"] / totals["seconds"] if totals["seconds"] > 0 else None
         if len(rows) == 1 == len(batch.sources):
             print_figures(rows[0], as_json)
         elif as_json:
-            print_figures(totals | {"lattices": rows}, as_json)
+            print_figures(total_info(rows) | {"lattices": rows}, as_json)
         elif rows:
-            _print_table([*rows, totals | {"name": "total"}])
+            _print_table([*rows, total_info(rows) | {"name": "total"}])
 
 
 @app.command()
+@with_flags
 def best(
     lattices: Lattices,
     out: Results = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
-    acoustic_scale: AcousticScale = None,
     dictionary: Dictionary = None,
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Find the best paths. CTM and JSON files also get word confidences."""
     from wfst_asr.lattice import Lattice
     from wfst_asr.lattice.formats.files import suffix_of
 
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
     job = Lattice.confidences if out and suffix_of(out) in (".ctm", ".json") else Lattice.best
-    with batch_of(lattices, jobs, dictionary, None, acoustic=acoustic_scale, **scales) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         _write(batch, lambda lattice: [job(lattice)], out)
 
 
 @app.command()
+@with_flags
 def nbest(
     lattices: Lattices,
     n: Annotated[int, typer.Option("-n", "--n", min=1, help="Word sequences for each lattice.")] = 10,
     out: Results = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     dictionary: Dictionary = None,
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """List the best distinct word sequences."""
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
-    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         _write(batch, lambda lattice: lattice.nbest(n), out)
 
 
 @app.command()
+@with_flags
 def mbr(
     lattices: Lattices,
     out: Results = None,
     posterior_scale: PosteriorScale = None,
     exact: Annotated[
         int, typer.Option(min=0, help="How many best paths compete with the consensus, by exact alignment.")
-    ] = 10,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
+    ] = RIVALS,
     dictionary: Dictionary = None,
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Find the words with the least expected word error, with confidences."""
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
-    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         _write(batch, lambda lattice: [lattice.mbr(scale=posterior_scale, exact=exact)], out)
 
 
 @app.command()
+@with_flags
 def consensus(
     lattices: Lattices,
     out: Networks = None,
     posterior_scale: PosteriorScale = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
     dictionary: Dictionary = None,
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Build confusion networks, and give them or their likeliest words with confidences."""
-    scales = {"lm": lm_scale, "word_penalty": word_penalty, "pronunciation": pron_scale}
-    with batch_of(lattices, jobs, dictionary, None, **scales) as batch:
+    with flags.batch(lattices, dictionary) as batch:
         _write_networks(batch, lambda lattice: lattice.consensus(scale=posterior_scale), out)
 
 
 @app.command()
+@with_flags
 def combine(
     systems: Annotated[
         list[Path], typer.Argument(metavar="SYSTEM...", help="For each system, a folder, archive or lattice.")
@@ -145,16 +136,15 @@ def combine(
         typer.Option(help="MBR on the lattices' union, or confusion network combination."),
     ] = "mbr",
     posterior_scale: PosteriorScale = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
     dictionary: Dictionary = None,
-    jobs: Jobs = None,
+    *,
+    flags: LatticeFlags,
 ) -> None:
     """Combine several systems' lattices of the same utterances."""
     from wfst_asr.lattice.batch import combined
 
-    batches = [found([system], dictionary, lm=lm_scale, word_penalty=word_penalty) for system in systems]
-    with running(combined(batches, weight or None, method=method, scale=posterior_scale), jobs) as batch:
+    batches = [flags.find([system], dictionary) for system in systems]
+    with flags.running(combined(batches, weight or None, method=method, scale=posterior_scale)) as batch:
         _write_networks(batch, lambda network: network, out)
 
 
@@ -173,7 +163,7 @@ def oracle(
 
     check_results_path(out)
     options = against(reference, level, dictionary)
-    with batch_of(lattices, jobs, dictionary) as batch:
+    with LatticeFlags(jobs=jobs).batch(lattices, dictionary) as batch:
         results = list(batch.map(lambda lattice: lattice.oracle(**options(lattice))))
         if out:
             write_results([result.transcript for result in results], out)

@@ -17,9 +17,9 @@ from wfst_asr.corpus.transcripts.labels import untimed
 from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, load_pass
 from wfst_asr.experiment.job import Job, read_record
 from wfst_asr.experiment.stage import Figures
+from wfst_asr.lattice.defaults import RIVALS
 from wfst_asr.lattice.nbest import MAX_HYPOTHESES
 from wfst_asr.lattice.risk.confidence import normalized_cross_entropy
-from wfst_asr.lattice.risk.decoding import RIVALS
 from wfst_asr.recognizer.passes.acoustic_rescoring import AcousticRescore, lattice_beams
 from wfst_asr.recognizer.passes.interface import Output, Pass
 from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore

@@ -13,6 +13,7 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.lattice import paths
+from wfst_asr.lattice.defaults import RIVALS
 from wfst_asr.lattice.nbest import best_routes, best_sequences
 from wfst_asr.lattice.risk.alignment import exact_risk
 from wfst_asr.lattice.risk.confidence import calibrated
@@ -28,8 +29,6 @@ from wfst_asr.lattice.structure import BaseLattice
 
 FLOOR = 1e-3
 """Links with a lower posterior take no part, by default."""
-RIVALS = 10
-"""How many of the best paths compete with the consensus, by default."""
 
 _ITERATIONS = 20
 _MOST_LEFT_OUT = 0.02

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal, Self
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.storage import require
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.lattice.batch import map_in_chunks
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import posterior_scale
 from wfst_asr.lattice.risk.combination import combine_networks, normalized_weights, union
@@ -19,12 +19,15 @@ from wfst_asr.recognizer.recognizer import Result
 
 NO_LATTICE = "there is no lattice of it"
 
-_CHUNK = 8
-"""Utterances to a task: most take less time than it takes to reach a worker."""
-
 
 def refine(
-    audio: Audio, inputs: Sequence[Output], work: Callable[[str], Result], *, lattices: bool, progress: str
+    audio: Audio,
+    inputs: Sequence[Output],
+    work: Callable[[str], Result],
+    *,
+    lattices: bool,
+    progress: str,
+    processes: bool = True,
 ) -> Output:
     """`work` of each utterance's name, in parallel, with the first input's transforms passed on.
 
@@ -46,10 +49,9 @@ def refine(
         return Result(transcript, lattice if lattices else None)
 
     names = [utterance.name for utterance in audio.utterances]
-    size = max(1, min(_CHUNK, len(names) // 32))
-    chunks = [names[first : first + size] for first in range(0, len(names), size)]
-    done = parallel_map(lambda chunk: list(map(attempt, chunk)), chunks, progress=progress, processes=True)
-    results = dict(zip(names, (result for chunk in done for result in chunk), strict=True))
+    results = dict(
+        zip(names, map_in_chunks(attempt, names, progress=progress, processes=processes), strict=True)
+    )
     return Output(
         {name: result.transcript for name, result in results.items()},
         {name: result.lattice for name, result in results.items() if result.lattice is not None},
