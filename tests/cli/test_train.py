@@ -11,6 +11,7 @@ from tests.experiment.small import DEMO, write_recordings
 from wfst_asr.acoustic import Model
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.transform_folders import write_transforms
+from wfst_asr.corpus.results import read_transcripts
 from wfst_asr.lattice import read_all
 
 MODEL = Path(__file__).parents[1] / "stored/v1/model"
@@ -103,6 +104,30 @@ def test_no_model_is_made_if_most_cannot_be_aligned(train, speech, tmp_path, cri
     corpus = with_long_transcripts(speech, tmp_path / "corpus", 5)
     message = train("--criterion", criterion, corpus=corpus, status=1)
     assert "error: 5 of the 8 utterances" in message and not (tmp_path / "new").exists()
+
+
+def test_training_and_alignment_from_phone_labels(cli, train, speech, tmp_path):
+    """Labels that are read off a word alignment give its times back, and nearly all its likelihood."""
+    system = "--model", MODEL, "--jobs", 1
+    words = "--dict", DEMO / "lexicon.txt", "--force", "--level", "phone"
+    assert cli("align", speech, *system, *words, "-o", tmp_path / "words.mlf").status == 0
+    expected = {
+        one.name: [(phone.label, phone.start, phone.end) for word in one.segments for phone in word.parts]
+        for one in read_transcripts(tmp_path / "words.mlf")
+    }
+    lines = [" ".join([name, *(phone[0] for phone in phones)]) for name, phones in expected.items()]
+    (tmp_path / "phones.txt").write_text("\n".join(lines))
+    labels = "--labels", "--transcripts", tmp_path / "phones.txt"
+    assert cli("align", speech, *system, *labels, "-o", tmp_path / "phones.json").status == 0
+    aligned = read_transcripts(tmp_path / "phones.json")
+    assert {one.name: [(s.label, s.start, s.end) for s in one.segments] for one in aligned} == expected
+    values = train("--criterion", "ml", "--iterations", 2, *labels, dictionary=None)
+    assert values[1] > values[0] == pytest.approx(train("--criterion", "ml")[0], abs=0.1)
+
+    (tmp_path / "phones.txt").write_text("\n".join(lines) + " qq")
+    assert "there is no model for qq" in train("--criterion", "ml", *labels, dictionary=None, status=1)
+    assert "--labels" in train("--criterion", "mpe", *labels, dictionary=None, status=2)
+    assert "--dict" in train("--criterion", "ml", dictionary=None, status=2)
 
 
 def test_a_config_that_would_change_the_result_is_refused(train, tmp_path):

@@ -1,5 +1,6 @@
 """One Baum-Welch pass over model-level labels, beside HERest's."""
 
+import json
 import re
 from functools import reduce
 from operator import add
@@ -67,3 +68,29 @@ def test_updated_monophones(shared, tmp_path):
         assert ours.transitions[mine][rows] == pytest.approx(
             theirs.transitions[other][rows], rel=1e-3, abs=1e-5
         )
+
+
+@pytest.mark.parametrize("labels", ["tri", "mono"])
+def test_train_from_labels_has_herests_likelihood(cli, shared, tmp_path, labels):
+    """Plain phones get the contexts that HLEd gave the triphone labels."""
+    (model := load(shared, "ml", "MMF.bin")).save(tmp_path / "model")
+    outcome = cli(
+        *(
+            "train",
+            shared / "htk/features/train50_mfcc_0",
+            "--model",
+            tmp_path / "model",
+            "--criterion",
+            "ml",
+        ),
+        *("--labels", "--transcripts", shared / f"htk/labels/train50.{labels}.mlf"),
+        *("-o", tmp_path / "new", "--json", "--jobs", 1),
+    )
+    log = (shared / "htk/results/herest/ml.log").read_text()
+    utterances = re.findall(r"Data: (\S+)\.mfc.*\n.* = (\S+)", log)
+    features = FeatureSet.extract(
+        read_corpus(shared / "htk/features/train50_mfcc_0"), model.front_end, tmp_path / "f"
+    )
+    frames = [features.frame_count(name) for name, _ in utterances]
+    expected = np.average([float(value) for _, value in utterances], weights=frames)
+    assert json.loads(outcome.out)["criterion"] == pytest.approx([expected], rel=1e-5)

@@ -1,15 +1,14 @@
 """Where adaptation's evidence comes from: words, model-level labels or lattices."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.graph.compiler import Compiler
-from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.lattice.formats import files as formats
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import posterior_scale, prune
@@ -54,12 +53,10 @@ class Supervision:
         return evidence
 
     def _search(self, speech: Speech, model: Model) -> _Search:
-        compiler = speech.compiler(model)
+        graphs = speech.graphs(model)
 
         def search(utterance: Utterance, scores: Scores) -> Occupancies:
-            if (words := speech.words(utterance)) is None:
-                raise WfstAsrError("it has no transcript")
-            graph = compiler.state_graph(WordAcceptor.of_sentence(words))
+            graph = graphs.of(speech.words(utterance))
             return Trellis(graph, model, scores, beam=self.beam).forward_backward()[0]
 
         return search
@@ -69,15 +66,7 @@ class LabelSupervision(Supervision):
     """Takes each utterance's words as the names of HMMs, as HERest does."""
 
     def _search(self, speech: Speech, model: Model) -> _Search:
-        compiler = Compiler(model, speech.lexicon, ())
-
-        def search(utterance: Utterance, scores: Scores) -> Occupancies:
-            names: Sequence[str] | None = speech.words(utterance)
-            if not names:
-                raise WfstAsrError("it has no labels")
-            return Trellis(compiler.label_graph(names), model, scores, beam=self.beam).forward_backward()[0]
-
-        return search
+        return super()._search(replace(speech, labels=True), model)
 
 
 class LatticeSupervision(Supervision):

@@ -11,7 +11,6 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.stream import Stream
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.scores import Scores
@@ -83,15 +82,15 @@ class WarpEstimator(Estimator):
 
     def __init__(self, model: Model, warps: Warps) -> None:
         super().__init__(model, TransformOptions(prior_count=20))
-        self.warps, self._judge = warps, Scorer(_without_mixtures(model))
+        self.warps, self._judge = warps, _without_mixtures(model)
         if [array.shape[1] for array in warps.matrices] != [stream.dimension for stream in model.streams]:
             raise WfstAsrError("the warps were made for a model of another dimension")
 
     def statistics(
         self, scores: Scores, occupancies: Occupancies, parent: Transform | None
     ) -> SpeakerStatistics:
-        judge = self._judge.model
-        own = self._judge.scores(scores.features, projected=True)
+        judge = self._judge
+        own = judge.scores(scores.features, projected=True)
         return row_statistics(
             "cmllr", parent.apply(judge) if parent else judge, BaseClasses(), own, occupancies
         )
@@ -124,7 +123,7 @@ def estimate_warps(
     without aligned speech is left out. Transforms are not applied.
     """
     _check(factors)
-    scorer = Scorer(_without_mixtures(model))
+    judge = _without_mixtures(model)
 
     def best(utterances: list[Utterance]) -> float | None:
         own = [utterance for utterance in utterances if utterance.name in evidence]
@@ -140,7 +139,7 @@ def estimate_warps(
         for features in _warped(own, model, factors):
             if len(features) != sum(counts):
                 return None  # A copy at another speed, which takes its original's factor.
-            likelihood = component_posteriors(scorer.scores(features, projected=True), spoken)[1]
+            likelihood = component_posteriors(judge.scores(features, projected=True), spoken)[1]
             spread = np.cov(features[spoken.frames].T, aweights=spoken.weights)
             spread = spread + 1e-8 * np.eye(model.dimension)
             values.append(likelihood / spoken.weights.sum() + np.linalg.slogdet(spread)[1] / 2)

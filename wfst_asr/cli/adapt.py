@@ -13,11 +13,10 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.cli.common import Jobs, LmScale, new_app, workers
 from wfst_asr.cli.flags import Flags, Given, refuse, with_flags
-from wfst_asr.cli.train import CorpusPart, Dictionary
+from wfst_asr.cli.train import CorpusPart, Labels, WordDictionary, check_dictionary
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.adaptation.supervision import Supervision
 
 app = new_app()
 
@@ -30,7 +29,7 @@ def adapt(
     corpus: Annotated[Path, typer.Argument(help="The speech: a corpus, folder or list.")],
     *,
     model: Annotated[Path, typer.Option(help="The model to adapt.")],
-    dictionary: Dictionary,
+    dictionary: WordDictionary = None,
     out: Annotated[
         Path, typer.Option("-o", "--out", file_okay=False, help="A folder, for a transform for each speaker.")
     ],
@@ -39,7 +38,7 @@ def adapt(
         typer.Option(case_sensitive=False, help="mllr is mllrmean.  [default: the config's, or cmllr]"),
     ] = None,
     part: CorpusPart,
-    labels: Annotated[bool, typer.Option("--labels", help="The transcripts name HMMs, not words.")] = False,
+    labels: Labels = False,
     lattices: Annotated[Path | None, typer.Option(help="Adapt from these lattices' posteriors.")] = None,
     lm_scale: LmScale = None,
     classes: Annotated[
@@ -70,9 +69,11 @@ def adapt(
     from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.acoustic.transform_folders import SUFFIX, write_transforms
     from wfst_asr.adaptation import speakers as estimation
+    from wfst_asr.adaptation.supervision import LatticeSupervision, Supervision
     from wfst_asr.base.files import file_name
     from wfst_asr.statistics.loading import load_speech
 
+    check_dictionary(dictionary, labels)
     if lattices and (labels or part.transcripts):
         raise typer.BadParameter("give either --lattices or transcripts")
     if not lattices:
@@ -91,12 +92,12 @@ def adapt(
     endings = [f".{step.kind}" for step in steps] if htk else [SUFFIX]
     guard.will_write(*{out / f"{file_name(one.speaker)}{end}" for one in utterances for end in endings})
     with workers(jobs), scratch_folder() as scratch:
-        supervision = _supervision(lattices, lm_scale, labels)
-        speech = load_speech(utterances, start, dictionary, transforms, scratch)
-        if not (labels or lattices):
+        supervision = (
+            LatticeSupervision.from_files(lattices, lm_scale=lm_scale) if lattices else Supervision()
+        )
+        speech = load_speech(utterances, start, None if labels else dictionary, transforms, scratch)
+        if not lattices:
             speech.check_words()
-        if labels:
-            speech = replace(speech, transcripts={each.name: each.words or () for each in utterances})
         found = estimation.adapt(speech, start, supervision, steps, unadapted=twin)
     names = dict.fromkeys(utterance.speaker for utterance in speech.utterances)
     if lacking := [name for name in names if found.get(name) is speech.transforms.get(name)]:
@@ -134,11 +135,3 @@ def _steps(
             regression_tree(model, int(classes)) if classes.isdecimal() else read_classes(classes, model)
         )
     return [TransformOptions(kind or TransformOptions.kind, **given)]
-
-
-def _supervision(lattices: Path | None, lm_scale: float | None, labels: bool) -> "Supervision":
-    from wfst_asr.adaptation.supervision import LabelSupervision, LatticeSupervision, Supervision
-
-    if lattices:
-        return LatticeSupervision.from_files(lattices, lm_scale=lm_scale)
-    return LabelSupervision() if labels else Supervision()

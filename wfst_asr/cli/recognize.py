@@ -19,8 +19,10 @@ from wfst_asr.cli.common import (
     workers,
 )
 from wfst_asr.cli.corpus import Subset, Transcripts
+from wfst_asr.cli.flags import refuse
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.outcome import will_write_lattices, write_outcome
+from wfst_asr.cli.train import Labels
 
 app = new_app()
 log = logging.getLogger(__name__)
@@ -225,6 +227,7 @@ def align(
     force: Annotated[
         bool, typer.Option("--force", help="Take the transcripts to be right, and seek no mismatches.")
     ] = False,
+    labels: Labels = False,
     subset: Subset = None,
     transcripts: Transcripts = None,
     speakers: Speakers = None,
@@ -237,6 +240,7 @@ def align(
     from wfst_asr.corpus.inputs import read_corpus
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.recognizer.alignment import aligning
+    from wfst_asr.recognizer.alignment.labels import align_labels
     from wfst_asr.recognizer.english.bundle import Bundle
     from wfst_asr.recognizer.english.vocabulary import bundle_lexicon, completed
     from wfst_asr.recognizer.recognizer import Result
@@ -246,6 +250,10 @@ def align(
     with workers(jobs):
         acoustic = Model.load(model) if model else Bundle.english().model
         utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
+        if labels:
+            refuse("with --labels", dict=dictionaries, g2p=g2p)
+            timed = align_labels(utterances, acoustic, transforms=transforms, beam=beam)
+            return write_outcome(map(Result, timed), out, level=level)
         words = [word for utterance in utterances for word in utterance.words or ()]
         lexicon = read_dictionary(*dictionaries or ())
         if g2p:

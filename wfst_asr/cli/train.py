@@ -31,6 +31,13 @@ if TYPE_CHECKING:
 app = new_app()
 
 Dictionary = Annotated[Path, typer.Option("--dict", help="The pronunciation dictionary.")]
+WordDictionary = Annotated[
+    Path | None,
+    typer.Option("--dict", help="The pronunciation dictionary. It is needed unless --labels is given."),
+]
+Labels = Annotated[
+    bool, typer.Option("--labels", help="The transcripts name phones or HMMs, as for HERest, and not words.")
+]
 Transforms = Annotated[
     list[Path] | None, typer.Option(help="A folder with a transform for each speaker; may be repeated.")
 ]
@@ -107,7 +114,8 @@ def train(
     corpus: Annotated[Path, typer.Argument(help="Transcribed speech: a corpus, folder or list.")],
     *,
     model: Annotated[Path, typer.Option(help="The model to start from.")],
-    dictionary: Dictionary,
+    dictionary: WordDictionary = None,
+    labels: Labels = False,
     out: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The new model.")],
     criterion: Annotated[
         Literal["ml", "map", "mmi", "bmmi", "mpe", "mwe"] | None,
@@ -143,7 +151,12 @@ def train(
     from wfst_asr.statistics.loading import load_speech
 
     changes, discriminative = given(parameters=_parameters(update), tau=tau), criterion not in ("ml", "map")
+    check_dictionary(dictionary, labels)
+    if labels:
+        refuse("with --labels", dict=dictionary)
     if discriminative:
+        if labels:
+            raise typer.BadParameter("--labels needs --criterion ml or map; the others need words and --dict")
         objective, smoothing, scales = _settings(config, criterion, counting, has_prior=bool(prior))
         smoothing, search = replace(smoothing, **changes), scales | search | given(beam=beam)
     else:
@@ -174,6 +187,12 @@ def train(
     if as_json:
         print_figures({"criterion": values, "frames": step.figures.frames}, as_json)
     raise typer.Exit(1 if step.failed else 0)
+
+
+def check_dictionary(dictionary: Path | None, labels: bool) -> None:
+    """Words need a dictionary, and labels don't."""
+    if not (dictionary or labels):
+        raise typer.BadParameter("give --dict, or --labels if the transcripts name phones or HMMs")
 
 
 def _parameters(letters: str) -> tuple[Parameter, ...]:

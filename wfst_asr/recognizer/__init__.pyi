@@ -1,4 +1,5 @@
 from .alignment.aligning import align as align
+from .alignment.labels import align_labels as align_labels
 from .english.bundle import Bundle as Bundle
 from .english.transcribing import Transcriber as Transcriber
 from .english.vocabulary import pronounce as pronounce

@@ -1,5 +1,6 @@
 """An utterance's best path as words, phones and states."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,8 +75,8 @@ class Alignment:
         """One tied state for each frame, and the transitions taken."""
         return Visits.of([self], [0]).occupancies(model)
 
-    def segments(self, model: HmmSet, scales: Scales | None = None) -> tuple[Segment, ...]:
-        """The words, with their phones and states as parts."""
+    def phone_segments(self, model: HmmSet, names: Sequence[str], hmms: Iterable[int]) -> list[Segment]:
+        """The phones, which have these names and HMMs, with their states as parts."""
         times = (np.append(0, np.cumsum(self.durations, dtype=np.int64)) * model.frame_ticks).tolist()
         states = [
             Segment(f"s{slot + 2}", times[n], times[n + 1], score, score)
@@ -83,21 +84,20 @@ class Alignment:
                 zip(self.slots.tolist(), self.visit_scores.tolist(), strict=True)
             )
         ]
-        cuts = np.searchsorted(self.phone_of, np.arange(len(self.phones) + 1)).tolist()
-        phones = [
+        cuts = np.searchsorted(self.phone_of, np.arange(len(names) + 1)).tolist()
+        return [
             Segment(
-                model.context.phones[phone],
-                times[a],
-                times[b],
-                score,
-                score,
-                model=model.hmm_names[hmm],
-                parts=tuple(states[a:b]),
+                name, times[a], times[b], score, score, model=model.hmm_names[hmm], parts=tuple(states[a:b])
             )
-            for phone, hmm, score, a, b in zip(
-                self.phones, self.hmms(model), self.phone_scores.tolist(), cuts, cuts[1:], strict=False
+            for name, hmm, score, a, b in zip(
+                names, hmms, self.phone_scores.tolist(), cuts, cuts[1:], strict=False
             )
         ]
+
+    def segments(self, model: HmmSet, scales: Scales | None = None) -> tuple[Segment, ...]:
+        """The words, with their phones and states as parts."""
+        names = [model.context.phones[phone] for phone in self.phones]
+        phones = self.phone_segments(model, names, self.hmms(model))
         cuts = np.searchsorted(self.word_of, np.arange(len(self.word_ends) + 1)).tolist()
         words = []
         for word_end, a, b in zip(self.word_ends.tolist(), cuts, cuts[1:], strict=False):

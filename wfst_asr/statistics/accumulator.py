@@ -46,16 +46,16 @@ class Statistics:
         """The sum of parts that together hold some frames, taken one at a time."""
         total = None
         for part in parts:
-            total = deepcopy(part) if total is None else total._absorb(part)
+            total = deepcopy(part) if total is None else total.absorb(part)
         if total is None or total.frames == 0:
             raise WfstAsrError("no utterance could be aligned to its transcript")
         return total
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        return deepcopy(self)._absorb(other)
+        return deepcopy(self).absorb(other)
 
-    def _absorb(self, other: "Statistics") -> "Statistics":
-        """The sum, in this one's arrays, which saves a large model's allocations."""
+    def absorb(self, other: "Statistics") -> "Statistics":
+        """The sum, which overwrites this one's arrays. For a large model that is much faster than `+`."""
         for mine, theirs in zip(self.streams, other.streams, strict=True):
             for array, more in zip(vars(mine).values(), vars(theirs).values(), strict=True):
                 np.add(array, more, out=array)

@@ -125,7 +125,9 @@ def discriminative_statistics(
     totals: dict[str, Any] = {}
     figures, failed = Figures(), dict[str, str]()
     for sums, more, failures in speech.map(model, work, progress=criterion.kind.upper()):
-        totals |= {name: totals[name] + part if name in totals else part for name, part in sums.items()}
+        totals |= {
+            name: _added(totals[name], part) if name in totals else part for name, part in sums.items()
+        }
         figures = figures.plus(more)
         failed |= failures
         speech.skip(failures)
@@ -143,6 +145,10 @@ def exact_lattices(
     return LatticeStore.make(
         speech, model, lambda one, _: with_exact_errors(read(one.name), hmms, criterion.level), folder
     )
+
+
+def _added(total: Any, part: Any) -> Any:
+    return total.absorb(part) if isinstance(total, Statistics) else total + part
 
 
 def _on_batch(

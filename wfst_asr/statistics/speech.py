@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance, by_speaker
+from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.language.lexicon.coverage import check_coverage
@@ -27,10 +28,12 @@ from wfst_asr.search.trellis.trellis import NoPathError, Trellis
 from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.accumulator import Statistics, accumulate
 from wfst_asr.statistics.evidence import Evidence, with_silence_weight
+from wfst_asr.statistics.graphs import TranscriptGraphs, Words
 from wfst_asr.statistics.options import DEFAULT_BEAM
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 # Batches are small enough for all workers to have several, and large enough to fill the scoring lanes.
@@ -96,12 +99,21 @@ class Batch(NamedTuple):
         return [part for part, _ in found], [start for _, start in found]
 
 
+class _Compiled(NamedTuple):
+    """Graphs, and what they were compiled for."""
+
+    key: tuple[str, bool]
+    lexicon: Lexicon
+    words: set[str]
+    graphs: TranscriptGraphs
+
+
 @dataclass(frozen=True, eq=False)
 class Speech:
     """Utterances with their features, words, pronunciations and speakers' transforms.
 
     `transcripts` takes the place of the utterances' own words, as a first pass's hypotheses do
-    in unsupervised adaptation.
+    in unsupervised adaptation. With `labels`, transcripts name phones or HMMs, and need no lexicon.
     """
 
     features: FeatureSet
@@ -110,8 +122,9 @@ class Speech:
     transcripts: Mapping[str, tuple[str, ...]] | None = None
     failed: dict[str, str] = field(default_factory=dict)
     """The cause for each utterance that a pass had to skip. Subsets and other copies share this table."""
-    _compilers: dict[str, Compiler] = field(default_factory=dict, init=False, repr=False)
-    """By tying, which many passes share."""
+    labels: bool = False
+    _last: list[_Compiled] = field(default_factory=list, repr=False)
+    """The graphs of the latest pass, if any. Copies share this list, so graphs last for a whole stage."""
 
     @property
     def utterances(self) -> tuple[Utterance, ...]:
@@ -138,7 +151,7 @@ class Speech:
 
         The garbage model would take their speech, and training would then seem to go well.
         """
-        counts = Counter(word for utterance in self.utterances for word in self.words(utterance) or ())
+        counts = self._word_counts()
         coverage = check_coverage(counts, self.lexicon)
         uses = sum(gap.uses for gap in coverage.missing_words)
         cause = f"the dictionary lacks {uses} of the {counts.total()} words of the transcripts"
@@ -169,10 +182,26 @@ class Speech:
 
     def compiler(self, model: Model) -> Compiler:
         """A compiler for the transcripts. Words that the lexicon lacks go to the garbage model, if any."""
-        if model.tying not in self._compilers:
-            words = sorted({word for utterance in self.utterances for word in self.words(utterance) or ()})
-            self._compilers[model.tying] = Compiler.for_transcripts(model, self.lexicon, words)
-        return self._compilers[model.tying]
+        return self.graphs(model).compiler
+
+    def graphs(self, model: Model) -> TranscriptGraphs:
+        """The transcripts' graphs, which are those of the last pass if they still fit."""
+        key, words = (model.tying, self.labels), set(self._word_counts())
+        if not (
+            self._last
+            and (last := self._last[0]).key == key
+            and last.lexicon is self.lexicon
+            and words <= last.words
+        ):
+            compiler = Compiler.for_transcripts(model, self.lexicon, sorted(words))
+            self._last[:] = [
+                _Compiled(key, self.lexicon, words, TranscriptGraphs(compiler, labels=self.labels))
+            ]
+        return self._last[0].graphs
+
+    def _word_counts(self) -> Counter[str]:
+        utterances = () if self.labels else self.utterances
+        return Counter(chain.from_iterable(self.words(utterance) or () for utterance in utterances))
 
     def batches(self, *, per_speaker: bool = False) -> list[tuple[Utterance, ...]]:
         """The utterances by speaker, in batches that don't depend on the number of workers.
@@ -202,23 +231,22 @@ class Speech:
         processes: bool = False,
     ) -> Iterator[R]:
         """`function` of each batch, in parallel and in order."""
-        work = partial(_on_batch, self, Scorer(model), function)
+        work = partial(_on_batch, self, model, function)
         batches = self.batches(per_speaker=per_speaker)
         if processes and batches and len(batches[0]) > 1:
             batches[:1] = batches[0][:1], batches[0][1:]  # The forks wait for the first, so let it be short.
         return parallel_map(work, batches, progress=progress, processes=processes)
 
     def align(self, model: Model, *, beam: float = DEFAULT_BEAM) -> dict[str, Alignment]:
-        """Viterbi alignments. An utterance that can't be aligned is logged and left out."""
-        work = partial(search_batch, self, self.compiler(model), beam, best_alignment)
+        """Viterbi alignments. An utterance that can't be aligned is logged and left out.
+
+        With `labels` they hold the visits to states and their scores, but no words or phones.
+        """
         alignments: dict[str, Alignment] = {}
-        table = None
-        # Forks, because making each utterance's graph holds the interpreter lock.
-        for results, failures in self.map(model, work, progress="aligning", processes=True):
-            for name, alignment in results.items():
-                table = table or alignment.table  # Each batch comes back with a copy of the same one.
-                alignments[name] = replace(alignment, table=table)
-            self.skip(failures)
+        for found in self._search(model, beam, best_alignment, lambda _, found: found, "aligning"):
+            # A forked worker sends back its own copy of the table, and all the alignments can share one.
+            for name, alignment in found.items():
+                alignments[name] = replace(alignment, table=next(iter(alignments.values()), alignment).table)
         return alignments
 
     def statistics(
@@ -242,21 +270,40 @@ class Speech:
 
     def baum_welch(self, model: Model, *, beam: float = DEFAULT_BEAM) -> Statistics:
         """Statistics over all paths through the transcripts, with their total log likelihood."""
-        compiler = self.compiler(model)
 
-        def work(batch: Batch) -> tuple[Statistics, dict[str, str]]:
-            results, failures = search_batch(self, compiler, beam, Trellis.forward_backward, batch)
-            statistics = accumulate(
-                batch.model, batch.scores, batch.aligned({n: r[0] for n, r in results.items()})
+        def gather(batch: Batch, found: dict[str, tuple[Occupancies, float]]) -> Statistics:
+            occupancies = batch.aligned({name: part for name, (part, _) in found.items()})
+            total = sum(likelihood for _, likelihood in found.values())
+            return replace(accumulate(batch.model, batch.scores, occupancies), log_likelihood=total)
+
+        return Statistics.total(self._search(model, beam, Trellis.forward_backward, gather, "Baum-Welch"))
+
+    def _search(
+        self,
+        model: Model,
+        beam: float,
+        search: Callable[[Trellis], T],
+        gather: Callable[[Batch, dict[str, T]], R],
+        progress: str,
+    ) -> Iterator[R]:
+        """For each batch, what `gather` makes of the `search` of each utterance's trellis."""
+        graphs = self.graphs(model)
+        # Compiling holds the interpreter lock, so it takes forks. Searching kept graphs needs only threads.
+        compiles = not graphs.has_all(map(self.words, self.utterances))
+
+        def work(batch: Batch) -> tuple[R, dict[str, str], dict[Words, ArrayFst]]:
+            found, failures = batch.attempt_each(
+                lambda one, scores: search(
+                    Trellis(graphs.of(self.words(one)), batch.model, scores, beam=beam)
+                )
             )
-            return replace(statistics, log_likelihood=sum(result[1] for result in results.values())), failures
+            compiled = graphs.export(map(self.words, batch.utterances)) if compiles else {}
+            return gather(batch, found), failures, compiled
 
-        def reported() -> Iterator[Statistics]:
-            for statistics, failures in self.map(model, work, progress="Baum-Welch", processes=True):
-                self.skip(failures)
-                yield statistics
-
-        return Statistics.total(reported())
+        for result, failures, compiled in self.map(model, work, progress=progress, processes=compiles):
+            self.skip(failures)
+            graphs.keep(compiled)
+            yield result
 
 
 def search_batch(
@@ -278,14 +325,14 @@ def best_alignment(trellis: Trellis) -> Alignment:
 
 
 def _on_batch(
-    speech: Speech, scorer: Scorer, function: Callable[[Batch], R], utterances: tuple[Utterance, ...]
+    speech: Speech, model: Model, function: Callable[[Batch], R], utterances: tuple[Utterance, ...]
 ) -> R:
-    scorer = scorer.adapted(speech.transforms.get(utterances[0].speaker))
-    model = scorer.model
+    if transform := speech.transforms.get(utterances[0].speaker):
+        model = transform.apply(model)
     starts = np.cumsum([0, *(speech.features.frame_count(utterance) for utterance in utterances)])
     features = np.empty((starts[-1], model.dimension), np.float32)
     step = -(-len(utterances) * _LOADED_FRAMES // len(features))
     for first in range(0, len(utterances), step):
         loaded = speech.features.load_all(utterances[first : first + step], model.front_end)
         features[starts[first] : starts[first] + len(loaded)] = model.project(loaded)
-    return function(Batch(utterances, starts, model, scorer.scores(features, projected=True)))
+    return function(Batch(utterances, starts, model, model.scores(features, projected=True)))
