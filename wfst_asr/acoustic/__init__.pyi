@@ -21,6 +21,7 @@ from .htk.transform_writer import (
 from .htk.trees import DecisionTree as DecisionTree, read_trees as read_trees
 from .kinds import load_model as load_model
 from .model import AcousticModel as AcousticModel, Defaults as Defaults
+from .neural.network import NetworkModel as NetworkModel
 from .questions import (
     Question as Question,
     read_questions as read_questions,

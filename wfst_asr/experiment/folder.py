@@ -21,7 +21,9 @@ RESULTS = "results.json"
 
 _LEDGER = ".published.json"
 _STAGE = re.compile(r"[\w-]+-[0-9a-f]{16}")
-_CACHED = re.compile(rf"graph-[0-9a-f]{{32}}|(?P<corpus>{_STAGE.pattern})-(train|dev|test)")
+_CACHED = re.compile(
+    rf"graph-[0-9a-f]{{32}}|checkpoint-{_STAGE.pattern}|(?P<corpus>{_STAGE.pattern})-(train|dev|test)"
+)
 
 
 @contextmanager

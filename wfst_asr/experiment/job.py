@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
 from wfst_asr.acoustic.gaussian.transform import Transform
+from wfst_asr.acoustic.kinds import load_model
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.acoustic.transform_folders import read_transforms, write_transforms
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError
@@ -118,11 +120,8 @@ class TrainedSystem:
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedSystem":
-        model, transforms, unadapted = (
-            Model.load(folder / "model"),
-            folder / "transforms",
-            folder / "unadapted-model",
-        )
+        model = require_gaussians(load_model(folder / "model"), "this stage")
+        transforms, unadapted = folder / "transforms", folder / "unadapted-model"
         return cls(
             model,
             load_lexicon(folder),
@@ -198,6 +197,12 @@ class Job:
 
     def system(self) -> TrainedSystem:
         return TrainedSystem.load(self.sources["system"])
+
+    def recognizing(self, *, adapted: bool) -> tuple[AcousticModel, Lexicon]:
+        """The system's model, of any kind, and its lexicon. `adapted` says that speakers have transforms."""
+        folder = self.sources["system"]
+        plain = not adapted and (folder / "unadapted-model").exists()
+        return load_model(folder / ("unadapted-model" if plain else "model")), load_lexicon(folder)
 
     def speech(self, lexicon: Lexicon, transforms: Mapping[str, Transform] | None = None) -> Speech:
         """The training data, with its words spelled as in the lexicon."""

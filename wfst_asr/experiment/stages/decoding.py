@@ -55,8 +55,7 @@ class DecodeStage(TunedStage):
         return self.lattices
 
     def build(self, job: Job) -> Pass:
-        system = job.system()
-        model = system.model if self.adapted else system.unadapted or system.model
+        model, lexicon = job.recognizing(adapted=self.adapted)
         scales = Scales(
             self.lm_scale, self.word_penalty, self.lm_scale if self.pron_scale is None else self.pron_scale
         )
@@ -68,7 +67,5 @@ class DecodeStage(TunedStage):
             self.lattice_beam,
         )
         return Decode(
-            Recognizer.compile(
-                model, system.lexicon, job.language(), scales=scales, beams=beams, cache=job.cache
-            )
+            Recognizer.compile(model, lexicon, job.language(), scales=scales, beams=beams, cache=job.cache)
         )

@@ -90,10 +90,9 @@ class AcousticRescoreStage(_RescoringStage):
         return [source, _pass_named(job, self.transforms)] if self.transforms else [source]
 
     def build(self, job: Job) -> Pass:
-        system = job.system()
-        model = system.model if self.transforms else system.unadapted or system.model
+        model, lexicon = job.recognizing(adapted=bool(self.transforms))
         beams = replace(BEAMS, beam=self.beam, lattice=self.lattice_beam, max_active=self.max_active)
-        return AcousticRescore(model, system.lexicon, self.scales(job), beams, self.prune)
+        return AcousticRescore(model, lexicon, self.scales(job), beams, self.prune)
 
 
 class ConsensusStage(PassStage):

@@ -1,0 +1,1 @@
+"""Acoustic models that are neural networks."""

@@ -1,0 +1,1 @@
+"""Training a network by lattice-free MMI. `train.py` has the steps in order."""
