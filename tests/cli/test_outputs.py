@@ -10,6 +10,7 @@ from itertools import count, product, takewhile
 from pathlib import Path
 
 import numpy as np
+import pynini
 import pytest
 import soundfile
 import typer
@@ -34,7 +35,7 @@ transcribe labelled --grammar {GRAMMAR} --dict english.dict --speakers speakers 
 transcribe referenced --lm lm.bin -o >out.txt --lattices >out.lats
 transcribe audio.scp --grammar words.att --symbols words.syms -o >out.json
 compile {SYSTEM} --lm lm.bin --add-dict dict --add-words vocabulary --g2p g2p -o >out --fsts >fsts/HCLG.fst
-compile {SYSTEM} --grammar {GRAMMAR} -o >out --fsts >fsts/search.fst
+compile {SYSTEM} --grammar {GRAMMAR} --verbalizer written.fst -o >out --fsts >fsts/search.fst
 compile {SYSTEM} --grammar words.att --symbols words.syms -o >out
 decode recognizer kaldi --within lats --transforms transforms {RESULTS}
 decode recognizer audio.scp --speakers speakers -o >out.mlf --lattices >out.llf
@@ -52,7 +53,7 @@ run recipe.toml --corpus kaldi --out >experiment/lexicon.txt
 init two --dict dict --force -o >out.toml
 init two.scp --transcripts words.trn --speakers speakers --force -o >out.toml
 report finished -o >out.html
-lm train phrases --vocab vocabulary --smoothing witten-bell -o >out.arpa
+lm train phrases --verbalizer written.fst --vocab vocabulary --smoothing witten-bell -o >out.arpa
 lm prune lm.bin --size 100 -o >out.bin
 lm mix lm.bin lm.bin --tune phrases -o >out.arpa.gz
 lm add lm.bin vocabulary -o >out.arpa
@@ -140,6 +141,7 @@ def inputs(tmp_path_factory):
         files.write_text(folder / name, text + "\n")
     for name in ("model", "recognizer", "lm.bin", "g2p"):
         shutil.copy(STORED / name, folder)
+    pynini.cross("1", "cat").write(str(folder / "written.fst"))
     shutil.copy(DEMO / "lexicon.txt", folder / "dict")
     shutil.copytree(STORED / "transforms", folder / "transforms")
     shutil.copytree(STORED / "experiment/finished", folder / "finished")

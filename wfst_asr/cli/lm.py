@@ -22,6 +22,27 @@ Out = Annotated[
     ),
 ]
 TextCase = Annotated[Case | None, typer.Option(help="The text's letter case.  [default: the vocabulary's]")]
+VerbalizerFile = Annotated[
+    Path | None,
+    typer.Option(help="An OpenFst transducer from written tokens to spoken words.  [default: English]"),
+]
+SpellOut = Annotated[
+    bool | None,
+    typer.Option(
+        "--spell-out/--no-spell-out",
+        help="Turn numbers and abbreviations into English words.  [default: if the text is English]",
+        show_default=False,
+    ),
+]
+
+
+def verbalizer_of(path: Path | None, spell_out: bool | None = None) -> Any:
+    """The `verbalizer` argument that `--verbalizer` and `--spell-out` ask for."""
+    from wfst_asr.language.written.verbalizer import Verbalizer
+
+    if path and spell_out is False:
+        raise typer.BadParameter("give --verbalizer or --no-spell-out, not both")
+    return Verbalizer.read(path) if path else spell_out
 
 
 @app.command()
@@ -39,6 +60,8 @@ def train(
         bool, typer.Option("--unk", help="Count other words as <unk>; don't drop their n-grams.")
     ] = False,
     case: TextCase = None,
+    verbalizer: VerbalizerFile = None,
+    spell_out: SpellOut = None,
 ) -> None:
     """Estimate an n-gram model from text."""
     from wfst_asr.language.ngram.arpa import write_lm
@@ -53,17 +76,28 @@ def train(
         vocabulary_size=vocab_size,
         model_unknown=unk,
         case=case,
+        verbalizer=verbalizer_of(verbalizer, spell_out),
     )
     write_lm(model, out)
 
 
 @app.command()
-def perplexity(lm: Lm, text: Texts, case: TextCase = None, as_json: Json = False) -> None:
+def perplexity(
+    lm: Lm,
+    text: Texts,
+    case: TextCase = None,
+    verbalizer: VerbalizerFile = None,
+    spell_out: SpellOut = None,
+    as_json: Json = False,
+) -> None:
     """Measure a model on text. Sentence ends count; unknown words are left out."""
     from wfst_asr.language.ngram import estimation
     from wfst_asr.language.ngram.arpa import read_lm
 
-    print_figures(estimation.perplexity(read_lm(lm), text, case=case)._asdict(), as_json)
+    figures = estimation.perplexity(
+        read_lm(lm), text, case=case, verbalizer=verbalizer_of(verbalizer, spell_out)
+    )
+    print_figures(figures._asdict(), as_json)
 
 
 @app.command()

@@ -21,6 +21,7 @@ from wfst_asr.cli.common import (
 from wfst_asr.cli.corpus import Subset, Transcripts
 from wfst_asr.cli.flags import refuse
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
+from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
 from wfst_asr.cli.outcome import will_write_lattices, write_outcome
 from wfst_asr.cli.train import Labels
 
@@ -78,6 +79,7 @@ def compile_recognizer(
     ] = None,
     add_words: Annotated[list[Path] | None, typer.Option(help="A list of words to add to the LM.")] = None,
     g2p: G2pModel = None,
+    verbalizer: VerbalizerFile = None,
     reject: Reject = False,
     reject_threshold: RejectThreshold = None,
     lm_scale: LmScale = None,
@@ -114,8 +116,8 @@ def compile_recognizer(
             lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols, words=new
         )
         lexicon = read_dictionary(*dictionaries, *add_dict or ())
-        if g2p:
-            lexicon = completed(words_of(language), lexicon, g2p, acoustic.hmms)
+        if g2p or verbalizer or new:
+            lexicon = completed(words_of(language), lexicon, g2p, acoustic.hmms, verbalizer_of(verbalizer))
         check_coverage(new, lexicon, acoustic.hmms.context.phones).require_complete()
         recognizer = Recognizer.compile(acoustic, lexicon, language)
         recognizer = replace(

@@ -18,3 +18,5 @@ from .ngram.mixing import add_words as add_words, mix_lms as mix_lms, tune_weigh
 from .ngram.model import NgramModel as NgramModel
 from .ngram.normalization import history_sums as history_sums
 from .ngram.pruning import prune_lm as prune_lm
+from .written.digits import with_digits as with_digits
+from .written.verbalizer import Reading as Reading, Verbalizer as Verbalizer

@@ -1,6 +1,6 @@
 """G: the weighted word acceptor that n-grams, grammars, word strings and lattices all become."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import pynini
 
 from wfst_asr.base.storage import Tree, require, require_indices
 from wfst_asr.fst import ArrayFst, symbol_table
+from wfst_asr.fst.acceptors import select_arcs, trim
 
 EPSILON, BACK_OFF = 0, 1
 RESERVED = ("<eps>", "#0")
@@ -37,6 +38,14 @@ class WordAcceptor:
         """The words that label at least one arc."""
         labels = np.flatnonzero(np.bincount(self.fst.ilabel))
         return [self.words[label] for label in labels[labels >= len(RESERVED)]]
+
+    def restricted_to(self, vocabulary: Container[str]) -> "WordAcceptor":
+        """The acceptor of those strings whose words are all in the vocabulary."""
+        kept = np.array([word in vocabulary or word in RESERVED for word in self.words])[self.fst.ilabel]
+        if kept.all():
+            return self
+        fst = trim(select_arcs(self.fst, kept))
+        return WordAcceptor(fst._replace(olabel=fst.ilabel), self.words)
 
     def to_pynini(self) -> pynini.Fst:
         """A copy with its symbol tables."""

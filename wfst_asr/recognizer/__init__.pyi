@@ -2,7 +2,6 @@ from .alignment.aligning import align as align
 from .alignment.labels import align_labels as align_labels
 from .english.bundle import Bundle as Bundle
 from .english.transcribing import Transcriber as Transcriber
-from .english.vocabulary import pronounce as pronounce
 from .language import read_language as read_language
 from .passes.acoustic_rescoring import AcousticRescore as AcousticRescore, LatticeDecoder as LatticeDecoder
 from .passes.adaptive import Adapt as Adapt, with_adaptation as with_adaptation
@@ -14,3 +13,4 @@ from .recognizer import Recognizer as Recognizer, Result as Result
 from .streaming import Stream as Stream
 from .system import Step as Step, System as System
 from .training_lattices import read_lattices as read_lattices, recognize_lattices as recognize_lattices
+from .vocabulary import pronounce as pronounce

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import Annotated
 
 import numpy as np
@@ -11,15 +12,19 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree
 from wfst_asr.base.stored import Codec
+from wfst_asr.corpus.normalize import normalize
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.lexicon.coverage import check_coverage
-from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.recognizer.vocabulary import pronounce
 
 log = logging.getLogger(__name__)
 
 Language = NgramModel | Grammar
+
+_SHOWN = 20
 
 
 def read_language(
@@ -57,25 +62,23 @@ def read_language(
 
 
 def words_of(language: Language) -> Sequence[str]:
-    """The words that need pronunciations, and perhaps some marks."""
+    """The words that need pronunciations, and perhaps sentence boundaries."""
     return language.acceptor.used_words() if isinstance(language, Grammar) else language.words
 
 
 def usable(language: Language, lexicon: Lexicon, model: HmmSet) -> Lexicon:
     """The entries of the language's words, after checking that the model can speak them.
 
-    A grammar must be covered in full. An n-gram may lose some words, which are logged, but not most.
+    A grammar must be covered in full, but for the entries of its slots. An n-gram may lose some words, but
+    not most. What is lost is logged.
     """
-    phones = model.context.phones
     if isinstance(language, Grammar):
-        language.require_filled()
-        words = language.acceptor.used_words()
-        check_coverage(words, lexicon, phones).require_complete()
-        return lexicon.subset(words)
+        return _usable_in_grammar(language, lexicon, model)
+    phones = model.context.phones
     marks = (SENTENCE_START, SENTENCE_END, *(() if UNKNOWN in lexicon else (UNKNOWN,)))
     words = [word for word in language.words if word not in marks]
-    coverage, kept = check_coverage(words, lexicon, phones), lexicon.subset(words)
-    if coverage:
+    kept = _entries(words, lexicon)
+    if coverage := check_coverage(words, kept, phones, similar=lexicon):
         known = set(phones)
         kept = Lexicon(entry for entry in kept.pronunciations() if known.issuperset(entry.phones))
         misspelled = sum(bool(gap.near) for gap in coverage.missing_words) + len(coverage.unusable_words)
@@ -83,6 +86,36 @@ def usable(language: Language, lexicon: Lexicon, model: HmmSet) -> Lexicon:
             raise WfstAsrError(f"the LM, the dictionary and the model don't fit together\n{coverage}")
         log.warning("these are left out of the graph:\n%s", coverage)
     return kept
+
+
+def _usable_in_grammar(grammar: Grammar, lexicon: Lexicon, model: HmmSet) -> Lexicon:
+    grammar.require_filled()
+    words, pause = grammar.acceptor.used_words(), model.context.silence.phone
+    kept = _entries(words, lexicon, pause)
+    if pause and (signs := [word for word in words if word not in kept and not normalize(word)]):
+        kept |= Lexicon(
+            Pronunciation(sign, (pause,), output="") for sign in signs
+        )  # The dash of "Ann - work".
+    if missing := {word for word in words if word not in kept}:
+        from wfst_asr.language.grammar.slots import entries_with
+
+        lost = entries_with(grammar, missing)
+        words = [word for word in words if word not in lost]
+        if lost:
+            lines = [
+                f"  {entry} (no pronunciation for {word})" for word, entry in islice(lost.items(), _SHOWN)
+            ]
+            lines += [f"  and those with {len(lost) - _SHOWN} more words"] * (len(lost) > _SHOWN)
+            log.warning("these entries of slots are left out:\n%s", "\n".join(lines))
+    check_coverage(words, kept, model.context.phones, similar=lexicon).require_complete()
+    return kept
+
+
+def _entries(words: Sequence[str], lexicon: Lexicon, pause: str | None = None) -> Lexicon:
+    """The words' own entries, and for the others what `pronounce` can make from the lexicon."""
+    own = lexicon.subset(words)
+    others = pronounce([word for word in words if word not in own], lexicon, pause=pause)
+    return own | others if others else own
 
 
 def backs_off_often(language: Language) -> bool:

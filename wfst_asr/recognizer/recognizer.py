@@ -94,7 +94,8 @@ class Recognizer(StoredFile):
     ) -> "Recognizer":
         """Compile HCLG. With `cache`, a folder, a graph is compiled only once for its tying and language.
 
-        An n-gram's words that can't be pronounced are logged and left out; a grammar's are an error.
+        Words are looked up as `pronounce` does it. An n-gram's words and a slot's entries that can't be
+        pronounced are logged and left out; a grammar's other words are an error.
         The scales and beams are by default the model's.
         """
         lexicon = usable(language, lexicon, model.hmms)
@@ -228,4 +229,8 @@ class Recognizer(StoredFile):
 
 
 def _acceptor(language: Language, lexicon: Lexicon) -> WordAcceptor:
-    return language.acceptor if isinstance(language, Grammar) else language.to_acceptor(lexicon)
+    return (
+        language.acceptor.restricted_to(lexicon)
+        if isinstance(language, Grammar)
+        else language.to_acceptor(lexicon)
+    )

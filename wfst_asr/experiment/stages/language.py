@@ -6,7 +6,6 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from wfst_asr.base import storage
-from wfst_asr.corpus.normalize import respell
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.language.grammar.files import read_grammar
@@ -14,6 +13,7 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.ngram.arpa import read_lm
 from wfst_asr.language.ngram.estimation import train_lm
 from wfst_asr.language.ngram.pruning import prune_lm
+from wfst_asr.language.written.verbalizer import Verbalizer
 
 
 class LmStage(Stage):
@@ -34,6 +34,8 @@ class LmStage(Stage):
     """Drop n-grams seen this often or less: a number for each order."""
     size: int | None = Field(None, ge=1)
     """Prune to this many n-grams."""
+    verbalizer: Path | None = None
+    """An OpenFst transducer that spells out the text's numbers. The default is English, if the lexicon is."""
 
     def roles(self) -> tuple[str, ...]:
         return () if self.file else ("lexicon",) if self.text else ("lexicon", "corpus")
@@ -43,10 +45,15 @@ class LmStage(Stage):
             lm = read_lm(job.find(self.file))
         else:
             lexicon = job.lexicon()
-            text: list = list(self.files(job))
-            text = text or [each.words or () for each in respell(job.sets().train, lexicon)]
+            text: list = job.find_all(self.text) or [each.words or () for each in job.sets().train]
+            verbalizer = Verbalizer.read(job.find(self.verbalizer)) if self.verbalizer else None
             lm = train_lm(
-                text, order=self.order, smoothing=self.smoothing, cutoffs=self.cutoffs, vocabulary=lexicon
+                text,
+                order=self.order,
+                smoothing=self.smoothing,
+                cutoffs=self.cutoffs,
+                vocabulary=lexicon,
+                verbalizer=verbalizer,
             )
         lm = prune_lm(lm, size=self.size) if self.size and self.size < sum(lm.sizes) else lm
         lm.save(job.folder / "lm")

@@ -2,20 +2,23 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
+import pynini
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.corpus.normalize import fold
-from wfst_asr.fst.acceptors import Body, relabel, replace
+from wfst_asr.fst.acceptors import Body, relabel, replace, select_arcs, trim
 from wfst_asr.fst.arrays import ArrayFst
-from wfst_asr.language.acceptor import BACK_OFF, WordAcceptor
+from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.grammar.network import MAX_ARCS, SLOT_END, SLOT_START, Labels, Mark, Network
 
 _log = logging.getLogger(__name__)
+
+_LONGEST_SHOWN = 8
 
 
 def fill_slots(
@@ -100,3 +103,42 @@ def _limit_histories(fst: ArrayFst, token: int, copies: int, name: object) -> Ar
         *(name, len(histories), len(np.unique(target[arcs]))),
     )
     return fst._replace(target=target)
+
+
+def entries_with(grammar: Grammar, words: Collection[str]) -> dict[str, str]:
+    """For each of these words that stands only inside slots, an entry that has it, as `slot: its words`.
+
+    The result is empty if some slot has no entry without such a word.
+    """
+    fst, symbols = grammar.marked, (*grammar.acceptor.words, *grammar.marks)
+    steps = {SLOT_START: 1, SLOT_END: -1}
+    step = np.array(
+        [steps.get(each.kind, 0) if isinstance(each, Mark) else 0 for each in symbols], np.float32
+    )
+    # Slots nest like brackets, so every path to a state has entered the same number more than it has left.
+    counter = fst._replace(weight=step[fst.ilabel]).to_pynini()
+    depth = np.array([float(each) for each in pynini.shortestdistance(counter)])
+    is_wanted = np.array([each in words for each in symbols])
+    is_wanted[fst.ilabel[depth[fst.sources()] == 0]] = False
+    left = trim(select_arcs(fst, ~is_wanted[fst.ilabel]))
+    if not np.isin(np.flatnonzero(step), left.ilabel).all():
+        return {}
+    source, arc_into = fst.sources(), np.zeros(fst.state_count, np.int64)
+    arc_into[fst.target[::-1]] = np.arange(fst.arc_count)[::-1]
+
+    def entry(arc: int) -> str:
+        arcs = [arc]
+        while len(arcs) < _LONGEST_SHOWN and step[fst.ilabel[arcs[0]]] <= 0:
+            arcs.insert(0, int(arc_into[source[arcs[0]]]))
+        while len(arcs) < 2 * _LONGEST_SHOWN and not step[fst.ilabel[arcs[-1]]]:
+            arcs.append(
+                int(fst.offsets[fst.target[arcs[-1]] + 1]) - 1
+            )  # The slot's end sorts after any word.
+        first, *rest = (symbols[label] for label in fst.ilabel[arcs] if label >= len(RESERVED))
+        name = f"{first.text}:" if isinstance(first, Mark) else f"... {first}"
+        return " ".join([name, *(each for each in rest if isinstance(each, str))])
+
+    labels, arcs = np.unique(fst.ilabel, return_index=True)
+    return {
+        str(symbols[label]): entry(arc) for label, arc in zip(labels, arcs, strict=True) if is_wanted[label]
+    }

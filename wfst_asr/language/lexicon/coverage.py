@@ -57,9 +57,16 @@ class Coverage:
 
 
 def check_coverage(
-    words: Iterable[str] | Mapping[str, int], lexicon: Lexicon, phones: Iterable[str] | None = None
+    words: Iterable[str] | Mapping[str, int],
+    lexicon: Lexicon,
+    phones: Iterable[str] | None = None,
+    *,
+    similar: Collection[str] = (),
 ) -> Coverage:
-    """Check words (repeated, or with counts) against a lexicon, and their phones against a model's."""
+    """Check words (repeated, or with counts) against a lexicon, and their phones against a model's.
+
+    Near matches of a missing word are sought among `similar`, by default the lexicon's words.
+    """
     counts = Counter(words)
     entries = {word: lexicon.get(word, ()) for word in counts}
     missing = Counter({word: counts[word] for word, variants in entries.items() if not variants})
@@ -73,7 +80,7 @@ def check_coverage(
                 examples.setdefault(phone, word)
         if faulty and len(faulty) == len(variants):
             unusable.append(word)
-    word_gaps = _gaps(missing, lexicon, _plain_word, {})
+    word_gaps = _gaps(missing, similar or lexicon, _plain_word, {})
     return Coverage(len(counts), word_gaps, _gaps(absent, known, _plain_phone, examples), tuple(unusable))
 
 

@@ -16,6 +16,7 @@ from wfst_asr.language.ngram.counts import count_ngrams
 from wfst_asr.language.ngram.model import MAX_ORDER, NgramModel
 from wfst_asr.language.ngram.smoothing import Smoothing, smooth
 from wfst_asr.language.ngram.text import Text, TextSource, read_sentences
+from wfst_asr.language.written.verbalizer import Verbalizer
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def train_lm(
     vocabulary_size: int | None = None,
     model_unknown: bool = False,
     case: Case | None = None,
+    verbalizer: Verbalizer | bool | None = None,
 ) -> NgramModel:
     """Estimate an n-gram model from files or sentences.
 
@@ -45,6 +47,8 @@ def train_lm(
         model_unknown: Count other words as `<unk>`. By default their n-grams are left out, and
             `<unk>` is as likely as a word that the text lacks.
         case: The letter case to normalise to. Default: as in the vocabulary, or else as in the text.
+        verbalizer: What spells out tokens such as `1839` and `Dr.` that the vocabulary lacks. True is the
+            English one, and False keeps them as they are. Default: English if the vocabulary or the text is.
     """
     if not 1 <= order <= MAX_ORDER:
         raise WfstAsrError(f"the order must be from 1 to {MAX_ORDER}")
@@ -58,7 +62,7 @@ def train_lm(
     if listed and (spaced := [word for word in listed if " " in word]):
         log.warning("%d words with spaces, such as %r, are left out of the LM", len(spaced), spaced[0])
         listed = [word for word in listed if " " not in word]
-    sentences = read_sentences(text, case=case, known=dict.fromkeys(listed or ()))
+    sentences = read_sentences(text, case=case, known=dict.fromkeys(listed or ()), verbalizer=verbalizer)
     words = _choose_words(sentences, listed, vocabulary_size, cutoffs[0] if cutoffs else 0)
     return estimate(
         sentences, words, order=order, smoothing=smoothing, cutoffs=cutoffs, model_unknown=model_unknown
@@ -116,9 +120,15 @@ class Perplexity(NamedTuple):
     unknown_words: int
 
 
-def perplexity(model: NgramModel, text: TextSource, *, case: Case | None = None) -> Perplexity:
+def perplexity(
+    model: NgramModel,
+    text: TextSource,
+    *,
+    case: Case | None = None,
+    verbalizer: Verbalizer | bool | None = None,
+) -> Perplexity:
     """Measure a model on files or sentences, normalised by default to the model's letter case."""
-    sentences = read_sentences(text, case=case, known=model.ids)
+    sentences = read_sentences(text, case=case, known=model.ids, verbalizer=verbalizer)
     scores = known_word_scores(model, sentences)
     known = np.isfinite(scores)
     ends = int(np.count_nonzero(sentences.ids == LINE_END))

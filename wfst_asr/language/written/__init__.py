@@ -1,0 +1,1 @@
+"""Written text to spoken words and back: numbers, money, times and abbreviations."""
