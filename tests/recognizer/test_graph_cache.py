@@ -28,7 +28,7 @@ def fetch(request, tmp_path, made):
 
     if request.param == "user":
         return lambda: cache.cached("key", make, tmp_path / "cache")
-    return lambda: graph_cache.cached_graph(tmp_path / "cache", "key", make, lambda _: recognizer.graph)
+    return lambda: graph_cache.cached_graph(tmp_path / "cache", "key", make)
 
 
 def test_a_graph_of_another_compiler_is_not_reused(fetch, made, tmp_path, monkeypatch, request):
