@@ -80,10 +80,7 @@ def test_files_may_have_the_same_names_in_each_speakers_folder(tmp_path, cli):
     write_recordings(tmp_path / "own" / "spare", "dev", 1, 1)
     assert "spare isn't used" in cli("init", tmp_path / "own", "-o", tmp_path / "own.toml").err
     found = survey(tmp_path / "own")
-    assert {each.name for each in found.sets.train + found.sets.dev} >= {
-        "train-train01-01",
-        "train-train02-01",
-    }
+    assert {each.name for each in found.sets.train + found.sets.dev} >= {"train01-01", "train02-01"}
     assert found.speakers("train") | found.speakers("dev") == {"train01", "train02", "train03"}
 
 

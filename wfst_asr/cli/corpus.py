@@ -1,20 +1,18 @@
 """The commands that check a corpus and score results."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from wfst_asr.base.errors import InputError
 from wfst_asr.cli.common import Json, Speakers, new_app, print_figures
 
 app = new_app()
-log = logging.getLogger(__name__)
 
 Subset = Annotated[str | None, typer.Option(help="A part of the corpus, such as train, test or a subfolder.")]
 Transcripts = Annotated[
-    Path | None, typer.Option(help="An MLF, trn or text file, or a folder, with the corpus's transcripts.")
+    Path | None,
+    typer.Option(help="A file or a folder with the corpus's transcripts, in any format of results."),
 ]
 
 
@@ -38,19 +36,11 @@ def validate(
     report = validation.validate(
         utterances, fewest_phones(read_dictionary(*dictionary)) if dictionary else None
     )
-    figures = dict(vars(report))
-    for name in ("problems", "unknown_words"):
-        figures[name] = [row._asdict() for row in figures[name]] if as_json else len(figures[name])
+    figures = report.figures()
     if not as_json:
-        for problem in report.problems:
-            print(": ".join(problem))
-        for word, count, utterance, near in report.unknown_words:
-            print(
-                f"unknown word {word}: {count} x, first in {utterance}"
-                + f"; near {', '.join(near)}" * bool(near)
-            )
-        if not dictionary:
-            figures["unknown_words"] = "not checked; give --dict"
+        print(*report.faults(), sep="\n", end="" if report.ok else "\n")
+        unknown = len(report.unknown_words) if dictionary else "not checked; give --dict"
+        figures |= {"problems": len(report.problems), "unknown_words": unknown}
     print_figures(figures, as_json)
     raise typer.Exit(0 if report.ok else 1)
 
@@ -69,6 +59,22 @@ def score(
     costs: Annotated[Literal["sclite", "htk"], typer.Option(help="Whose alignment to follow.")] = "sclite",
     case_sensitive: Annotated[bool, typer.Option("--case-sensitive", help="Letter case counts.")] = False,
     normalize: Annotated[bool, typer.Option(help="Take punctuation from both sides first.")] = True,
+    characters: Annotated[
+        bool | None,
+        typer.Option(
+            "--characters/--words", help="What to count.  [default: characters in scripts without spaces]"
+        ),
+    ] = None,
+    level: Annotated[
+        Literal["word", "phone"], typer.Option(help="The level of label files to score.")
+    ] = "word",
+    strip_contexts: Annotated[
+        bool,
+        typer.Option("--strip-contexts", "-s", help="Score the triphone a-b+c as b, as HResults -s does."),
+    ] = False,
+    names: Annotated[
+        bool | None, typer.Option(help="Whether lines of text start with a name.  [default: as they look]")
+    ] = None,
     present: Annotated[
         bool, typer.Option("--present", help="Score only utterances with a hypothesis.")
     ] = False,
@@ -84,44 +90,32 @@ def score(
     """Give the word error rate. An utterance without a hypothesis counts as deleted."""
     from functools import partial
 
-    from wfst_asr.corpus.results import read_references, read_words
-    from wfst_asr.corpus.scoring import error_rates as scoring, report as score_report
+    from wfst_asr.corpus.scoring import report as score_report
+    from wfst_asr.corpus.scoring.files import score_files
 
-    references, speaker_of = read_references(reference, subset=subset, speakers=speakers)
-    hypotheses = read_words(hypothesis)
-    if not references:
-        raise InputError("there are no transcripts here", reference)
-    if (hypotheses or present) and not references.keys() & hypotheses.keys():
-        examples = f"{next(iter(hypotheses), 'none')} here, {next(iter(references))} there"
-        raise InputError(f"no utterance has the name of one in {reference} ({examples})", hypothesis)
-    against_references = partial(
-        scoring.score,
-        {name: words for name, words in references.items() if name in hypotheses or not present},
+    scored = partial(
+        score_files,
+        reference,
+        subset=subset,
+        speakers=speakers,
+        names=names,
+        level=level,
+        present=present,
         equivalent=[group.replace("=", " ").replace(",", " ").split() for group in equivalent or ()],
         ignore=ignore or (),
         costs=costs,
-        speakers=speaker_of,
         case_sensitive=case_sensitive,
         normalize=normalize,
+        characters=characters,
+        strip_contexts=strip_contexts,
     )
-    result = against_references(hypotheses)
-    if result.missing:
-        advice = "they count as deleted (see --subset and --present)"
-        log.warning(
-            "%d utterances, such as %s, have no hypothesis; %s",
-            len(result.missing),
-            result.missing[0],
-            advice,
-        )
-    if result.unscored:
-        log.warning("%d hypotheses, such as %s, have no reference", len(result.unscored), result.unscored[0])
     figures = score_report.score_figures(
-        result,
+        scored(hypothesis),
         by_speaker=by_speaker or speakers is not None,
         alignments=alignments,
         confusions=confusions,
         interval=interval,
-        baseline=against_references(read_words(baseline)) if baseline else None,
+        baseline=scored(baseline) if baseline else None,
     )
     if as_json:
         print_figures(figures, as_json)

@@ -1,9 +1,9 @@
 """Writing a batch's results, and reporting the utterances that failed."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from wfst_asr.recognizer.recognizer import Result
 
 log = logging.getLogger(__name__)
+
+Digits = Annotated[bool, typer.Option("--digits", help="Write English numbers in digits, as subtitles do.")]
+ByRecording = Annotated[
+    bool,
+    typer.Option("--by-recording", help="Give results with the name, channel and times of each recording."),
+]
 
 
 def will_write_lattices(lattices: Path | None, utterances: Iterable["Utterance"]) -> None:
@@ -31,13 +37,16 @@ def write_outcome(
     results: Iterable["Result"],
     out: Path | None,
     *,
+    utterances: Sequence["Utterance"] = (),
     lattices: Path | None = None,
-    level: Literal["word", "phone", "state"] = "word",
+    level: Literal["word", "phone", "state"] | None = None,
+    by_recording: bool = False,
+    digits: bool = False,
 ) -> None:
     """Write the transcripts and lattices as they come. Exit with 1 if any utterance had a problem."""
     from wfst_asr.corpus.results import check_results_path, write_results
 
-    check_results_path(out)
+    check_results_path(out, utterances)
     problems: list[Transcript] = []
     kept: list[Transcript] = []
 
@@ -57,7 +66,12 @@ def write_outcome(
         from wfst_asr.lattice.formats.files import write
 
         write(each_lattice(), lattices)
-    write_results(kept if lattices else (result.transcript for result in noted()), out, level=level)
+    transcripts: Iterable[Transcript] = kept if lattices else (result.transcript for result in noted())
+    if digits:
+        from wfst_asr.language.written.digits import with_digits
+
+        transcripts = map(with_digits, transcripts)
+    write_results(transcripts, out, level=level, utterances=utterances, by_recording=by_recording)
     if problems:
         log.error("utterances without a full result (%d):", len(problems))
         for transcript in problems:

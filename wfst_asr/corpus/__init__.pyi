@@ -8,9 +8,10 @@ from .results import (
     write_results as write_results,
 )
 from .scoring.error_rates import Score as Score, score as score
+from .scoring.files import score_files as score_files
 from .scoring.significance import compare as compare, wer_interval as wer_interval
 from .splicing import splice_strings as splice_strings
 from .transcripts.mlf import Mlf as Mlf
-from .transcripts.transcript import Segment as Segment, Transcript as Transcript
+from .transcripts.transcript import Segment as Segment, Transcript as Transcript, Turn as Turn
 from .utterance import Utterance as Utterance, by_speaker as by_speaker, hold_out as hold_out
 from .validation import validate as validate

@@ -133,6 +133,13 @@ def case_folder(words: Iterable[str]) -> Callable[[str], str]:
     return fold_in_text if turkish else fold
 
 
+def display_width(text: str) -> int:
+    """The columns that a text takes on a terminal or in a subtitle."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
 def characters_of(word: str) -> list[str]:
     """A word's characters, each with its combining marks. Punctuation is dropped, and markup stays whole."""
     return [word] if _MARKUP.fullmatch(word) else [each for each in _clusters(word) if not _is_edge(each[0])]

@@ -2,15 +2,13 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import Tree
-
-if TYPE_CHECKING:
-    from wfst_asr.features.audio import RawFormat
+from wfst_asr.corpus.transcripts.transcript import Turn
+from wfst_asr.features import audio, kaldi_matrices
 
 
 @dataclass(frozen=True)
@@ -30,18 +28,27 @@ class Utterance:
     first_frame: int | None = None
     """With `last_frame`, a list's `name=file[first,last]`: frames of features, or samples of audio."""
     last_frame: int | None = None
+    turn: Turn | None = field(default=None, compare=False)
+    """Its recording's name and channel, for writing results. It is not stored with the utterance."""
 
-    def times(self, raw: "RawFormat | None" = None) -> tuple[float | None, float | None]:
+    @property
+    def file(self) -> Path:
+        """The file on disk. It differs from `path` for Kaldi's `archive:offset`."""
+        return (
+            kaldi_matrices.parse_place(self.path).file
+            if kaldi_matrices.is_in_archive(self.path)
+            else self.path
+        )
+
+    def times(self, raw: audio.RawFormat | None = None) -> tuple[float | None, float | None]:
         """The start and end in seconds. For a list's range, this reads the file's header."""
         if self.first_frame is None and self.last_frame is None:
             return self.start, self.end
-        from wfst_asr.features.audio import range_times
-
-        return range_times(self.path, self.first_frame, self.last_frame, raw=raw)
+        return audio.range_times(self.path, self.first_frame, self.last_frame, raw=raw)
 
     def to_tree(self) -> Tree:
         return {
-            **vars(self),
+            **{name: value for name, value in vars(self).items() if name != "turn"},
             "path": str(self.path),
             "words": None if self.words is None else list(self.words),
         }

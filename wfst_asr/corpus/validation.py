@@ -3,14 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.corpus.normalize import fold, respell
+from wfst_asr.corpus.normalize import fold, is_unspaced, respell, split_characters
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.audio import duration
 
@@ -55,6 +55,20 @@ class Validation:
     def ok(self) -> bool:
         return not self.problems and not self.unknown_words
 
+    def figures(self) -> dict[str, Any]:
+        """Everything, as plain values for JSON."""
+        lists = {
+            name: [row._asdict() for row in getattr(self, name)] for name in ("problems", "unknown_words")
+        }
+        return vars(self) | lists
+
+    def faults(self) -> list[str]:
+        """A line for each problem and each unknown word."""
+        return [": ".join(problem) for problem in self.problems] + [
+            f"unknown word {word}: {count} x, first in {utterance}" + f"; near {', '.join(near)}" * bool(near)
+            for word, count, utterance, near in self.unknown_words
+        ]
+
 
 def validate(
     utterances: Sequence[Utterance],
@@ -69,19 +83,20 @@ def validate(
     states of 10 ms), outlast the audio. A word that isn't known counts as one phone.
     """
     known = phone_counts or {}
-    if phone_counts is not None:
-        utterances = respell(utterances, phone_counts)
+    utterances = respell(utterances, known)
+    if is_unspaced([word for word in u.words or () if word not in known] for u in utterances):
+        utterances = [replace(u, words=u.words and _cut(u.words, known)) for u in utterances]
     problems = []
     total = 0.0
     for utterance in utterances:
         name, path = utterance.name, utterance.path
         if utterance.words is None:
             problems.append(Problem(name, "no transcript", str(path)))
-        if not os.path.exists(path):  # noqa: PTH110  A listed name need not be a valid path.
+        if not os.path.exists(utterance.file):  # noqa: PTH110  A listed name need not be a valid path.
             problems.append(Problem(name, "missing audio", str(path)))
             continue
         try:
-            seconds = duration(path, *utterance.times()) if path.stat().st_size else 0.0
+            seconds = duration(path, *utterance.times()) if utterance.file.stat().st_size else 0.0
         except (WfstAsrError, OSError) as error:
             problems.append(Problem(name, "unreadable audio", str(error)))
             continue
@@ -102,6 +117,10 @@ def validate(
         tuple(problems),
         () if phone_counts is None else _unknown_words(utterances, phone_counts),
     )
+
+
+def _cut(words: Sequence[str], known: Mapping[str, int]) -> tuple[str, ...]:
+    return tuple(part for word in words for part in ([word] if word in known else split_characters([word])))
 
 
 def _unknown_words(utterances: Sequence[Utterance], known: Mapping[str, int]) -> tuple[UnknownWord, ...]:

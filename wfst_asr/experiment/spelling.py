@@ -1,6 +1,5 @@
-"""Words, phones and speakers for a corpus that comes with nothing but names and text."""
+"""Pronunciations for a corpus that comes without a dictionary."""
 
-import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -16,8 +15,3 @@ def spelled_lexicon(words: Iterable[str]) -> Lexicon:
 
     entries = letter_lexicon(words).pronunciations()
     return Lexicon(entry._replace(phones=tuple("".join(map(letters, entry.phones)))) for entry in entries)
-
-
-def name_prefix(name: str) -> str:
-    """An utterance's name up to its first `-` or `_`, which is often its speaker."""
-    return re.split("[-_]", name)[0] or name

@@ -60,11 +60,7 @@ def read_matrices(path: StrPath) -> Mapping[str, np.ndarray]:
 
     Each is read when it is asked for, so the archive may be larger than memory unless it is compressed.
     """
-    path = Path(path)
-    if files.plain_name(path).suffix.lower() == ".scp":
-        return _Matrices(path, _listed(path))
-    data = _open(path)
-    return _Matrices(path, _entries(data, path), data)
+    return _Matrices(Path(path))
 
 
 def read_matrix(place: Place, data: _Bytes | None = None) -> np.ndarray:
@@ -76,14 +72,23 @@ def read_matrix(place: Place, data: _Bytes | None = None) -> np.ndarray:
     return np.array(matrix[place.rows, place.columns], np.float32, order="C")
 
 
+def read_places(path: Path, data: _Bytes | None = None) -> dict[str, Place]:
+    """Where each matrix of an archive or `.scp` file is stored."""
+    is_list = files.plain_name(path).suffix.lower() == ".scp"
+    places: dict[str, Place] = {}
+    for name, place in _listed(path) if is_list else _entries(_open(path) if data is None else data, path):
+        if places.setdefault(name, place) is not place:
+            raise InputError(f"two matrices have the name {name}", path)
+    guard.will_read(*{place.file for place in places.values()})
+    return places
+
+
 class _Matrices(Mapping[str, np.ndarray]):
-    def __init__(self, path: Path, places: Iterator[tuple[str, Place]], data: _Bytes | None = None) -> None:
-        self._places: dict[str, Place] = {}
-        self._data = data if isinstance(data, bytes) else None  # A memory map can't be sent to a worker.
-        for name, place in places:
-            if self._places.setdefault(name, place) is not place:
-                raise InputError(f"two matrices have the name {name}", path)
-        guard.will_read(*{place.file for place in self._places.values()})
+    def __init__(self, path: Path) -> None:
+        # A pipe or a compressed archive can't be read from an offset, so it is held in memory.
+        is_held = files.plain_name(path).suffix.lower() != ".scp" and not _is_seekable(path)
+        self._data = files.read_bytes(path) if is_held else None
+        self._places = read_places(path, self._data)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return read_matrix(self._places[name], self._data)
@@ -119,9 +124,13 @@ def _entries(data: _Bytes, path: Path) -> Iterator[tuple[str, Place]]:
         raise InputError(f"this is not a Kaldi archive of matrices, or is cut short at byte {end}", path)
 
 
+def _is_seekable(path: Path) -> bool:
+    return files.plain_name(path) == path and os.path.isfile(path)  # noqa: PTH113  It need not be a valid path.
+
+
 def _open(path: Path) -> _Bytes:
     try:
-        if files.plain_name(path) != path or not path.is_file() or not path.stat().st_size:
+        if not _is_seekable(path) or not path.stat().st_size:
             return files.read_bytes(path)
         with path.open("rb") as stream:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)

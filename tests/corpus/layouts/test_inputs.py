@@ -4,7 +4,17 @@ import soundfile
 
 from tests.corpus.damage import survives_damage
 from wfst_asr.base.errors import InputError, WfstAsrError
-from wfst_asr.corpus import Utterance, by_speaker, hold_out, read_corpus, read_inputs, splice_strings
+from wfst_asr.corpus import (
+    Utterance,
+    by_speaker,
+    hold_out,
+    read_corpus,
+    read_inputs,
+    splice_strings,
+    validate,
+)
+from wfst_asr.corpus.feature_set import read_statics
+from wfst_asr.features import FrontEnd, duration
 
 
 def make(root, contents):
@@ -114,8 +124,9 @@ def test_inputs_and_a_speaker_table(tmp_path):
     make(tmp_path, {"a/u.wav": "", "b/u.flac": "", "spk": "utterance,speaker\nu, Ann Lee\ngone\tBob\n"})
     utterances = read_inputs([tmp_path / "a", tmp_path / "gone.wav"], speakers=tmp_path / "spk")
     assert rows(utterances) == [("u", "Ann Lee", None), ("gone", "Bob", None)]
-    with pytest.raises(InputError, match=r"name u: .*a/u\.wav and .*b/u\.flac"):
-        read_inputs([tmp_path / "a/u.wav", tmp_path / "b"])
+    assert [u.name for u in read_inputs([tmp_path / "a/u.wav", tmp_path / "b"])] == ["a-u", "b-u"]
+    with pytest.raises(InputError, match=r"name u: .*a/u\.flac and .*a/u\.wav"):
+        read_inputs([make(tmp_path, {"a/u.flac": ""}) / "a"])
 
 
 @pytest.mark.parametrize("name", ["wav.scp", "segments", "text", "utt2spk"])
@@ -171,3 +182,138 @@ def test_speaker_tables_as_spreadsheets_save_them(tmp_path, name, text):
     make(tmp_path, {"all.scp": "a.wav\nb.wav\n", name: text})
     utterances = read_corpus(tmp_path / "all.scp", speakers=tmp_path / name)
     assert [utterance.speaker for utterance in utterances] == ["Ann Lee", "Bo"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Recorded in May\n\nsex,File Name,Speaker\nf,a.wav,Ann\nm,b.wav,Bo\n",
+        "a\tAnn\tf\nb\tBo\tm\n",
+        "a Ann f\nb Bo m\n",
+        "speaker utterance\nAnn a\nBo b\n",
+        "a.wav;Ann;34\nb.wav;Bo;\n",
+    ],
+)
+def test_speaker_tables_with_more_columns(tmp_path, text):
+    make(tmp_path, {"all.scp": "a.wav\nb.wav\n", "table": text})
+    assert [u.speaker for u in read_corpus(tmp_path / "all.scp", speakers=tmp_path / "table")] == [
+        "Ann",
+        "Bo",
+    ]
+
+
+def test_common_voice(tmp_path):
+    head = "client_id\tpath\tsentence_id\tsentence\tup_votes\n"
+    first, second = 'x\ta.mp3\ts\t"An open quote\t2\n', 'y\tb.mp3\ts\tSay "hi"\t2\n'
+    tables = {
+        "train": first,
+        "test": second,
+        "dev": "",
+        "validated": first + second,
+        "other": "z\tc.mp3\ts\tNo\t0",
+    }
+    make(tmp_path, {f"{name}.tsv": head + text for name, text in tables.items()} | {"clips/a.mp3": ""})
+    assert rows(read_corpus(tmp_path)) == [("b", "y", 'Say "hi"'), ("a", "x", '"An open quote')]
+    assert read_corpus(tmp_path, subset="train") == read_corpus(tmp_path / "train.tsv")
+    assert read_corpus(tmp_path / "train.tsv")[0].path == tmp_path / "clips/a.mp3"
+    survives_damage(tmp_path / "train.tsv", head + first + second, read_corpus, 60)
+
+
+def test_tables_of_audio_and_of_transcripts(tmp_path):
+    table = 'file_name,transcription\nann/1.wav,"Yes, ""sir"""\nbob/1.wav,no\n'
+    make(tmp_path, {"metadata.csv": table, "ann/1.wav": "", "bob/1.wav": ""})
+    expected = [("ann-1", 'Yes, "sir"'), ("bob-1", "no")]
+    assert [row[::2] for row in rows(read_corpus(tmp_path))] == expected
+    (tmp_path / "metadata.csv").rename(tmp_path / "said.csv")
+    assert [row[::2] for row in rows(read_corpus(tmp_path))] == expected
+
+
+def test_names_that_repeat_take_their_folders(tmp_path):
+    make(
+        tmp_path,
+        {"c/ann/wav/01.wav": "", "c/ann/wav/01.lab": "yes", "c/bob/01.wav": "", "c/bob/01.lab": "no"},
+    )
+    expected = [("ann-01", "ann", "yes"), ("bob-01", "bob", "no")]
+    assert rows(read_corpus(tmp_path / "c")) == expected
+    make(tmp_path, {"a.mlf": '#!MLF!#\n"*/bob/01.lab"\nno\n.\n"*/ann/wav/01.lab"\nyes\n.\n'})
+    assert rows(read_corpus(tmp_path / "c", transcripts=tmp_path / "a.mlf")) == expected
+
+
+def test_kaldi_sets_may_share_names_or_utterances(tmp_path):
+    for part, file in (("train", "a"), ("train_small", "a"), ("test", "b")):
+        make(tmp_path, {f"{part}/wav.scp": f"u1 {file}.wav", f"{part}/text": f"u1 {file}", f"{file}.wav": ""})
+    found = [(u.name, u.path.name) for u in read_corpus(tmp_path) if u.words]
+    assert found == [("test-u1", "b.wav"), ("train-u1", "a.wav")]
+
+
+def test_an_stm_cuts_its_recordings(tmp_path):
+    stm = "call A ann 1 2 <o,f> { a / b } c\ncall A gap 2 3\ncall B bob 0 9 "
+    stm += "IGNORE_TIME_SEGMENT_IN_SCORING\ncall B bob 9 10 d"
+    make(tmp_path, {"stm/call.stm": stm, "sph/call.sph": ""})
+    utterances = read_corpus(tmp_path / "stm/call.stm")
+    found = [(u.speaker, u.words, u.start, u.end, u.channel, u.path.name) for u in utterances]
+    assert found == [("ann", ("a", "c"), 1, 2, 0, "call.sph"), ("bob", ("d",), 9, 10, 1, "call.sph")]
+    assert read_corpus(tmp_path) == read_corpus(tmp_path / "sph", transcripts=tmp_path / "stm") == utterances
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("u1.txt", "0.000000\t1.500000\tgo on\n\\\t100.0\t200.0\n1.5\t2.25\tnow\n"),
+        ("u1.lab", "0.0 1.5 go on now"),
+        ("u1.txt", "0 46797 go on now"),
+        ("u1.txt", "u1 go on now"),
+        ("u1.txt", "1\n00:00:01,000 --> 00:00:02,000\ngo on now\n"),
+        ("u1.lab", '#!MLF!#\n"*/u1.lab"\ngo\non\nnow\n.\n'),
+    ],
+)
+def test_a_file_beside_the_audio_is_read_as_what_it_is(tmp_path, name, text):
+    assert rows(read_corpus(make(tmp_path, {"u1.wav": "", name: text}))) == [("u1", "u1", "go on now")]
+
+
+def test_sentences_without_names_serve_a_lone_recording_or_a_list(tmp_path):
+    make(tmp_path, {"a.wav": "", "b.wav": "", "all.scp": "b.wav\na.wav", "said": "eins zwei\ndrei"})
+    assert rows(read_corpus(tmp_path / "a.wav", transcripts=tmp_path / "said")) == [
+        ("a", "a", "eins zwei drei")
+    ]
+    assert [u.words for u in read_corpus(tmp_path / "all.scp", transcripts=tmp_path / "said")] == [
+        ("eins", "zwei"),
+        ("drei",),
+    ]
+    with pytest.raises(InputError, match="no transcript for any"):
+        read_corpus(tmp_path, transcripts=tmp_path / "said")
+    with pytest.raises(InputError, match="no list of audio files"):
+        read_corpus((tmp_path / "said").rename(tmp_path / "said.txt"))
+
+
+def test_numbered_prompts_are_not_spoken_digits(tmp_path):
+    assert [u.words for u in read_corpus(make(tmp_path, {"1_ann_0.wav": "", "2_ann_0.wav": ""}))] == [
+        None,
+        None,
+    ]
+    make(tmp_path, {f"{n}_ann_0.wav": "" for n in range(10)} | {"text": "0_ann_0 hello"})
+    assert read_corpus(tmp_path)[0].words == ("hello",)
+
+
+def test_file_names_match_in_either_unicode_form(tmp_path):
+    make(tmp_path, {"cafe\u0301.wav": "", "café.txt": "ole\u0301", "all.scp": "café.wav"})
+    for utterances in (read_corpus(tmp_path), read_corpus(tmp_path / "all.scp")):
+        assert rows(utterances) == [("café", "café", "olé")] and utterances[0].path.exists()
+
+
+@pytest.mark.parametrize("line", ["my a.wav", "dir/a.wav a.mfc", "a=dir/a.wav", "dir/a.wav"])
+def test_an_htk_list_may_be_called_wav_scp(tmp_path, line):
+    make(tmp_path, {"my a.wav": "", "dir/a.wav": "", "wav.scp": line})
+    (utterance,) = read_corpus(tmp_path / "wav.scp")
+    assert utterance.path.exists() and utterance.name in ("a", "my a")
+
+
+def test_kaldis_features_are_utterances(tmp_path):
+    entries = {"feats.scp": "u1 raw.ark:3[1:3]\n", "raw.ark": "u1 [\n1 2\n3 4\n5 6\n7 8 ]\n"}
+    make(tmp_path, KALDI | entries)
+    (utterance,) = read_corpus(tmp_path / "feats.scp")
+    assert (utterance.speaker, utterance.turn.recording, utterance.turn.start) == ("ann", "rec", 0.5)
+    assert validate([utterance], phone_seconds=0.01).ok and duration(utterance.path) == pytest.approx(0.03)
+    front_end = FrontEnd(kind="user", from_audio=False, coefficients=2, c0=False, energy=False)
+    assert read_statics(utterance, front_end)[0][0].tolist() == [[3, 4], [5, 6], [7, 8]]
+    assert [duration(u.path) for u in read_corpus(tmp_path / "raw.ark")] == [0.04]

@@ -51,6 +51,14 @@ def test_a_word_mlf_adds_a_pause_to_the_word_before(tmp_path):
     assert written(tmp_path, "a.mlf")[1:] == expected
 
 
+def test_the_last_word_takes_neither_the_final_pause_nor_untranscribed_speech(tmp_path):
+    other = word("<untranscribed>", 2, ["x"], silent=True, flag="untranscribed")
+    result = Transcript(
+        "u", (word("A", 0, ["a"]), other, word("B", 4, ["b"]), word("sil", 6, ["s"], silent=True))
+    )
+    assert written(tmp_path, "a.mlf", [result])[2:4] == ["0 200000 A -2.000000", "400000 600000 B -2.000000"]
+
+
 def test_phone_and_state_mlfs_have_hvites_columns(tmp_path):
     assert written(tmp_path, "a.mlf", level="phone")[2:6] == [
         "0 200000 SIL -2.000000 sil",

@@ -1,6 +1,7 @@
 """Aligning word strings at the least cost, with the costs and tie-breaks of sclite or HResults."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,35 @@ def align(reference: np.ndarray, hypothesis: np.ndarray, costs: Costs) -> np.nda
         reference, hypothesis, *costs, checkpoints, np.empty(columns + 1, np.int32), moves, operations
     )
     return operations[first:]
+
+
+def best_choices(groups: Sequence[Sequence[np.ndarray]], hypothesis: np.ndarray, costs: Costs) -> list[int]:
+    """Which alternative of each group gives the reference that aligns at the least cost.
+
+    A row holds the least cost of the words so far against each start of the hypothesis. A backward pass finds
+    such a row for all that follows each group, and a forward pass then picks the alternatives in turn.
+    """
+    gaps = costs.gap * np.arange(len(hypothesis) + 1, dtype=np.int32)
+
+    def advanced(row: np.ndarray, words: np.ndarray, heard: np.ndarray) -> np.ndarray:
+        for word in words:
+            diagonal = row[:-1] + costs.substitution * (heard != word)
+            row = row + costs.gap
+            row[1:] = np.minimum(row[1:], diagonal)
+            row = np.minimum.accumulate(row - gaps) + gaps
+        return row
+
+    rests = [gaps]
+    for group in reversed(groups[1:]):
+        rests.append(np.min([advanced(rests[-1], words[::-1], hypothesis[::-1]) for words in group], axis=0))
+    row, choices = gaps, []
+    for group, rest in zip(groups, reversed(rests), strict=True):
+        rows = [advanced(row, words, hypothesis) for words in group]
+        # Like sclite, prefer an alternative with words to an empty one that costs the same.
+        totals = [((own + rest[::-1]).min(), len(words) == 0) for own, words in zip(rows, group, strict=True)]
+        choices.append(totals.index(min(totals)))
+        row = rows[choices[-1]]
+    return choices
 
 
 @hot

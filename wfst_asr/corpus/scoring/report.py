@@ -1,8 +1,8 @@
 """A score as text for people and as plain values for programs."""
 
-import unicodedata
 from typing import Any
 
+from wfst_asr.corpus.normalize import display_width
 from wfst_asr.corpus.scoring.error_rates import Counts, Pair, Score
 from wfst_asr.corpus.scoring.significance import compare, wer_interval
 
@@ -20,6 +20,7 @@ def score_figures(
 ) -> dict[str, Any]:
     """The totals and whichever details are asked for, ready for JSON."""
     figures = result.figures() | {
+        "unit": result.unit,
         "utterances": len(result.utterances),
         "wrong_utterances": result.wrong_utterances,
         "missing": result.missing,
@@ -41,18 +42,20 @@ def score_figures(
 def format_figures(figures: dict[str, Any]) -> str:
     """What `score_figures` gave as text, with the totals last."""
     blocks = [f"{name}\n{format_alignment(pairs)}" for name, pairs in figures.get("alignments", {}).items()]
+    rate = "CER" if figures["unit"] == "character" else "WER"
     if speakers := figures.get("speakers"):
         width = max(map(len, ["speaker", *speakers]))
         columns = list(Counts(0, 0, 0, 0).figures())[1:]
-        lines = [f"{'speaker':{width}}     WER" + "".join(f"  {column:>6}" for column in columns)]
+        heads = ["chars" if rate == "CER" and column == "words" else column for column in columns]
+        lines = [f"{'speaker':{width}}     {rate}" + "".join(f"  {head:>6}" for head in heads)]
         for speaker, row in speakers.items():
             counts = "".join(f"  {row[column]:{max(6, len(column))}}" for column in columns)
             lines.append(f"{speaker:{width}}  {row['wer']:6.2f}{counts}")
         blocks.append("\n".join(lines))
     if rows := figures.get("confusions"):
         blocks.append("\n".join(map(_format_confusion, rows)))
-    totals = (
-        "WER {wer:.2f}% ({errors} errors in {words} words: {substitutions} substitutions,"
+    totals = rate + (
+        " {wer:.2f}% ({errors} errors in {words} {unit}s: {substitutions} substitutions,"
         " {deletions} deletions, {insertions} insertions)\n"
         "{wrong_utterances} of {utterances} utterances have errors"
     ).format_map(figures)
@@ -77,15 +80,11 @@ def format_alignment(pairs: list[Pair]) -> str:
     rows = heads
     for kind, reference, hypothesis in pairs:
         cells = [reference or "*", hypothesis or "*", "" if kind == "C" else kind]
-        width = max(map(_width, cells))
-        if rows is not heads and _width(rows[0]) + width >= _LINE_WIDTH:
+        width = max(map(display_width, cells))
+        if rows is not heads and display_width(rows[0]) + width >= _LINE_WIDTH:
             lines, rows = lines + rows, heads
-        rows = [f"{row} {cell}{' ' * (width - _width(cell))}" for row, cell in zip(rows, cells, strict=True)]
+        rows = [
+            f"{row} {cell}{' ' * (width - display_width(cell))}"
+            for row, cell in zip(rows, cells, strict=True)
+        ]
     return "\n".join(line.rstrip() for line in lines + rows if line.strip())
-
-
-def _width(text: str) -> int:
-    """Columns on a terminal."""
-    if text.isascii():
-        return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))

@@ -3,14 +3,14 @@
 import json
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.units import TICKS_PER_SECOND
-from wfst_asr.corpus.transcripts.labels import untimed
-from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
+from wfst_asr.corpus.transcripts.labels import Level, untimed
+from wfst_asr.corpus.transcripts.transcript import Flag, Segment, Transcript, Turn, ticks
 
 _SCORES = ("score", "acoustic", "lm", "pronunciation", "confidence")
 
@@ -18,6 +18,9 @@ _SCORES = ("score", "acoustic", "lm", "pronunciation", "confidence")
 def to_json(transcript: Transcript) -> dict[str, Any]:
     """A transcript as plain values. A segment lacks the fields that aren't known or finite."""
     scored = any(segment.score is not None for segment in transcript.segments)
+    extras: dict[str, Any] = {"written": list(transcript.written)} if transcript.written else {}
+    if transcript.turn:
+        extras["turn"] = {name: value for name, value in vars(transcript.turn).items() if name != "file"}
     return {
         "name": transcript.name,
         "text": " ".join(transcript.words),
@@ -28,7 +31,7 @@ def to_json(transcript: Transcript) -> dict[str, Any]:
         "tags": list(transcript.tags),
         "slots": dict(transcript.slots),
         "segments": [_segment_to_json(segment) for segment in transcript.segments],
-    }
+    } | extras
 
 
 def _segment_to_json(segment: Segment) -> dict[str, Any]:
@@ -40,15 +43,14 @@ def _segment_to_json(segment: Segment) -> dict[str, Any]:
         fields["variant"] = int(segment.variant)
     if segment.silent:
         fields["silent"] = True
-    if segment.model is not None:
-        fields["model"] = segment.model
+    fields |= {name: value for name in ("model", "flag") if (value := getattr(segment, name)) is not None}
     if segment.parts:
         fields["parts"] = [_segment_to_json(part) for part in segment.parts]
     return fields
 
 
-def format_json(transcripts: Iterable[Transcript]) -> str:
-    """An array with one object to a line."""
+def format_json(transcripts: Iterable[Transcript], level: Level | None = None) -> str:
+    """An array with one object to a line. It holds every level that the transcripts have."""
     return "[\n" + ",\n".join(json.dumps(to_json(t), ensure_ascii=False) for t in transcripts) + "\n]\n"
 
 
@@ -83,15 +85,28 @@ def _transcript(item: Any) -> Transcript:
         bool(item.get("rejected")),
         tuple(_typed(tag, str) for tag in _typed(item.get("tags", []), list)),
         {slot: _typed(value, str) for slot, value in _typed(item.get("slots", {}), dict).items()},
+        _turn(item["turn"]) if item.get("turn") else None,
+        tuple(_typed(token, str) for token in _typed(item.get("written", []), list)),
+    )
+
+
+def _turn(item: Any) -> Turn:
+    speaker, end = _typed(item, dict).get("speaker"), item.get("end")
+    return Turn(
+        _typed(item["recording"], str),
+        _typed(item.get("channel", "1"), str),
+        None if speaker is None else _typed(speaker, str),
+        ticks(float(item.get("start", 0))) / TICKS_PER_SECOND,
+        None if end is None else ticks(float(end)) / TICKS_PER_SECOND,
     )
 
 
 def _segment(item: Any) -> Segment:
     known = {name: value for name, value in _typed(item, dict).items() if value is not None}
     fields: dict[str, Any] = {name: float(known[name]) for name in _SCORES if name in known}
-    fields |= {
-        name: round(float(known[name]) * TICKS_PER_SECOND) for name in ("start", "end") if name in known
-    }
+    fields |= {name: ticks(float(known[name])) for name in ("start", "end") if name in known}
+    if known.get("flag") in get_args(Flag):
+        fields["flag"] = known["flag"]
     for name, kind in (("variant", int), ("silent", bool), ("model", str)):
         if name in known:
             fields[name] = _typed(known[name], kind)

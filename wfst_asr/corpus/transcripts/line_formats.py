@@ -1,77 +1,53 @@
-"""Transcripts as lines: `name words...` (Kaldi's text), `words (name)` (trn, Sphinx), and CTM."""
+"""Transcripts as lines of `name words...`, as in Kaldi's `text`, and what the formats of lines share."""
 
-import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.text.htk_strings import FIELD, octal, quote, unquote
-from wfst_asr.base.units import TICKS_PER_SECOND
-from wfst_asr.corpus.transcripts.labels import LEVELS, MARKS, Level, parts_of, untimed
+from wfst_asr.base.text.htk_strings import FIELD, quote, unquote
+from wfst_asr.corpus.normalize import nfc
+from wfst_asr.corpus.transcripts.labels import LEVELS, Level, parts_of, untimed
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 
-_TRN = re.compile(r"\(([^()]+)\)$")
 _COMMENT = re.compile(r"#+(?!\S)")
-_OCTAL = re.compile(r"(?:\\[0-3][0-7][0-7])+")
+_has_name = re.compile(r'\S*([^\W\d][-.]?\d|\d[-.]?[^\W\d]|_|\d{5}|\d-\d)|\S+\t|"[^"]*"(\s|$)').match
+_opens_sentence = re.compile(
+    r"""(?ix) ( \S*[,.?!;:，。？！] | \w+['’]\w{1,2} | the | an | i | it | he | she | we | they
+    | you | this | that | there | and | but | so | what | how | when | is | are | my
+    | please | hello | good ) \s+\S"""
+).match
 
 
-def spoken(transcript: Transcript, level: Level) -> list[Segment]:
+def spoken(transcript: Transcript, level: Level | None) -> list[Segment]:
     """The words that aren't silent, or their phones, or those phones' states."""
     segments = [segment for segment in transcript.segments if not segment.silent]
-    for lower in LEVELS[1 : LEVELS.index(level) + 1]:
+    for lower in LEVELS[1 : LEVELS.index(level or "word") + 1]:
         segments = [part for segment in segments for part in parts_of(segment, transcript, lower)]
     return segments
 
 
-def _tokens(transcript: Transcript, level: Level) -> list[str]:
+def tokens_of(transcript: Transcript, level: Level | None) -> list[str]:
     return [token for segment in spoken(transcript, level) for token in segment.label.split()]
 
 
-def _escape(text: str, unsafe: str) -> str:
-    """The text with octal escapes for the characters that would break a line's structure."""
-    return re.sub(rf"{unsafe}|[\x00-\x1f\ud800-\udfff]|\\(?=[0-3])", lambda match: octal(match[0]), text)
+def span_of(segment: Segment, transcript: Transcript) -> tuple[int, int]:
+    """A segment's start and end, for a format that can't do without them."""
+    if segment.start is None or segment.end is None:
+        raise WfstAsrError(f"{transcript.name}: the result has no times, which this format needs")
+    return segment.start, segment.end
 
 
-def _unescape(text: str, path: StrPath, number: int) -> str:
-    return _OCTAL.sub(lambda match: unquote(match[0], path, number), text)
-
-
-def format_text(transcripts: Iterable[Transcript], level: Level = "word") -> str:
+def format_text(transcripts: Iterable[Transcript], level: Level | None = None) -> str:
     """Lines of `name words...`; a name with spaces stands in double quotes."""
     lines = []
     for transcript in transcripts:
         name = transcript.name
         if not name.isprintable() or name.startswith('"') or " " in name or not name.strip("#"):
             name = quote(name, always=True)
-        lines.append(" ".join([name, *_tokens(transcript, level)]) + "\n")
+        lines.append(" ".join([name, *tokens_of(transcript, level)]) + "\n")
     return "".join(lines)
-
-
-def format_trn(transcripts: Iterable[Transcript], level: Level = "word") -> str:
-    """Lines of `words... (name)`."""
-    return "".join(" ".join([*_tokens(t, level), f"({_escape(t.name, '[()]')})"]) + "\n" for t in transcripts)
-
-
-def format_ctm(transcripts: Iterable[Transcript], level: Level = "word") -> str:
-    """Lines of `name 1 start duration word [confidence]`, in seconds from the start of the utterance."""
-    lines = []
-    for transcript in transcripts:
-        name = _escape(transcript.name, r"\s|^;")
-        for segment in spoken(transcript, level):
-            if segment.start is None or segment.end is None:
-                raise WfstAsrError(f"{transcript.name}: the result has no times, which CTM needs")
-            times = _seconds(segment.start), _seconds(segment.end - segment.start)
-            confidence = [] if segment.confidence is None else [f"{segment.confidence:.4f}"]
-            lines.append(" ".join([name, "1", *times, _escape(segment.label, r"\s"), *confidence]) + "\n")
-    return "".join(lines)
-
-
-def _seconds(ticks: int) -> str:
-    """Exact, with at least two decimals."""
-    text = f"{ticks / TICKS_PER_SECOND:.7f}"
-    return text[:-5] + text[-5:].rstrip("0")
 
 
 def read_table(path: StrPath) -> dict[str, tuple[int, str]]:
@@ -80,7 +56,7 @@ def read_table(path: StrPath) -> dict[str, tuple[int, str]]:
     A line whose first field is a bare `#` is a comment.
     """
     lines = ((number, line) for number, line in files.read_lines(path) if not _COMMENT.match(line))
-    return _unique(((number, *_split_name(line, path, number)) for number, line in lines), path)
+    return by_name(((number, *_split_name(line, path, number)) for number, line in lines), path)
 
 
 def _split_name(line: str, path: StrPath, number: int) -> tuple[str, str]:
@@ -91,10 +67,11 @@ def _split_name(line: str, path: StrPath, number: int) -> tuple[str, str]:
     return name, "".join(rest)
 
 
-def _unique(rows: Iterable[tuple[int, str, str]], path: StrPath) -> dict[str, tuple[int, str]]:
+def by_name(rows: Iterable[tuple[int, str, str]], path: StrPath) -> dict[str, tuple[int, str]]:
+    """Rows of a line's number, a name and a text, by name. A name that comes twice is an error."""
     table: dict[str, tuple[int, str]] = {}
-    for number, name, rest in rows:
-        if name in table:
+    for number, written, rest in rows:
+        if (name := nfc(written)) in table:
             raise InputError(f"{name} is already on line {table[name][0]}", path, number)
         table[name] = number, rest
     return table
@@ -105,52 +82,15 @@ def read_text(path: StrPath) -> list[Transcript]:
     return [untimed(name, text.split()) for name, (_, text) in read_table(path).items()]
 
 
-def is_trn(lines: Iterable[str]) -> bool:
-    """Whether every line ends in a name in brackets."""
-    return all(_TRN.search(line) for line in lines)
+def has_names(text: str) -> bool | None:
+    """Whether a text's lines start with names, or are bare sentences; None if nothing shows.
 
-
-def read_trn(path: StrPath) -> list[Transcript]:
-    """Lines of `words... (name)`."""
-
-    def rows() -> Iterator[tuple[int, str, str]]:
-        for number, line in files.read_lines(path):
-            if line.startswith(";;"):
-                continue
-            if not (match := _TRN.search(line)):
-                raise InputError("expected `words... (name)`", path, number)
-            name = re.sub(r" -\d+$", "", match[1].strip())  # Sphinx adds the path's score.
-            yield number, _unescape(name, path, number), line[: match.start()]
-
-    return [untimed(name, text.split()) for name, (_, text) in _unique(rows(), path).items()]
-
-
-def read_ctm(path: StrPath) -> list[Transcript]:
-    """A CTM's words in order of time. A recording with several channels gives `name-channel` for each."""
-    recordings: dict[str, dict[str, list[Segment]]] = {}
-    for number, line in files.read_lines(path):
-        if line.startswith(";;"):
-            continue
-        try:
-            name, channel, begin, duration, word, *rest = line.split()
-            start = round(float(begin) * TICKS_PER_SECOND)
-            end = start + round(float(duration) * TICKS_PER_SECOND)
-            confidence = float(rest[0]) if rest and rest[0] not in ("NA", "-") else None
-        except (ValueError, OverflowError):
-            raise InputError(
-                "expected `name channel start duration word [confidence]`", path, number
-            ) from None
-        if end < start or not math.isfinite(confidence or 0):
-            raise InputError("the duration is negative or the confidence is not finite", path, number)
-        word = _unescape(word, path, number)
-        segment = Segment(word, start, end, confidence=confidence, silent=word in MARKS)
-        recordings.setdefault(_unescape(name, path, number), {}).setdefault(channel, []).append(segment)
-    return [
-        Transcript(f"{name}-{channel}" if len(channels) > 1 else name, tuple(sorted(words, key=_start)))
-        for name, channels in recordings.items()
-        for channel, words in channels.items()
+    Names mostly mix letters with digits or underscores. A sentence shows by the punctuation after its first
+    word, or by starting with one of the commonest English words.
+    """
+    lines = [
+        line.strip() for line in text[: 1 << 16].split("\n") if line.strip() and not _COMMENT.match(line)
     ]
-
-
-def _start(segment: Segment) -> int:
-    return segment.start or 0
+    if 2 * sum(bool(_has_name(line)) for line in lines) > len(lines):
+        return True
+    return False if lines and 3 * sum(bool(_opens_sentence(line)) for line in lines) >= len(lines) else None

@@ -11,6 +11,7 @@ from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.text.htk_patterns import compile_pattern
 from wfst_asr.base.text.htk_strings import quote, raw_fields, unquote
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.corpus.transcripts.labels import Level, format_labels, parse_labels, read_label_file
 from wfst_asr.corpus.transcripts.transcript import Transcript
 
@@ -40,7 +41,7 @@ class _Entry(NamedTuple):
         name = self.stem.rpartition("/")[2]
         if self.arrow or "*" in name or "?" in name:
             return None
-        return re.sub("|".join(_ESCAPED.values()), lambda match: chr(int(match[0][1:], 16)), name)
+        return nfc(re.sub("|".join(_ESCAPED.values()), lambda match: chr(int(match[0][1:], 16)), name))
 
 
 class Mlf:
@@ -149,11 +150,11 @@ def read_mlf(path: StrPath) -> list[Transcript]:
     return Mlf(path).transcripts()
 
 
-def format_mlf(transcripts: Iterable[Transcript], level: Level = "word") -> str:
+def format_mlf(transcripts: Iterable[Transcript], level: Level | None = None) -> str:
     """An MLF, in which transcripts with one name make an N-best list."""
     entries: dict[str, list[str]] = {}
     for transcript in transcripts:
-        labels = "".join(line + "\n" for line in format_labels(transcript, level))
+        labels = "".join(line + "\n" for line in format_labels(transcript, level or "word"))
         entries.setdefault(transcript.name, []).append(labels)
     lines = [HEADER + "\n"]
     for name, alternatives in entries.items():

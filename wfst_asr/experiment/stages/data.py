@@ -4,21 +4,20 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
-from wfst_asr.corpus.inputs import read_corpus
-from wfst_asr.corpus.layouts.detection import read_layout
+from wfst_asr.corpus.inputs import as_spoken, read_as_written
+from wfst_asr.corpus.names import name_prefix
 from wfst_asr.corpus.normalize import case_folder, respell, split_characters
 from wfst_asr.corpus.utterance import Utterance, hold_out
 from wfst_asr.experiment.job import Job, Sets, save_lexicon
-from wfst_asr.experiment.spelling import name_prefix, spelled_lexicon
+from wfst_asr.experiment.spelling import spelled_lexicon
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_config import front_end_from_config, read_config
@@ -51,9 +50,9 @@ class CorpusStage(Stage):
     speaker_in_name: bool = False
     """An utterance's speaker is its name up to the first `-` or `_`."""
     folder_in_name: bool = False
-    """Put each file's folders before its name, where names repeat. Transcripts are then the layout's."""
+    """Put each file's folders before its name, for names that repeat from one set to another."""
     transcripts: str | None = None
-    """An MLF, trn or text file, or a folder of label files, in place of the layout's transcripts."""
+    """A file of transcripts, or a folder of label files, in place of the layout's transcripts."""
     characters: bool = False
     """Make a word of each character of scripts without spaces, such as Chinese, Japanese and Thai."""
     exclude: list[str] = []
@@ -64,12 +63,6 @@ class CorpusStage(Stage):
     """Words that are scored as one."""
     published: str = ""
     """Where to get the corpus, for the message that says that it is missing."""
-
-    @model_validator(mode="after")
-    def _names_are_unique(self) -> Self:
-        if self.folder_in_name and (self.transcripts or self.speakers or self.speaker_in_name):
-            raise ValueError("with `folder_in_name`, transcripts and speakers come from the layout alone")
-        return self
 
     def deciding_options(self) -> dict[str, Any]:
         """The others only pick the utterances, which `content` has."""
@@ -90,7 +83,7 @@ class CorpusStage(Stage):
             sets.save(job.folder)
 
     def files(self, job: Job) -> Iterator[Path]:
-        return iter(dict.fromkeys(utterance.path for part in self.read(job)[:3] for utterance in part))
+        return iter(dict.fromkeys(utterance.file for part in self.read(job)[:3] for utterance in part))
 
     def run(self, job: Job) -> Figures:
         sets = self.read(job)
@@ -118,9 +111,11 @@ class CorpusStage(Stage):
             self.speakers if "%" in self.speakers else job.find(Path(self.speakers))
         )
         transcripts = job.find(Path(self.transcripts)) if self.transcripts else None
-        read = partial(read_corpus, speakers=speakers, transcripts=transcripts)
-        if self.folder_in_name:
-            read = partial(_read_with_folders, folder)
+
+        def read(path: Path, subset: str | None = None) -> list[Utterance]:
+            names_from = folder if self.folder_in_name else None
+            return as_spoken(read_as_written(path, subset, transcripts, speakers, names_from))
+
         utterances, excluded = [], set(self.exclude)
         for name in [names] if isinstance(names, str) else names:
             path = job.find(Path(name))
@@ -156,15 +151,6 @@ class CorpusStage(Stage):
         ]:
             raise WfstAsrError(f"more than one utterance in {', '.join(names)} is named {repeated[0]}")
         return utterances
-
-
-def _read_with_folders(root: Path, path: Path, *, subset: str | None = None) -> list[Utterance]:
-    renamed = []
-    for each in read_layout(path, subset):
-        folders = each.path.parent.relative_to(root if each.path.is_relative_to(root) else each.path.anchor)
-        name = "-".join([*folders.parts, each.name])
-        renamed.append(replace(each, name=name, speaker=name if each.speaker == each.name else each.speaker))
-    return renamed
 
 
 class LexiconStage(Stage):

@@ -11,10 +11,10 @@ from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.corpus.layouts.detection import is_corpus, read_layout
+from wfst_asr.corpus.names import name_prefix
 from wfst_asr.corpus.normalize import is_unspaced
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import Job, Sets
-from wfst_asr.experiment.spelling import name_prefix
 from wfst_asr.experiment.stages.data import CorpusStage
 from wfst_asr.features.audio import duration, feature_header, open_audio
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
@@ -57,13 +57,18 @@ class Survey:
         return {each.speaker for each in getattr(self.sets, name)}
 
 
-def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None = None) -> Survey:
-    """Read the transcripts and the audio's headers. Utterances that can't be used are named and excluded."""
+def survey(
+    corpus: Path, *, transcripts: str | None = None, speakers: str | None = None, has_words: bool = False
+) -> Survey:
+    """Read the transcripts and the audio's headers. Utterances that can't be used are named and excluded.
+
+    `has_words` says that a dictionary will cut text without spaces into words, in place of characters.
+    """
     given = {
         name: value for name, value in {"transcripts": transcripts, "speakers": speakers}.items() if value
     }
     options: dict[str, Any] = _own_sets(corpus) | given
-    if not given and _names_repeat(corpus, options):
+    if _names_repeat(corpus, options):
         options["folder_in_name"] = True
     stage, job = CorpusStage(**options), Job("corpus", corpus, {}, corpus, corpus, corpus)
     parts = [stage.subsets(job, names) for names in (stage.train, stage.dev, stage.test)]
@@ -84,6 +89,8 @@ def survey(corpus: Path, *, transcripts: str | None = None, speakers: str | None
         )
 
     options |= _text_and_speakers(list(sounds), has_speakers=bool(speakers or "folder_in_name" in options))
+    if has_words:
+        options.pop("characters", None)
     total = sum(sounds[each].seconds for each in parts[0] if each in sounds)
     share = max(round(min(_HELD_OUT_SHARE, _HELD_OUT_SECONDS / total), 3), 0.001)
     if not parts[1]:
@@ -106,13 +113,16 @@ def _own_sets(corpus: Path) -> dict[str, Any]:
             role: [
                 path.relative_to(corpus).as_posix()
                 for path in entries
-                if re.fullmatch(rf"({names})([-_].*)?(\.scp)?", path.name, re.IGNORECASE) and is_corpus(path)
+                if re.fullmatch(rf"({names})([-_].*)?(\.(scp|tsv|csv))?", path.name, re.IGNORECASE)
+                and is_corpus(path)
+                and (path.is_dir() or read_layout(path))
             ]
             for role, names in _SET_NAMES.items()
         }
         # An HTK corpus may have both the list `train.scp` and the folder that it lists.
         found = {
-            role: [name for name in names if f"{name}.scp" not in names] for role, names in found.items()
+            role: [name for name in names if not any(each.startswith(f"{name}.") for each in names)]
+            for role, names in found.items()
         }
         if found["train"] and not any(corpus.glob("etc/*.fileids")):
             return {role: names[0] if len(names) == 1 else names for role, names in found.items() if names}
@@ -130,12 +140,10 @@ def _set_paths(corpus: Path, options: dict[str, Any]) -> list[Path]:
 
 
 def _names_repeat(corpus: Path, options: dict[str, Any]) -> bool:
-    """As they do where each speaker's folder holds 1.wav, 2.wav and so on."""
-    for path in filter(Path.is_dir, _set_paths(corpus, options)):
-        names = Counter(name for name, _ in {(each.name, each.path.parent) for each in read_layout(path)})
-        if len(names) < names.total():
-            return True
-    return False
+    """Whether different files in different sets have the same name, as `train/1.wav` and `test/1.wav` do."""
+    paths = [path for path in _set_paths(corpus, options) if path.exists()]
+    files = {(each.name, each.path) for path in paths if len(paths) > 1 for each in read_corpus(path)}
+    return len(dict(files)) < len(files)
 
 
 def _warn_of_unused(corpus: Path, options: dict[str, Any], utterances: list[Utterance]) -> None:

@@ -11,7 +11,7 @@ import jinja2
 
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath, write_text
-from wfst_asr.corpus.normalize import fold, normalize, respell
+from wfst_asr.corpus.normalize import fold, normalize, respell, split_characters
 from wfst_asr.experiment.catalogue import toml_value
 from wfst_asr.experiment.spelling import spelled_lexicon
 from wfst_asr.experiment.starter.survey import Survey, survey
@@ -49,10 +49,14 @@ def write_recipe(
     root, path = Path(corpus).resolve(), Path(path)
     if speakers and os.path.exists(speakers):  # noqa: PTH110  A mask need not be a valid path.
         speakers = str(Path(speakers).resolve())
-    found = survey(
-        root, transcripts=str(Path(transcripts).resolve()) if transcripts else None, speakers=speakers
-    )
     dictionary = Path(dictionary).resolve() if dictionary else None
+    lexicon = read_dictionary(dictionary) if dictionary else Lexicon()
+    found = survey(
+        root,
+        transcripts=str(Path(transcripts).resolve()) if transcripts else None,
+        speakers=speakers,
+        has_words=any(len(split_characters([word])) > 1 for word in lexicon),
+    )
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         trim_blocks=True,
@@ -63,7 +67,7 @@ def write_recipe(
     environment.filters["toml"] = toml_value
     sets = {name: _described(found, name) for name in ("train", "dev", "test") if getattr(found.sets, name)}
     text = environment.get_template("starter.toml.jinja").render(
-        _choices(found, dictionary), corpus=root, dictionary=dictionary, found=found, sets=sets
+        _choices(found, dictionary, lexicon), corpus=root, dictionary=dictionary, found=found, sets=sets
     )
     if any("\ud800" <= character <= "\udfff" for character in text):
         raise InputError("a recipe can't hold a file name that isn't UTF-8; rename the file", root)
@@ -84,9 +88,8 @@ def model_sizes(hours: float) -> dict[str, int]:
     }
 
 
-def _choices(found: Survey, dictionary: Path | None) -> dict[str, Any]:
+def _choices(found: Survey, dictionary: Path | None, lexicon: Lexicon) -> dict[str, Any]:
     hours, train = found.hours("train"), found.sets.train
-    lexicon = read_dictionary(dictionary) if dictionary else Lexicon()
     spoken = [word for each in respell(train, lexicon) for word in each.words or ()]
     missing = {fold(word): word for word in spoken if word not in lexicon}
     if dictionary and not any(word in lexicon for word in spoken):
