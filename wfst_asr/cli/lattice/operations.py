@@ -1,14 +1,15 @@
 """The `lattice` commands that give lattices. Those that give words and figures are added at the end."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wfst_asr.cli.common import new_app
-from wfst_asr.cli.flags import with_flags
+from wfst_asr.cli.flags import given, refuse, with_flags
 from wfst_asr.cli.lattice import mark as lattice_mark, results as lattice_results
 from wfst_asr.cli.lattice.options import Beam, Dictionary, LatticeFlags, Lattices, Out, PosteriorScale, Suffix
+from wfst_asr.lattice.defaults import NEURAL_WEIGHT, SENTENCES
 
 if TYPE_CHECKING:
     from wfst_asr.lattice import Lattice
@@ -71,33 +72,52 @@ def rescore(
     out: Out,
     lm: Annotated[Path | None, typer.Option(help="An n-gram of any order, ARPA or binary.")] = None,
     grammar: Annotated[Path | None, typer.Option(help="A grammar; paths outside it are dropped.")] = None,
+    neural_lm: Annotated[
+        str | None, typer.Option(help="A causal LM's Hugging Face name or folder; needs the `neural` extra.")
+    ] = None,
+    sentences: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help=f"How many of each lattice's sentences a neural LM scores.  [default: {SENTENCES}]"
+        ),
+    ] = None,
     beam: Beam = None,
     weight: Annotated[
-        float, typer.Option(min=0, max=1, help="The new scores' share; the old LM scores keep the rest.")
-    ] = 1.0,
+        float | None,
+        typer.Option(
+            min=0,
+            max=1,
+            help="The new scores' share; the old LM scores keep the rest.  "
+            f"[default: 1, or {NEURAL_WEIGHT} for a neural LM]",
+        ),
+    ] = None,
     dictionary: Dictionary = None,
     suffix: Suffix = ".lat",
     *,
     flags: LatticeFlags,
 ) -> None:
-    """Replace LM scores with those of another n-gram, or of a grammar."""
-    from wfst_asr.language.acceptor import WordAcceptor
-    from wfst_asr.language.ngram.arpa import read_lm
-    from wfst_asr.language.ngram.model import NgramModel
+    """Replace LM scores with those of another n-gram or a grammar, or mix in those of a neural LM."""
+    from wfst_asr.language import read_grammar, read_lm
+    from wfst_asr.language.causal import CausalLm
 
-    model: NgramModel | WordAcceptor
-    if lm and not grammar:
-        model = read_lm(lm)
-    elif grammar and not lm:
-        from wfst_asr.language.grammar.files import read_grammar
-
-        compiled = read_grammar(grammar)
-        compiled.require_filled()
-        model = compiled.acceptor
-    else:
-        raise typer.BadParameter("give either --lm or --grammar")
+    if len(given(lm=lm, grammar=grammar, neural_lm=neural_lm)) != 1:
+        raise typer.BadParameter("give one of --lm, --grammar and --neural-lm")
+    if neural_lm is None:
+        refuse("without --neural-lm", sentences=sentences)
+    share = weight if weight is not None else NEURAL_WEIGHT if neural_lm else 1.0
     with flags.batch(lattices, dictionary) as batch:
-        batch.write(lambda lattice: lattice.rescore(model, beam=beam, weight=weight), out, suffix=suffix)
+        model: Any
+        if neural_lm is not None:
+            model, batch.processes = CausalLm(neural_lm).loaded(), False
+        elif grammar:
+            compiled = read_grammar(grammar)
+            compiled.require_filled()
+            model = compiled.acceptor
+        elif lm:
+            model = read_lm(lm)
+        batch.write(
+            lambda each: each.rescore(model, beam=beam, weight=share, sentences=sentences), out, suffix=suffix
+        )
 
 
 @app.command()

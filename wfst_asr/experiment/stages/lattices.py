@@ -2,31 +2,41 @@
 
 import math
 from collections import ChainMap
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.storage import fingerprint
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.results import read_transcripts
 from wfst_asr.corpus.transcripts.labels import untimed
 from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, load_pass
 from wfst_asr.experiment.job import Job, read_record
 from wfst_asr.experiment.stage import Figures
-from wfst_asr.lattice.defaults import RIVALS
+from wfst_asr.language.causal import CausalLm
+from wfst_asr.lattice.defaults import NEURAL_WEIGHT, RIVALS, SENTENCES
 from wfst_asr.lattice.nbest import MAX_HYPOTHESES
 from wfst_asr.lattice.risk.confidence import normalized_cross_entropy
 from wfst_asr.recognizer.passes.acoustic_rescoring import AcousticRescore, lattice_beams
 from wfst_asr.recognizer.passes.interface import Output, Pass
-from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
+from wfst_asr.recognizer.passes.lattice_passes import Consensus, NeuralRescore, Rescore
 from wfst_asr.recognizer.system import speaker_groups
 
-_STEPS = {"sharpness": (0.4, 0.55, 0.75, 1.0, 1.3), "word_bonus": (-1.0, -0.5, 0.0, 0.5, 1.0)}
+_STEPS = {
+    "sharpness": (0.4, 0.55, 0.75, 1.0, 1.3),
+    "word_bonus": (-1.0, -0.5, 0.0, 0.5, 1.0),
+    "weight": (-0.3, -0.15, 0.0, 0.15, 0.3),
+}
 _LEAST_WORDS_GAINED = 2
+
+_Tuned = TypeVar("_Tuned", Consensus, NeuralRescore)
 
 BEAMS = lattice_beams(Model.defaults)
 
@@ -58,6 +68,52 @@ class RescoreStage(_RescoringStage):
 
     def build(self, job: Job) -> Pass:
         return Rescore(job.language(), self.scales(job), self.beam, self.weight)
+
+
+class _RememberingLm(CausalLm):
+    """Tuning asks for the same sentences many times over, so their scores are kept."""
+
+    @cached_property
+    def _known(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def __call__(self, sentences: Sequence[Sequence[str]]) -> np.ndarray:
+        key = fingerprint(sentences)
+        if key not in self._known:
+            self._known[key] = super().__call__(sentences)
+        return self._known[key]
+
+
+class NeuralRescoreStage(_RescoringStage):
+    """Interpolates the LM scores of the lattices before with those of a Hugging Face causal LM."""
+
+    type = "neural-rescore"
+    needs = ("corpus", "output")
+
+    model: str
+    """A Hugging Face name, such as `distilbert/distilgpt2`, or a folder."""
+    weight: float = Field(NEURAL_WEIGHT, ge=0, le=1)
+    """The neural LM's share of the LM score. It is tuned with the scales."""
+    sentences: int = Field(SENTENCES, ge=1, le=MAX_HYPOTHESES)
+    """How many sentences of each lattice to score. More are slower, and keep more of the lattice."""
+
+    def files(self, job: Job) -> Iterator[Path]:
+        return (path for path in sorted(job.find(Path(self.model)).glob("*")) if path.is_file())
+
+    def build(self, job: Job) -> Pass:
+        folder = job.find(Path(self.model))
+        lm = _RememberingLm(str(folder) if folder.is_dir() else self.model)
+        return NeuralRescore(lm, self.scales(job), self.weight, self.sentences)
+
+    def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
+        if not self.tune:
+            return work
+        assert isinstance(work, NeuralRescore)
+        weights = sorted({round(min(max(self.weight + step, 0), 1), 3) for step in _STEPS["weight"]})
+        weighted = _least_errors(self, job, work, "weight", weights)
+        if weighted is not work:
+            output = weighted.run(job.audio("dev"), [load_output(self.inputs(job)[0], "dev")])
+        return super().tuned(job, weighted, output)
 
 
 class AcousticRescoreStage(_RescoringStage):
@@ -114,31 +170,17 @@ class ConsensusStage(PassStage):
         return Consensus(self.sharpness, self.word_bonus)
 
     def tuned(self, job: Job, work: Pass, output: Output) -> Pass:
-        """Each option in turn takes the least of a parabola through its error counts, which are noisy.
-
-        The trials take the consensus, which is much quicker than exact alignment and differs little.
-        """
+        """The trials take the consensus, which is much quicker than exact alignment and differs little."""
         if not self.tune:
             return work
         assert isinstance(work, Consensus)
-        sets, audio = job.sets(), job.audio("dev")
-        inputs = [load_output(folder, "dev") for folder in self.inputs(job)]
-        groups = [audio.subset(group) for group in speaker_groups(audio.utterances)]
-        given, work = work, replace(work, exact=0)
-        counts = dict[Consensus, int]()
-        for option, steps in _STEPS.items():
-            now = getattr(work, option)
-            values = [round(now * step if option == "sharpness" else now + step, 3) for step in steps]
-            trials = [replace(work, **{option: value}) for value in values]
-            for trial in trials:
-                if trial not in counts:
-                    parts = (trial.run(group, inputs, lattices=False).words() for group in groups)
-                    counts[trial] = sets.score("dev", dict(ChainMap(*parts))).errors
-            places = np.arange(len(trials))
-            smooth = np.polyval(np.polyfit(places, [counts[trial] for trial in trials], 2), places)
-            if smooth[values.index(round(now, 3))] - smooth.min() > _LEAST_WORDS_GAINED:
-                work = trials[smooth.argmin()]
-        return given if replace(work, exact=given.exact) == given else replace(work, exact=given.exact)
+        sharpnesses = [round(work.sharpness * step, 3) for step in _STEPS["sharpness"]]
+        bonuses = [round(work.word_bonus + step, 3) for step in _STEPS["word_bonus"]]
+        quick = replace(work, exact=0)
+        best = _least_errors(
+            self, job, _least_errors(self, job, quick, "sharpness", sharpnesses), "word_bonus", bonuses
+        )
+        return work if best is quick else replace(best, exact=work.exact)
 
     def run(self, job: Job) -> Figures:
         figures, sets = super().run(job), job.sets()
@@ -192,12 +234,34 @@ class CombineStage(MbrStage):
     def named_stages(self) -> tuple[str, ...]:
         return tuple(self.systems)
 
+    def content(self, job: Job) -> str | None:
+        """Results from before the option `exact` must not pass for results with its default."""
+        return "exact" if self.exact and self.method == "mbr" else None
+
     def inputs(self, job: Job) -> list[Path]:
         return [_pass_named(job, name) for name in self.systems]
 
     def build(self, job: Job) -> Consensus:
         weights, exact = tuple(self.weights or ()) or None, self.exact if self.method == "mbr" else 0
         return replace(super().build(job), weights=weights, method=self.method, exact=exact)
+
+
+def _least_errors(stage: PassStage, job: Job, work: _Tuned, option: str, values: list[float]) -> _Tuned:
+    """The pass with the best of some values for an option, or the pass itself if the gain is slight.
+
+    Error counts on the development set are noisy, so a parabola is fitted to them.
+    """
+    sets, audio = job.sets(), job.audio("dev")
+    inputs = [load_output(folder, "dev") for folder in stage.inputs(job)]
+    groups = [audio.subset(group) for group in speaker_groups(audio.utterances)]
+    trials, counts = [replace(work, **{option: value}) for value in values], []
+    for trial in trials:
+        parts = (trial.run(group, inputs, lattices=False).words() for group in groups)
+        counts.append(sets.score("dev", dict(ChainMap(*parts))).errors)
+    places = np.arange(len(trials))
+    smooth = np.polyval(np.polyfit(places, counts, 2), places)
+    gain = smooth[values.index(round(getattr(work, option), 3))] - smooth.min()
+    return trials[smooth.argmin()] if gain > _LEAST_WORDS_GAINED else work
 
 
 def _pass_named(job: Job, name: str) -> Path:

@@ -8,8 +8,10 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import require
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus.transcripts.transcript import Transcript
+from wfst_asr.language.causal import CausalLm
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.lattice.batch import map_in_chunks
+from wfst_asr.lattice.defaults import NEURAL_WEIGHT, SENTENCES
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import posterior_scale
 from wfst_asr.lattice.risk.combination import combine_networks, normalized_weights, union
@@ -80,6 +82,36 @@ class Rescore(Pass):
             return Result(lattice.best(), lattice)
 
         return refine(audio, inputs, work, lattices=lattices, progress="rescoring")
+
+    @property
+    def scales(self) -> Scales:
+        return self.lattice_scales
+
+    def with_scales(self, scales: Scales) -> Self:
+        return replace(self, lattice_scales=scales)
+
+
+@dataclass(frozen=True)
+class NeuralRescore(Pass):
+    """Interpolates the LM scores of its input's lattices with a neural LM's, and takes their best paths."""
+
+    kind = "neural-rescore"
+    lm: CausalLm
+    lattice_scales: Scales
+    weight: float = NEURAL_WEIGHT
+    """The neural LM's share of the LM score."""
+    sentences: int = SENTENCES
+    """How many sentences of each lattice it scores. They are picked under the lattice's own scales."""
+
+    def run(self, audio: Audio, inputs: Sequence[Output], *, lattices: bool = True) -> Output:
+        lm = self.lm.loaded()
+
+        def work(name: str) -> Result:
+            lattice = inputs[0].lattices[name].rescore(lm, weight=self.weight, sentences=self.sentences)
+            lattice = lattice.rescale(**asdict(self.scales))
+            return Result(lattice.best(), lattice)
+
+        return refine(audio, inputs, work, lattices=lattices, progress="rescoring", processes=False)
 
     @property
     def scales(self) -> Scales:
