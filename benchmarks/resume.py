@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from wfst_asr.experiment.file_hashes import file_hash
+from wfst_asr.experiment.reuse.file_hashes import file_hash
 
 LARGEST_DISK = 4 << 30
 

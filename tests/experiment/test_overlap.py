@@ -7,9 +7,9 @@ import pytest
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.overlap import trained_on
 from wfst_asr.experiment.recipe import Recipe
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
 from wfst_asr.experiment.runner import run_recipe
 from wfst_asr.experiment.stage import Stage
 from wfst_asr.experiment.stages.data import CorpusStage

@@ -13,10 +13,10 @@ from pydantic import create_model
 
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.experiment import file_hashes
 from wfst_asr.experiment.folder import clean, read_results
 from wfst_asr.experiment.job import read_record
 from wfst_asr.experiment.recipe import Recipe
+from wfst_asr.experiment.reuse import file_hashes
 from wfst_asr.experiment.runner import run_recipe
 from wfst_asr.experiment.stage import Stage
 from wfst_asr.experiment.sweeps import sweep

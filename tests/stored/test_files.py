@@ -11,9 +11,9 @@ from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.corpus.feature_set import FeatureSet
-from wfst_asr.experiment.checksums import find_damage
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import read_results
+from wfst_asr.experiment.reuse.checksums import find_damage
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
 from wfst_asr.language.g2p.model import G2p
 from wfst_asr.language.ngram.arpa import read_lm
 from wfst_asr.lattice.formats import files as formats

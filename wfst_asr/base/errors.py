@@ -2,6 +2,8 @@
 
 from os import PathLike
 
+StrPath = str | PathLike[str]
+
 OUT_OF_MEMORY = (
     "out of memory. To need less, prune the LM (`wfst-asr lm prune`), use fewer words or a smaller grammar, "
     "prune lattices first (`wfst-asr lattice prune`), or give fewer --jobs"
@@ -15,7 +17,7 @@ class WfstAsrError(Exception):
 class InputError(WfstAsrError):
     """A file is damaged, ambiguous or past a limit. Reads as `path:line: cause`."""
 
-    def __init__(self, cause: str, path: str | PathLike[str] | None = None, line: int | None = None) -> None:
+    def __init__(self, cause: str, path: StrPath | None = None, line: int | None = None) -> None:
         super().__init__(cause, path, line)
         self.cause = cause
         self.path = path

@@ -16,11 +16,9 @@ from pathlib import Path
 from typing import IO, Any
 from unicodedata import normalize
 
-from wfst_asr.base.errors import InputError
+from wfst_asr.base.errors import InputError, StrPath as StrPath
 from wfst_asr.base.guard import check_replacement, will_read
 from wfst_asr.base.scratch import partial_path, scratch_path
-
-StrPath = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 8 << 30
 """The most that one input file may hold, after decompression."""

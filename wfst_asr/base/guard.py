@@ -16,9 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from wfst_asr.base.errors import InputError
-
-StrPath = str | os.PathLike[str]
+from wfst_asr.base.errors import InputError, StrPath
 
 _Identity = tuple[int, int, int]
 """A file's device, inode and time of change. The time tells it from a deleted file that had its inode."""
@@ -31,11 +29,11 @@ class _Conflict(Exception):
 class _Guard(NamedTuple):
     inputs: dict[_Identity, StrPath]
     outputs: dict[_Identity, StrPath]
-    """The announced outputs that already exist. No other can be an input."""
+    """The announced outputs that already exist. One that doesn't exist can't be an input."""
 
 
 _guard: _Guard | None = None
-"""One for the process, so that worker threads share it and forks inherit it."""
+"""There is one guard for the whole process, so that worker threads share it and forks inherit it."""
 
 
 @contextmanager
@@ -98,7 +96,7 @@ def check_replacement(path: StrPath) -> None:
 
 
 def _identities(paths: Iterable[StrPath]) -> Iterator[tuple[_Identity, StrPath]]:
-    """Only ordinary files that exist have one. A pipe or a terminal may well be both read and written."""
+    """The identity of each ordinary file. A pipe or a terminal has none, and may be both read and written."""
     for path in paths:
         try:
             status = os.stat(path)  # noqa: PTH116  Making a Path would take longer than the call.

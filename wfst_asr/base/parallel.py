@@ -32,7 +32,7 @@ class Remote(Protocol):
     """Workers in other processes or on other machines."""
 
     cpu_seconds: float
-    """What they have spent on its maps."""
+    """The CPU time that the workers have spent on these maps."""
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
         """The results in order, or None if the function can't be sent."""
@@ -82,7 +82,7 @@ def remote_workers(remote: Remote) -> Iterator[None]:
 
 
 def work_on(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """What a remote worker does with its share of a map. Maps within `function` stay on this thread."""
+    """Do a remote worker's share of a map. Any maps within `function` stay on this thread."""
     _adopt(function)
     try:
         return list(map(function, items))

@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Work is spread by `parallel_map`; BLAS threads would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Otherwise collections take a fifth of the time of loading numba.
-    atexit.register(gc.freeze)  # Nor is there any use in the collections at exit.
+    atexit.register(gc.freeze)  # This skips the collections at exit, which only take time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For words that the terminal's encoding lacks.
     log = logging.getLogger("wfst_asr")

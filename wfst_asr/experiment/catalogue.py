@@ -22,7 +22,7 @@ class Option(NamedTuple):
     name: str
     takes: str
     default: str
-    """As in TOML; "required", or "none" for one that is unset."""
+    """The default as TOML, or "required", or "none" for an option that is unset by default."""
     description: str
 
 

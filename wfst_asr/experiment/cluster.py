@@ -51,7 +51,7 @@ R = TypeVar("R")
 CONNECT_SECONDS = 10
 _TASK_SECONDS, _MOST_ITEMS = 0.5, 256
 _TASKS_AHEAD = 4
-"""For each of the cluster's threads."""
+"""The number of tasks that are kept pending for each of the cluster's threads."""
 _ALIGNMENT = 64
 _DISCONNECTIONS = CancelledError, distributed.comm.CommClosedError, distributed.client.ClosedClientError
 
@@ -210,7 +210,7 @@ def _work(parcel: _Parcel, items: bytes) -> tuple[bytes, float]:
 
 
 class _Pickler(cloudpickle.Pickler):
-    """Also takes what belongs to one process: locks, thread-local buffers and caches arrive new and empty."""
+    """Also pickles what belongs to one process. Locks, thread-local data and caches arrive new and empty."""
 
     def reducer_override(self, value: Any) -> Any:
         if maker := _MAKERS.get(type(value)):

@@ -72,7 +72,7 @@ class PassStage(Stage):
     def _timed(
         self, work: Pass, audio: Audio, inputs: list[Output], folder: Path, name: str
     ) -> tuple[Output, float]:
-        """The output, whose lattices go to the folder as they come, and the CPU time, features aside."""
+        """Run the pass, and store its lattices as they come. Gives the output and the pass's own CPU time."""
         transcripts, transforms = dict[str, Transcript](), dict[str, Transform]()
         seconds, stored, archives = 0.0, dict[str, Path](), 0
         for group in speaker_groups(audio.utterances):
@@ -144,7 +144,7 @@ def _part(output: Output, names: list[str]) -> Output:
 
 
 def _audio_seconds(*outputs: Output) -> float:
-    """By the latest end that any gives an utterance, since a consensus leaves out the final pause."""
+    """The length of the audio. A consensus omits the final pause, so each utterance's latest end counts."""
     ends: dict[str, float] = {}
     for output in outputs:
         for name, transcript in output.transcripts.items():

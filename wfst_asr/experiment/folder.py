@@ -12,8 +12,8 @@ from wfst_asr.base import scratch
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath, atomic_path, flush_to_disk, read_text, write_text
 from wfst_asr.base.locks import file_lock
-from wfst_asr.experiment.file_hashes import FileHashes, file_hash
 from wfst_asr.experiment.job import check_version
+from wfst_asr.experiment.reuse.file_hashes import FileHashes, file_hash
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,10 @@ def locked(out: Path) -> Iterator[None]:
 
 
 class Publisher:
-    """Writes the files at the top of the folder, but never over one that it didn't write as it stands.
+    """Writes the files at the top of the folder, but never over one that a user has written or edited.
 
-    Its ledger has, for each file, what it was made from and the hash of its content.
+    A ledger tells them apart. For each file name, it maps the hash of the content that we wrote to a hash
+    of what that was made from.
     """
 
     def __init__(self, out: Path) -> None:
@@ -67,7 +68,7 @@ class Publisher:
         with atomic_path(path) as partial:
             write(partial)
             flush_to_disk(partial)
-            # Both versions are entered before the swap, so that a kill leaves no file unaccounted for.
+            # The ledger gets both versions first, so the file is known as ours wherever a kill comes.
             kept = {content: before[content]} if content in before else {}
             self._ledger[path.name] = kept | {file_hash(partial): source or ""}
             write_text(self.out / _LEDGER, json.dumps(self._ledger))

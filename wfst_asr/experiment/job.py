@@ -28,9 +28,9 @@ from wfst_asr.recognizer.passes.interface import Audio
 from wfst_asr.statistics.speech import Speech
 
 FORMAT_VERSION = 1
-"""Of an experiment's folder, and the files in it that have no format of their own."""
+"""The version of an experiment's folder, and of the files in it that have no format of their own."""
 RECORD = "stage.json"
-"""Written last: a stage's folder without it is unfinished."""
+"""A stage's record is written last, so a folder without it is unfinished."""
 _RECORD_FIELDS = {
     "name",
     "type",
@@ -63,9 +63,7 @@ class Sets(NamedTuple):
     @classmethod
     def load(cls, folder: Path) -> "Sets":
         def build(tree: Tree) -> Sets:
-            train, dev, test = (
-                [Utterance.from_tree(entry) for entry in tree[name]] for name in cls._fields[:3]
-            )
+            train, dev, test = (list(map(Utterance.from_tree, tree[name])) for name in cls._fields[:3])
             return cls(train, dev, test, tree["equivalent"], dict(tree["recordings"]))
 
         return storage.load(folder / "corpus", "corpus", FORMAT_VERSION, build)
@@ -106,7 +104,7 @@ class TrainedSystem:
     model: Model
     lexicon: Lexicon
     transforms: Mapping[str, Transform] = field(default_factory=dict)
-    """The training speakers', if the model is speaker-adaptive."""
+    """The transforms of the training speakers, if the model is speaker-adaptive."""
     unadapted: Model | None = None
     """For a speaker-adaptive model, one of the same tying that needs no transform."""
 
@@ -167,11 +165,11 @@ class Job:
     corpus_folder: Path | None
     recipe_folder: Path
     cache: Path
-    """For what any stage may make again: graphs, and the features of the evaluation sets."""
+    """The folder for what any stage can make again: graphs, and the features of the evaluation sets."""
     inherited_folders: tuple[Path, ...] = ()
-    """Those of the recipes that this one extends."""
+    """The folders of the recipes that this one extends."""
     memory: dict[str, Any] = field(default_factory=dict)
-    """Where a stage may keep what it reads for `content`, so as not to read it again for `run`."""
+    """A stage may keep here what it reads for `content`, so that `run` need not read it again."""
 
     def find(self, path: Path) -> Path:
         """A recipe's path: looked for in the corpus, then beside the recipe, then in the working folder."""

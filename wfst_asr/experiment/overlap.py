@@ -9,10 +9,10 @@ import numpy as np
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.job import read_record
 from wfst_asr.experiment.plan import Task, place
 from wfst_asr.experiment.recipe import Recipe
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
 from wfst_asr.experiment.stages.data import CorpusStage
 
 Overlaps = dict[Path, dict[str, int]]

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.recipe import Recipe
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
+from wfst_asr.experiment.reuse.stage_folders import StageFolders, inputs_hash
 from wfst_asr.experiment.stage import Stage
-from wfst_asr.experiment.stage_folders import StageFolders, inputs_hash
 
 
 class Task(NamedTuple):
@@ -20,9 +20,9 @@ class Task(NamedTuple):
     stage: Stage
     job: Job
     inputs: str
-    """The hash of what it reads."""
+    """The hash of what the stage reads."""
     settings: dict[str, Any]
-    """Those of a sweep that bear on it."""
+    """In a sweep, the settings that affect this stage or one that it reads."""
 
     @property
     def title(self) -> str:
@@ -78,7 +78,7 @@ def distinct(plans: Sequence[Sequence[Task]]) -> list[Task]:
 
 
 def place(recipe: Recipe, stage: str) -> str:
-    """What an error's message starts with."""
+    """The recipe's file and the stage's name, with which an error's message starts."""
     return f"{recipe.files[0]}: [{stage}]" if recipe.files else f"[{stage}]"
 
 

@@ -20,7 +20,7 @@ from wfst_asr.language.lexicon.dictionary import write_dictionary
 log = logging.getLogger(__name__)
 
 Records = Mapping[str, dict[str, Any]]
-"""By the name of each stage's folder."""
+"""The content of each stage's stage.json, by the name of its folder and in the order of running."""
 
 REPORT = "report.html"
 PUBLISHED = (RESULTS, REPORT, "model", "lexicon.txt", "recognizer")
@@ -62,7 +62,7 @@ def publish(
     publisher.publish(RESULTS, storage.fingerprint(text), lambda path: write_text(path, text))
 
     def made_from(folders: Sequence[Path]) -> str:
-        """A stage that was deleted and run again has the same folder, but a new record."""
+        """A hash of the stages' records. A stage that is made again keeps its folder, but not its record."""
         return storage.fingerprint(publisher.hashes.of(folder / RECORD for folder in folders))
 
     if trained := [f for f in best if "system" in records[f.name]["makes"] and (f / "model").exists()]:
@@ -102,7 +102,7 @@ def _stage(task: Task, record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _system(task: Task, records: Records, trained_on: Mapping[str, int]) -> dict[str, Any]:
-    """The test set's figures if there is one, else the development set's, and then both under their names."""
+    """A system's entry in results.json. It has the reported set's figures, and each set's under its name."""
     folder = task.job.folder.name
     figures = {key: value for key, value in records[folder]["figures"].items() if key not in _BOOKKEEPING}
     figures |= {
@@ -143,14 +143,12 @@ def _failed(record: dict[str, Any], unreadable: Mapping[str, str]) -> dict[str, 
 
 def _passes(folder: str, records: Records) -> list[str]:
     """The recognition passes that end in this one. Those that only served training aren't among them."""
-    return _behind(
-        folder,
-        {name: record for name, record in records.items() if name == folder or "output" in record["makes"]},
-    )
+    passes = {name: each for name, each in records.items() if name == folder or "output" in each["makes"]}
+    return _behind(folder, passes)
 
 
 def _behind(folder: str, records: Records) -> list[str]:
-    """A stage and all among `records` that it rests on. Those are in the order of running."""
+    """A stage and all those among `records` that it depends on, in the order of running."""
     wanted = {folder}
     for name in reversed(list(records)):
         if name in wanted:

@@ -15,14 +15,14 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath, file_name, flush_to_disk, write_text
 from wfst_asr.base.guard import guarded, will_read, will_write
 from wfst_asr.base.parallel import cpu_seconds, one_blas_thread
-from wfst_asr.experiment.checksums import find_damage, seal
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.folder import Publisher, locked, remove_stage
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, read_record
 from wfst_asr.experiment.overlap import check_overlaps
 from wfst_asr.experiment.plan import Task, place, plan
 from wfst_asr.experiment.recipe import Recipe
 from wfst_asr.experiment.results import PUBLISHED, is_scored, publish
+from wfst_asr.experiment.reuse.checksums import find_damage, seal
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ def _bring_up_to_date(task: Task, hashes: FileHashes, warnings: list[str]) -> No
 def _each_once() -> Iterator[list[str]]:
     """Drop repeated warnings: an utterance that fails in one pass over the data fails in dozens.
 
-    Gives a list that gathers the others.
+    Yields a list, to which each warning that does get through is added.
     """
     seen, kept = set(), []
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-if TYPE_CHECKING:
-    from wfst_asr.experiment.job import Job
+from wfst_asr.experiment.job import Job
 
 Figures = dict[str, Any]
 
@@ -42,19 +41,19 @@ class Stage(BaseModel):
         return cls.type or cls.__name__
 
     def roles(self) -> tuple[str, ...]:
-        """The roles that it reads. Only changes to those make it run again."""
+        """The roles that the stage reads. A change to another role doesn't make it run again."""
         return self.needs
 
     def named_stages(self) -> tuple[str, ...]:
-        """Other stages that its options name, and that it reads."""
+        """The other stages that its options name. It reads their results too."""
         return ()
 
-    def files(self, job: "Job") -> Iterator[Path]:
+    def files(self, job: Job) -> Iterator[Path]:
         """The files that it reads from outside the experiment: by default, its options that are paths."""
         return (job.find(path) for _, path in self.paths())
 
     def paths(self) -> Iterator[tuple[str, Path]]:
-        """Each path among its options, after the option's name."""
+        """A pair of the option's name and the path, for each path among the options."""
         for option, value in self:
             items = value.values() if isinstance(value, dict) else value
             for item in items if isinstance(value, list | tuple | dict) else [value]:
@@ -62,17 +61,17 @@ class Stage(BaseModel):
                     yield option, item
 
     def deciding_options(self) -> dict[str, Any]:
-        """The options that its result depends on, as JSON, with the values that unset ones stand for.
+        """The options that the result depends on, as JSON. An unset option has the value that it stands for.
 
-        Results from before an option was added count as made with its default. So that default must
-        do what the stage did without the option, and can't change later.
+        A result that was stored before an option existed counts as made with that option's default. So
+        the default of a new option must do what the stage did without it, and must not change later.
         """
         return self.model_dump(mode="json", exclude={"after", "use"})
 
-    def content(self, job: "Job") -> Any:
+    def content(self, job: Job) -> Any:
         """What its result depends on, besides those options, other stages and the bytes of its `files`.
 
-        It is asked for before any stage runs, so it can't read what they make.
+        This is called before any stage runs, so it can't read the results of other stages.
         """
         return None
 
@@ -82,9 +81,9 @@ class Stage(BaseModel):
             if getattr(self, option) != type(self).model_fields[option].default:
                 raise ValueError(f"`{option}` {reason}")
 
-    def refresh(self, job: "Job") -> None:
-        """Called in place of `run` if it is up to date, to follow files that have moved."""
+    def refresh(self, job: Job) -> None:
+        """Called in place of `run` when the stage is up to date, to update stored paths after a move."""
 
-    def run(self, job: "Job") -> Figures:
+    def run(self, job: Job) -> Figures:
         """Write the results into `job.folder`, and give the figures to keep."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from wfst_asr.lattice.paths import best_words
 
 _LM_FACTORS = 1.1 ** np.arange(-4, 5)
 _PENALTY_STEPS = 0.5 * np.arange(-4, 5)
-"""In units of the LM scale."""
+"""The changes to the word penalty that are tried, in units of the LM scale."""
 _LEAST_GAIN = 0.005
 _LEAST_WORDS_GAINED = 2
 
@@ -23,7 +23,7 @@ def tune_scales(
 ) -> Scales:
     """The scales near `start` whose best paths have the fewest `errors`, or `start` if the gain is slight.
 
-    Error counts are smoothed over the grid first, since on a small set their least is mostly luck.
+    Error counts are smoothed over the grid first, since on a small set the lowest count is mostly luck.
     The pronunciation scale moves with the LM scale.
     """
     grid = [
@@ -36,18 +36,11 @@ def tune_scales(
         for factor in _LM_FACTORS.tolist()
         for step in _PENALTY_STEPS.tolist()
     ]
-    best = dict(
-        zip(
-            lattices, parallel_map(lambda name: best_words(lattices[name], grid), list(lattices)), strict=True
-        )
-    )
+    best = dict(parallel_map(lambda name: (name, best_words(lattices[name], grid)), list(lattices)))
     counts = np.array(
         [errors({name: words[point] for name, words in best.items()}) for point in range(len(grid))], float
     )
     smooth = gaussian_filter(counts.reshape(len(_LM_FACTORS), -1), 1.0, mode="nearest").ravel()
     at_start = smooth[len(grid) // 2]
-    return (
-        grid[smooth.argmin()]
-        if at_start - smooth.min() > max(_LEAST_GAIN * at_start, _LEAST_WORDS_GAINED)
-        else start
-    )
+    is_clear_gain = at_start - smooth.min() > max(_LEAST_GAIN * at_start, _LEAST_WORDS_GAINED)
+    return grid[smooth.argmin()] if is_clear_gain else start

@@ -8,8 +8,8 @@ from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import flush_to_disk, read_text, write_text
 from wfst_asr.corpus.feature_set import FeatureSet
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.job import RECORD, LaterVersionError, read_record
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
 
 CHECKSUMS = ".checksums.json"
 """In a stage's folder: the hash of each of its files, by relative path."""

@@ -11,17 +11,17 @@ from pydantic import ValidationError
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.guard import will_read
-from wfst_asr.experiment.file_hashes import FileHashes
 from wfst_asr.experiment.job import RECORD, Job, read_record
+from wfst_asr.experiment.reuse.file_hashes import FileHashes
 from wfst_asr.experiment.stage import Stage
 
 
 class StageFolders:
-    """A new folder is named for a hash of the stage's inputs and options.
+    """Finds the folder of a stage. A new one is named for a hash of the stage's inputs and options.
 
-    That hash changes when a release adds an option, so finished folders are also found by their records.
-    A record has every value that was used, defaults too: an option that it lacks counts as left at its
-    default, and one whose default has changed since doesn't match.
+    That hash changes when a release adds an option, so a finished folder is also found by its record,
+    which lists every value that was used, defaults included. An option that the record lacks counts as
+    left at its default. If a default has changed since, the record no longer matches.
     """
 
     def __init__(self, out: Path) -> None:
@@ -43,7 +43,7 @@ class StageFolders:
 
 
 def inputs_hash(stage: Stage, job: Job, hashes: FileHashes) -> str:
-    """Of all that a stage depends on but its options. Stored experiments rely on this staying as it is."""
+    """A hash of all that a stage depends on, options aside. A change here would rerun stored experiments."""
     content = stage.content(job)
     for option, path in stage.paths():
         if not job.find(path).exists():
