@@ -29,7 +29,7 @@ Results = Annotated[
         "-o",
         "--out",
         dir_okay=False,
-        help="A .mlf, .ctm, .trn, .txt, .json or .TextGrid file.  [default: print]",
+        help="A .mlf, .ctm, .trn, .txt, .json, .TextGrid, .srt or .vtt file.  [default: print]",
     ),
 ]
 LmScale = Annotated[float | None, typer.Option(min=0, help="The weight of LM scores.")]

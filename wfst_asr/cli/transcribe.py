@@ -7,7 +7,7 @@ import typer
 
 from wfst_asr.cli.common import Jobs, Results, Speakers, new_app, workers
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
-from wfst_asr.cli.outcome import will_write_lattices, write_outcome
+from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
 from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold, threshold_of
 
 app = new_app()
@@ -17,6 +17,8 @@ app = new_app()
 def transcribe(
     audio: Annotated[list[Path], typer.Argument(help="Audio files, folders, lists or corpora.")],
     out: Results = None,
+    by_recording: ByRecording = False,
+    digits: Digits = False,
     grammar: GrammarFile = None,
     lm: Lm = None,
     rule: Rule = None,
@@ -59,4 +61,6 @@ def transcribe(
             reject=threshold_of(reject, reject_threshold, LENIENT_THRESHOLD),
         )
         results = transcriber.transcribe(utterances, adapt=adapt, lattices=bool(lattices))
-        write_outcome(results, out, lattices=lattices)
+        write_outcome(
+            results, out, utterances=utterances, by_recording=by_recording, digits=digits, lattices=lattices
+        )

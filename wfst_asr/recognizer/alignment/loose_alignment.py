@@ -16,16 +16,13 @@ from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.feature_set import FeatureSet
-from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
+from wfst_asr.corpus.transcripts.transcript import UNSPOKEN, UNTRANSCRIBED, Segment, Transcript
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.recognizer.alignment.mismatches import Heard, Listener, untranscribed, without_strays
 from wfst_asr.recognizer.recordings import shifted
 from wfst_asr.search.trellis.trellis import NoPathError, Trellis
 from wfst_asr.statistics.speech import best_alignment
-
-UNTRANSCRIBED, UNSPOKEN = "<untranscribed>", "<unspoken:{}>"
-"""The labels of the silent segments that stand for speech without words, and for a word that wasn't said."""
 
 _ANCHOR = 3
 """The right words that a cut needs on each side."""
@@ -116,7 +113,9 @@ class LooseAligner:
                     continue
             except NoPathError:  # There is no room for the pauses that the model wants at both ends.
                 pass
-            segments.append(Segment(UNTRANSCRIBED, span[0] * ticks, span[1] * ticks, silent=True))
+            segments.append(
+                Segment(UNTRANSCRIBED, span[0] * ticks, span[1] * ticks, silent=True, flag="untranscribed")
+            )
         return list(_with_unspoken(segments, words, aligned, first * ticks))
 
     def _forced(
@@ -175,7 +174,10 @@ def _with_unspoken(
             yield segment
         if segment is None or segment.variant is not None:
             place, time = next(following), time if segment is None else segment.end or time
-            yield from (Segment(UNSPOKEN.format(word), time, time, silent=True) for word in words[done:place])
+            yield from (
+                Segment(UNSPOKEN.format(word), time, time, silent=True, flag="unspoken")
+                for word in words[done:place]
+            )
             done = place + 1
 
 
