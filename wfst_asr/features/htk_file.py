@@ -11,7 +11,7 @@ import numpy as np
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath, atomic_write
 from wfst_asr.base.units import TICKS_PER_SECOND
-from wfst_asr.features.kaldi_matrices import is_in_archive, parse_place, read_matrix
+from wfst_asr.features.kaldi_matrices import is_matrix, parse_place, read_matrix
 from wfst_asr.features.parameter_kind import BASES, ParameterKind
 
 _HEADER = "iihH"  # Frames, period in ticks, bytes per frame, kind.
@@ -55,8 +55,8 @@ def read_header(path: StrPath) -> Header | None:
 
     The format has no magic number, so a header counts if it is plausible and fits the file's size.
     """
-    if is_in_archive(path):
-        frames, kind, period = _from_archive(path)
+    if is_matrix(path):
+        frames, kind, period = _from_matrix(path)
         return Header(len(frames), period, frames.shape[1], kind, "<")
     try:
         status = Path(path).stat()
@@ -97,8 +97,8 @@ def read_htk(path: StrPath, span: range | None = None) -> HtkFeatures:
 
     The checksum, if any, is verified when the whole file is read.
     """
-    if is_in_archive(path):
-        return _from_archive(path, slice(None) if span is None else slice(span.start, span.stop))
+    if is_matrix(path):
+        return _from_matrix(path, slice(None) if span is None else slice(span.start, span.stop))
     header = read_header(path)
     if header is None:
         raise InputError("this is not an HTK feature file", path)
@@ -130,9 +130,10 @@ def read_htk(path: StrPath, span: range | None = None) -> HtkFeatures:
     return HtkFeatures(frames, kind._replace(qualifiers=kind.qualifiers - set("CK")), header.period)
 
 
-def _from_archive(path: StrPath, rows: slice = slice(None)) -> HtkFeatures:
-    """Kaldi's `archive:offset` stores no kind or period, so it is read as USER features every 10 ms."""
+def _from_matrix(path: StrPath, rows: slice = slice(None)) -> HtkFeatures:
+    """Kaldi's and NumPy's matrices have no kind or period, so they are read as USER features every 10 ms."""
     frames = read_matrix(parse_place(path))[rows]
+    frames[frames < -1e10] = -1e10  # Log probabilities may be minus infinity.
     if not (np.abs(frames) < 1e15).all():
         raise InputError("the features hold values that are not numbers, or far too large", path)
     return HtkFeatures(frames, ParameterKind.from_code(BASES.index("USER")), TICKS_PER_SECOND // 100)

@@ -4,6 +4,8 @@ An archive is a run of entries, each a name, a space and a matrix. A text matrix
 with a row on each line. A binary one starts with `\\0B` and a token: `FM` or `DM` for floats or doubles, and
 `CM`, `CM2` or `CM3` for the three compressed forms. An `.scp` line gives a name and a place, which is a file
 of one matrix or `archive:offset`, perhaps with a range such as `[10:19]`. Commands are never run.
+
+NumPy's `.npy` files, which hold one matrix each, are read as places too.
 """
 
 import mmap
@@ -12,6 +14,7 @@ import re
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +58,11 @@ def is_in_archive(path: StrPath) -> bool:
     return bool(re.search(r".:\d+(\[[\d:,]*\])?$", text)) and not os.path.exists(text)  # noqa: PTH110
 
 
+def is_matrix(path: StrPath) -> bool:
+    """Whether a path is that of one matrix: `archive:offset`, or a `.npy` file."""
+    return is_in_archive(path) or os.fspath(path).lower().endswith(".npy")
+
+
 def read_matrices(path: StrPath) -> Mapping[str, np.ndarray]:
     """The (rows, columns) float32 matrices of an archive or `.scp` file by name, in the file's order.
 
@@ -65,11 +73,27 @@ def read_matrices(path: StrPath) -> Mapping[str, np.ndarray]:
 
 def read_matrix(place: Place, data: _Bytes | None = None) -> np.ndarray:
     """One matrix. `data` is the content of its file, if that is already open."""
-    data = _open(place.file) if data is None else data
-    matrix = _parse(data, place)[0]
+    if place.file.suffix.lower() == ".npy":
+        matrix = _read_npy(place.file)
+    else:
+        matrix = _parse(_open(place.file) if data is None else data, place)[0]
     if (place.rows.start or 0) > len(matrix) or (place.columns.stop or 0) > matrix.shape[1]:
         raise InputError(f"the range lies outside the matrix at byte {place.offset}", place.file)
     return np.array(matrix[place.rows, place.columns], np.float32, order="C")
+
+
+def _read_npy(path: Path) -> np.ndarray:
+    """A network's output is often saved as a batch of one."""
+    guard.will_read(path)
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")  # This never unpickles.
+    except (OSError, ValueError, OverflowError, SyntaxError, TokenError) as error:
+        cause = getattr(error, "strerror", None) or f"this is not a NumPy array of numbers: {error}"
+        raise InputError(cause, path) from None
+    array = array[0] if array.ndim == 3 and len(array) == 1 else array
+    if array.ndim != 2 or array.dtype.kind not in "fiu":
+        raise InputError(f"expected a matrix of numbers, not {array.dtype} of shape {array.shape}", path)
+    return array
 
 
 def read_places(path: Path, data: _Bytes | None = None) -> dict[str, Place]:

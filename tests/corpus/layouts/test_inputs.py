@@ -14,7 +14,7 @@ from wfst_asr.corpus import (
     validate,
 )
 from wfst_asr.corpus.feature_set import read_statics
-from wfst_asr.features import FrontEnd, duration
+from wfst_asr.features import FrontEnd, duration, read_htk
 
 
 def make(root, contents):
@@ -317,3 +317,13 @@ def test_kaldis_features_are_utterances(tmp_path):
     front_end = FrontEnd(kind="user", from_audio=False, coefficients=2, c0=False, energy=False)
     assert read_statics(utterance, front_end)[0][0].tolist() == [[3, 4], [5, 6], [7, 8]]
     assert [duration(u.path) for u in read_corpus(tmp_path / "raw.ark")] == [0.04]
+
+
+def test_numpys_matrices_count_where_there_is_no_audio(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[[0, -np.inf]] * 3]))
+    (utterance,) = read_corpus(tmp_path)
+    assert read_htk(utterance.path).frames.tolist() == [[0, -1e10]] * 3
+    assert [u.path.name for u in read_corpus(make(tmp_path, {"a.wav": ""}))] == ["a.wav"]
+    np.save(tmp_path / "a.npy", np.array([[{}]]))
+    with pytest.raises(InputError, match="not a NumPy array of numbers"):
+        duration(tmp_path / "a.npy")

@@ -55,7 +55,9 @@ def read_layout(path: Path, subset: str | None = None) -> list[Utterance]:
         raise InputError("there is no such file or folder", path)
     path = Path(os.path.normpath(path.absolute()))
     if path.is_dir():
-        return list(_walk(path, (), set())) if subset is None else _read_subset(path, subset)
+        found = list(_walk(path, (), set())) if subset is None else _read_subset(path, subset)
+        # Among audio, NumPy's files are what some other program made of it.
+        return [each for each in found if each.path.suffix.lower() != ".npy"] or found
     if subset is not None:
         raise InputError(f"a file has no subset {subset}; give the corpus's folder", path)
     for layout in LAYOUTS:

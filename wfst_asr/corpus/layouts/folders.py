@@ -13,8 +13,18 @@ AUDIO_SUFFIXES = frozenset(
     ".wav .wave .flac .sph .nist .wv1 .opus .ogg .oga .mp3 .aif .aiff .aifc .au .snd .caf .w64 .rf64"  # noqa: SIM905
     " .m4a .m4b .aac .mp4 .mov .3gp .webm .weba .mka .mkv .wma .gsm .adc .raw .pcm".split()
 )
-SPEECH_SUFFIXES = AUDIO_SUFFIXES | {".mfc", ".mfcc", ".plp", ".fbank", ".fbk", ".htk", ".fea", ".feat"}
-"""The audio and HTK feature files that are looked for in a folder. A list may name any file."""
+SPEECH_SUFFIXES = AUDIO_SUFFIXES | {
+    ".mfc",
+    ".mfcc",
+    ".plp",
+    ".fbank",
+    ".fbk",
+    ".htk",
+    ".fea",
+    ".feat",
+    ".npy",
+}
+"""The audio and feature files that are looked for in a folder. A list may name any file."""
 
 
 class Listing(NamedTuple):
@@ -53,7 +63,7 @@ def read_plain_folder(folder: Listing) -> list[Utterance]:
 
 def by_stem(speech: Iterable[Path]) -> dict[str, Path]:
     """Where a published corpus has been converted in place, WAV is preferred, then other audio."""
-    order = {".wav": 3, ".flac": 2, ".sph": 1, ".opus": 1}
+    order = {".wav": 3, ".flac": 2, ".sph": 1, ".opus": 1, ".npy": -1}
     return {name_of(path): path for path in sorted(speech, key=lambda path: order.get(suffix_of(path), 0))}
 
 

@@ -119,7 +119,8 @@ def _cues(timeline: Timeline, level: Level | None, is_vtt: bool) -> list[_Cue]:
     cues = []
     for transcript in timeline.transcripts:
         speaker, source = transcript.place.speaker, transcript.place.file
-        if transcript.written and source and suffix_of(source) in (".srt", ".vtt"):
+        is_retimed = transcript.written and source and suffix_of(source) in (".srt", ".vtt")
+        if is_retimed and source and read_subtitles(source)[0].words == transcript.written:
             cues += _retimed(source, transcript, is_vtt)
             continue
         voice = f"<v {_escaped(' '.join(speaker.split()), True)}>" if has_voices and speaker else ""

@@ -49,7 +49,10 @@ def with_digits(transcript: Transcript) -> Transcript:
         for first, end, written in reversed(digit_spans([segments[index].label for index in run])):
             span = slice(run[first], run[end - 1] + 1)
             segments[span] = [_merged(segments[span], written)]
-    return replace(transcript, segments=tuple(segments))
+    tokens = list(transcript.written)
+    for first, end, written in reversed(digit_spans(tokens)):
+        tokens[first:end] = [written]
+    return replace(transcript, segments=tuple(segments), written=tuple(tokens))
 
 
 def digit_spans(words: Sequence[str]) -> list[tuple[int, int, str]]:
