@@ -59,7 +59,7 @@ def test_a_dictionary_is_its_own_word_list_and_prints_as_it_is_written(cli, tmp_
     (tmp_path / "dict").write_text(f"# My words\n{text}")
     assert cli("g2p", "apply", "dict", "--letters", "--dict", "dict") == (0, text, "")
     (tmp_path / "words").write_text("bat B AE T\n")
-    assert "a list of 4 words" in cli("g2p", "apply", "words", "--letters").err
+    assert cli("g2p", "apply", "words", "--letters").out == "bat b a t\n"
 
 
 def test_models_and_grammars_come_whole_through_a_pipe(cli, tmp_path):

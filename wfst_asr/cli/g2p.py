@@ -7,27 +7,27 @@ import typer
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.cli.common import Jobs, new_app, workers
+from wfst_asr.cli.flags import Flags, Given, with_flags
+from wfst_asr.language.options import G2pOptions
 
 app = new_app("Learn pronunciations from a lexicon, and give them to new words.")
 
 
 @app.command()
+@with_flags
 def train(
     dictionaries: Annotated[list[Path], typer.Argument(help="Pronouncing dictionaries.")],
     out: Annotated[
         Path, typer.Option("-o", "--out", help="The G2P model, or its transducer for OpenFst (.fst).")
     ],
-    order: Annotated[int, typer.Option(min=1, max=32, help="The length of the longest n-grams.")] = 8,
-    size: Annotated[
-        int | None, typer.Option(min=1, help="Prune to this many n-grams, of about 2 bytes each.")
-    ] = None,
+    options: Annotated[Given, Flags(G2pOptions, "order", "size")],
 ) -> None:
     """Train a grapheme-to-phoneme model."""
     from wfst_asr.base import files
     from wfst_asr.language.g2p.model import G2p
     from wfst_asr.language.lexicon.dictionary import read_dictionary
 
-    g2p = G2p.train(read_dictionary(*dictionaries), order=order, size=size)
+    g2p = G2p.train(read_dictionary(*dictionaries), **options)
     if out.suffix.lower() == ".fst":
         files.write_bytes(out, g2p.to_pynini().write_to_string())
     else:
@@ -55,11 +55,12 @@ def apply(
     from wfst_asr.language.lexicon.dictionary import format_entry, read_dictionary, write_dictionary
     from wfst_asr.language.lexicon.lexicon import Lexicon, is_markup
     from wfst_asr.language.lexicon.word_lists import read_vocabulary
+    from wfst_asr.recognizer.vocabulary import pronounce
 
     if letters == bool(model) or (letters and variants > 1):
         raise typer.BadParameter("give either --model, with any --variants, or --letters")
     wanted = read_vocabulary(words)
-    lexicon = read_dictionary(dictionary).subset(wanted) if dictionary else Lexicon()
+    lexicon = pronounce(wanted, read_dictionary(dictionary)) if dictionary else Lexicon()
     new = [word for word in wanted if word not in lexicon and not is_markup(word)]
     with workers(jobs):
         lexicon |= G2p.load(model).pronounce(new, variants=variants) if model else letter_lexicon(new)

@@ -1,12 +1,14 @@
 """The `grammar` commands."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wfst_asr.cli.common import Json, new_app, print_figures
+from wfst_asr.cli.flags import with_flags
 
 if TYPE_CHECKING:
     from wfst_asr.language.grammar.grammar import Grammar
@@ -38,51 +40,55 @@ def slot_files(slots: list[str] | None) -> dict[str, Path]:
     return found
 
 
-def _read(
-    path: Path, rule: str | None, slots: list[str] | None, symbols: Path | None, *, filled: bool = True
-) -> "Grammar":
-    from wfst_asr.language.grammar.files import read_grammar
+@dataclass(frozen=True)
+class _GrammarFlags:
+    """The flags that say how to read a grammar."""
 
-    grammar = read_grammar(path, rule=rule, symbols=symbols, slots=slot_files(slots))
-    if filled:
-        grammar.require_filled()
-    return grammar
+    rule: Rule = None
+    slot: Slots = None
+    symbols: Symbols = None
+
+    def read(self, path: Path, *, filled: bool = True) -> "Grammar":
+        from wfst_asr.language.grammar.files import read_grammar
+
+        grammar = read_grammar(path, rule=self.rule, symbols=self.symbols, slots=slot_files(self.slot))
+        if filled:
+            grammar.require_filled()
+        return grammar
 
 
 @app.command("compile")
+@with_flags
 def compile_grammar(
     grammar: GrammarFile,
+    flags: _GrammarFlags,
     out: Annotated[
         Path,
         typer.Option(
             "-o", "--out", help="OpenFst (.fst), AT&T text (.att), or with tags and slots (.grammar)."
         ),
     ],
-    rule: Rule = None,
-    slot: Slots = None,
-    symbols: Symbols = None,
     as_json: Json = False,
 ) -> None:
     """Compile a grammar into a word acceptor."""
     from wfst_asr.language.grammar.files import write_grammar
 
-    compiled = _read(grammar, rule, slot, symbols)
+    compiled = flags.read(grammar)
     write_grammar(compiled, out)
     fst = compiled.acceptor.fst
     print_figures({"words": len(compiled.words), "states": fst.state_count, "arcs": fst.arc_count}, as_json)
 
 
 @app.command()
+@with_flags
 def accepts(
     grammar: GrammarFile,
+    flags: _GrammarFlags,
     words: Annotated[list[str], typer.Argument(metavar="WORDS", help="The sentence.")],
-    rule: Rule = None,
-    slot: Slots = None,
-    symbols: Symbols = None,
     as_json: Json = False,
 ) -> None:
     """Exit with 0 if the grammar accepts the words, and 1 if not."""
-    compiled, sentence = _read(grammar, rule, slot, symbols), " ".join(words).split()
+    compiled, sentence = flags.read(grammar), " ".join(words).split()
     parse = compiled.parse(sentence)
     if parse is None:
         cause = compiled.why_not(sentence)
@@ -97,36 +103,34 @@ def accepts(
 
 
 @app.command()
+@with_flags
 def sample(
     grammar: GrammarFile,
+    flags: _GrammarFlags,
     count: Annotated[int, typer.Option("-n", "--count", min=0, help="The number of sentences.")] = 10,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the choice repeatable.")] = None,
-    rule: Rule = None,
-    slot: Slots = None,
-    symbols: Symbols = None,
 ) -> None:
     """Print random sentences of the grammar."""
-    for sentence in _read(grammar, rule, slot, symbols).sample(count, seed=seed):
+    for sentence in flags.read(grammar).sample(count, seed=seed):
         print(*sentence)
 
 
 @app.command()
+@with_flags
 def draw(
     grammar: GrammarFile,
+    flags: _GrammarFlags,
     out: Annotated[
         Path | None,
         typer.Option(
             "-o", "--out", help="A .dot file, or with Graphviz .svg, .pdf or .png.  [default: print]"
         ),
     ] = None,
-    rule: Rule = None,
-    slot: Slots = None,
-    symbols: Symbols = None,
 ) -> None:
     """Draw the compiled grammar, with its tags and slots."""
     from wfst_asr.fst.drawing import write_drawing
 
-    dot = _read(grammar, rule, slot, symbols, filled=False).to_dot()
+    dot = flags.read(grammar, filled=False).to_dot()
     if out is None:
         print(dot, end="")
     else:

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from wfst_asr.cli.common import Json, new_app, print_figures
+from wfst_asr.cli.flags import Flags, Given, with_flags
+from wfst_asr.language.options import LmOptions
 
 app = new_app("Train, measure, prune, mix and convert n-gram language models.")
 
-Smoothing = Literal["kneser-ney", "witten-bell", "katz"]
 Case = Literal["upper", "lower", "keep"]
 
 Lm = Annotated[Path, typer.Argument(help="An ARPA file, plain or compressed, or a binary LM.")]
@@ -46,11 +47,11 @@ def verbalizer_of(path: Path | None, spell_out: bool | None = None) -> Any:
 
 
 @app.command()
+@with_flags
 def train(
     text: Texts,
     out: Out,
-    order: Annotated[int, typer.Option(min=1, help="The length of the longest n-grams.")] = 3,
-    smoothing: Annotated[Smoothing, typer.Option(help="The method.")] = "kneser-ney",
+    options: Annotated[Given, Flags(LmOptions, "order", "smoothing")],
     cutoffs: Annotated[
         str, typer.Option(help="Drop n-grams seen this often or less: a number for each order, as 0,1,2.")
     ] = "0",
@@ -69,8 +70,7 @@ def train(
 
     model = train_lm(
         text,
-        order=order,
-        smoothing=smoothing,
+        **options,
         cutoffs=_numbers(cutoffs, int, "--cutoffs"),
         vocabulary=vocab,
         vocabulary_size=vocab_size,

@@ -1,4 +1,5 @@
 from .acceptor import WordAcceptor as WordAcceptor
+from .causal import CausalLm as CausalLm
 from .g2p.model import G2p as G2p, letter_lexicon as letter_lexicon
 from .grammar.files import read_grammar as read_grammar, write_grammar as write_grammar
 from .grammar.grammar import Grammar as Grammar

@@ -2,11 +2,13 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pynini
 
 from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.base.stored import Stored
 from wfst_asr.fst import ArrayFst, symbol_table
 from wfst_asr.fst.acceptors import select_arcs, trim
 
@@ -18,11 +20,11 @@ SENTENCE_START, SENTENCE_END, UNKNOWN = "<s>", "</s>", "<unk>"
 
 
 @dataclass(frozen=True, eq=False)
-class WordAcceptor:
+class WordAcceptor(Stored):
     """An acceptor over words, whose weights are negated natural logs of LM probabilities.
 
     Label i is `words[i]`, and `words` starts with `RESERVED`. An n-gram's back-off arcs have the
-    label `BACK_OFF`; its sentence marks are the start state and the final weights, not labels.
+    label `BACK_OFF`; its sentence boundaries are the start state and the final weights, not labels.
     """
 
     fst: ArrayFst
@@ -52,12 +54,9 @@ class WordAcceptor:
         symbols = symbol_table(self.words)
         return self.fst.to_pynini().set_input_symbols(symbols).set_output_symbols(symbols)
 
-    def to_tree(self) -> Tree:
-        return {"fst": self.fst.to_tree(), "words": self.words}
-
     @classmethod
-    def from_tree(cls, tree: Tree) -> "WordAcceptor":
-        acceptor = cls(ArrayFst.from_tree(tree["fst"]), tuple(tree["words"]))
+    def from_tree(cls, tree: Tree) -> Self:
+        acceptor = super().from_tree(tree)
         require(acceptor.fst.ilabel is acceptor.fst.olabel, "G is not an acceptor")
         require_indices(acceptor.fst.ilabel, len(acceptor.words), "word labels")
         return acceptor

@@ -8,7 +8,7 @@ from .passes.adaptive import Adapt as Adapt, with_adaptation as with_adaptation
 from .passes.decoding import Decode as Decode
 from .passes.given_lattices import marked as marked, within as within
 from .passes.interface import Audio as Audio, Output as Output, Pass as Pass
-from .passes.lattice_passes import Consensus as Consensus, Rescore as Rescore
+from .passes.lattice_passes import Consensus as Consensus, NeuralRescore as NeuralRescore, Rescore as Rescore
 from .recognizer import Recognizer as Recognizer, Result as Result
 from .streaming import Stream as Stream
 from .system import Step as Step, System as System

@@ -75,8 +75,8 @@ def usable(language: Language, lexicon: Lexicon, model: HmmSet) -> Lexicon:
     if isinstance(language, Grammar):
         return _usable_in_grammar(language, lexicon, model)
     phones = model.context.phones
-    marks = (SENTENCE_START, SENTENCE_END, *(() if UNKNOWN in lexicon else (UNKNOWN,)))
-    words = [word for word in language.words if word not in marks]
+    special = (SENTENCE_START, SENTENCE_END, *(() if UNKNOWN in lexicon else (UNKNOWN,)))
+    words = [word for word in language.words if word not in special]
     kept = _entries(words, lexicon)
     if coverage := check_coverage(words, kept, phones, similar=lexicon):
         known = set(phones)

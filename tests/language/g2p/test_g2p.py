@@ -7,7 +7,7 @@ import pytest
 
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
-from wfst_asr.language.g2p.model import KIND, VERSION, G2p, letter_lexicon
+from wfst_asr.language.g2p.model import G2p, letter_lexicon
 from wfst_asr.language.lexicon.dictionary import read_dictionary
 from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.language.ngram import packing as ngram_packing
@@ -91,7 +91,7 @@ def test_a_damaged_model_is_refused_or_still_safe(tmp_path, g2p):
         values = ngram_packing._inflate(tree["ngrams"][name]).copy()
         values[rng.randrange(len(values))] = rng.choice([-1, 0, 5, 2**31 - 1])
         tree["ngrams"][name] = ngram_packing._deflate(values)
-        storage.save(tmp_path / "g2p", KIND, VERSION, tree)
+        storage.save(tmp_path / "g2p", *G2p.file_format, tree)
         try:
             G2p.load(tmp_path / "g2p").pronounce(SYLLABLES)
         except InputError:
@@ -120,7 +120,7 @@ def test_english_words_held_out(shared):
 @pytest.mark.parametrize("letter", [" ", "z"])
 def test_stored_letters_are_checked(g2p, letter, tmp_path):
     graphones = ((letter, ("A",)), *g2p.graphones[1:])
-    storage.save(tmp_path / "model", KIND, VERSION, g2p.to_tree() | {"graphones": graphones})
+    storage.save(tmp_path / "model", *G2p.file_format, g2p.to_tree() | {"graphones": graphones})
     with pytest.raises(InputError, match="letters"):
         G2p.load(tmp_path / "model")
 

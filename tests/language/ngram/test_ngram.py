@@ -10,7 +10,7 @@ from wfst_asr.base.errors import InputError
 from wfst_asr.language.acceptor import BACK_OFF
 from wfst_asr.language.ngram.arpa import read_lm
 from wfst_asr.language.ngram.estimation import train_lm
-from wfst_asr.language.ngram.model import KIND, VERSION, NgramModel, advance
+from wfst_asr.language.ngram.model import NgramModel, advance
 from wfst_asr.language.ngram.rows import sort_order
 
 CASES = [(seed, order) for seed in range(8) for order in (1, 2, 3, 5)]
@@ -87,7 +87,7 @@ def test_a_damaged_binary_is_refused_or_still_safe(tmp_path):
         name = rng.choice(["word", "first", "suffix"])
         tree[name] = tree[name].copy()
         tree[name][rng.randrange(len(tree[name]))] = rng.choice([-1, 0, 3, 20, 2**31 - 1])
-        storage.save(tmp_path / "lm.bin", KIND, VERSION, tree)
+        storage.save(tmp_path / "lm.bin", *NgramModel.file_format, tree)
         try:
             assert np.isfinite(NgramModel.load(tmp_path / "lm.bin").word_scores(WORDS * 2)).all()
         except InputError:

@@ -1,22 +1,24 @@
 """The stages that make an n-gram model or a grammar."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from wfst_asr.base import storage
 from wfst_asr.experiment.job import Job
 from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.experiment.stages.options import fields_of
 from wfst_asr.language.grammar.files import read_grammar
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.ngram.arpa import read_lm
 from wfst_asr.language.ngram.estimation import train_lm
 from wfst_asr.language.ngram.pruning import prune_lm
+from wfst_asr.language.options import LmOptions
 from wfst_asr.language.written.verbalizer import Verbalizer
 
 
-class LmStage(Stage):
+class LmStage(Stage, fields_of(LmOptions)):  # type: ignore[misc]
     """Reads an n-gram model, or trains one over the lexicon's words, on `text` or else the transcripts."""
 
     type = "lm"
@@ -26,10 +28,6 @@ class LmStage(Stage):
     """An ARPA or binary LM. It takes the place of `text`."""
     text: Path | list[Path] = []
     """Files with a sentence on each line."""
-    order: int = Field(3, ge=1)
-    """The length of the longest n-grams."""
-    smoothing: Literal["kneser-ney", "witten-bell", "katz"] = "kneser-ney"
-    """How unseen n-grams get their share."""
     cutoffs: list[int] = []
     """Drop n-grams seen this often or less: a number for each order."""
     size: int | None = Field(None, ge=1)

@@ -1,4 +1,10 @@
-"""Aligning spellings with pronunciations: each letter takes zero or more phones, which makes a graphone."""
+"""Aligning spellings with pronunciations by expectation maximisation, for a joint-sequence model.
+
+Each letter takes zero or more phones, and the pair is called a graphone (Bisani and Ney, 2008). An entry's
+alignments are the paths through a grid of (letters read, phones read). An edge reads one letter and up to
+`widest` phones. The edges of all entries lie in one flat array, in the order entry, letter, first phone and
+number of phones, and each holds the index of its graphone. The kernels walk that array with a running index.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +23,7 @@ _TIE = 1e-9  # Equal alignments, as of a doubled letter, must not be chosen by r
 
 
 class _Entries(NamedTuple):
-    """One int64 for each entry. Its edges are an array of (letters, phones + 1, widest + 1)."""
+    """The sizes of each entry, as int64 arrays. An entry has letters × (phones + 1) × (widest + 1) edges."""
 
     letters: np.ndarray
     phones: np.ndarray

@@ -7,31 +7,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, pairwise
+from typing import Annotated, Any
 
 import numpy as np
 import pynini
 
-from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.base.storage import Tree, require
+from wfst_asr.base.storage import require
+from wfst_asr.base.stored import Codec, StoredFile
 from wfst_asr.base.text.token_table import LINE_END
 from wfst_asr.corpus.normalize import nfc
 from wfst_asr.fst.arrays import ArrayFst, symbol_table
 from wfst_asr.language.acceptor import RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.g2p.graphones import Graphone, align, can_align
-from wfst_asr.language.g2p.search import Beam, Spellings, search
+from wfst_asr.language.g2p.search import Beam, LetterRanges, search
 from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation, is_markup
 from wfst_asr.language.ngram import packing as ngram_packing
 from wfst_asr.language.ngram.estimation import estimate
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.language.ngram.pruning import prune_lm
 from wfst_asr.language.ngram.text import Text
+from wfst_asr.language.options import G2pOptions
 
 log = logging.getLogger(__name__)
 
-KIND, VERSION = "G2P model", 1
 MAX_VARIANTS = 100
 MAX_WORD_LETTERS = 1000
 
@@ -44,22 +44,36 @@ _TURKISH_SHARE = 0.1
 """Words are taken for Turkish if they have this many of the letters `ı` and `İ` for each `i` or `I`."""
 
 
+def _read_graphones(rows: list[Any]) -> tuple[Graphone, ...]:
+    return tuple((str(letter), tuple(map(str, phones))) for letter, phones in rows)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class G2p:
+class G2p(StoredFile):
     """An n-gram model of graphones, each a letter with its phones, read from a word's end to its start."""
 
-    graphones: tuple[Graphone, ...]
+    file_format = ("G2P model", 1)
+
+    graphones: Annotated[tuple[Graphone, ...], Codec(tuple, _read_graphones)]
     """Sorted by letter. They are the n-gram model's last words."""
-    ngrams: NgramModel
+    ngrams: Annotated[NgramModel, Codec(ngram_packing.pack, ngram_packing.unpack)]
     keeps_case: bool = False
 
+    def __post_init__(self) -> None:
+        letters, words = [letter for letter, _ in self.graphones], self.ngrams.words
+        require(words[:3] == (UNKNOWN, SENTENCE_START, SENTENCE_END), "its special words are out of place")
+        require(words[3:] == _names(self.graphones) != (), "graphones are missing")
+        # The search has room for the paths of a word only if nothing but the sentence end can close it.
+        require(letters == sorted(letters) and _BREAK not in letters, "its letters are out of order")
+
     @classmethod
-    def train(cls, lexicon: Lexicon, *, order: int = 8, size: int | None = None) -> "G2p":
+    def train(cls, lexicon: Lexicon, *, order: int = G2pOptions.order, size: int | None = None) -> "G2p":
         """Learn from a lexicon, and prune to `size` n-grams, which take under 3 bytes each on disk.
 
-        Marks such as `<s>` and `[noise]`, and an `sp` or `sil` after a word, are passed over.
+        Markup such as `<s>` and `[noise]` is passed over, and so is an `sp` or `sil` after a word.
         Letter case is ignored, unless many words have capitals inside, as transliterations do.
         """
+        G2pOptions(order, size)  # This checks them.
         words = [word for word in lexicon if not is_markup(word)]
         keeps_case = 10 * sum(bool(re.search("[a-z][A-Z]", word)) for word in words) > len(words)
         turkish = _is_turkish(words)
@@ -90,7 +104,7 @@ class G2p:
 
         Accents and punctuation that the model never saw are ignored, and the parts of a hyphenated
         word are then pronounced one by one. A word with unseen digits, or mostly of unseen
-        letters, is left out, as are marks such as `<unk>`.
+        letters, is left out, as is markup such as `<unk>`.
         """
         if not 1 <= variants <= MAX_VARIANTS:
             raise WfstAsrError(f"the number of variants must be from 1 to {MAX_VARIANTS}")
@@ -124,28 +138,6 @@ class G2p:
         fst = pynini.reverse(pynini.compose(spelled, sounds.arcsort("ilabel"))).arcsort("ilabel")
         fst.set_input_symbols(symbol_table([RESERVED[0], *letters]))
         return fst.set_output_symbols(symbol_table([RESERVED[0], *used]))
-
-    def save(self, path: StrPath) -> None:
-        storage.save(path, KIND, VERSION, self.to_tree())
-
-    @classmethod
-    def load(cls, path: StrPath) -> "G2p":
-        return storage.load(path, KIND, VERSION, cls.from_tree)
-
-    def to_tree(self) -> Tree:
-        ngrams = ngram_packing.pack(self.ngrams)
-        return {"graphones": self.graphones, "ngrams": ngrams, "keeps_case": self.keeps_case}
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> "G2p":
-        graphones = tuple((str(letter), tuple(map(str, phones))) for letter, phones in tree["graphones"])
-        g2p = cls(graphones, ngram_packing.unpack(tree["ngrams"]), bool(tree["keeps_case"]))
-        letters, words = [letter for letter, _ in graphones], g2p.ngrams.words
-        require(words[:3] == (UNKNOWN, SENTENCE_START, SENTENCE_END), "its marks are out of place")
-        require(words[3:] == _names(graphones) != (), "graphones are missing")
-        # The search has room for the paths of a word only if nothing but the sentence end can close it.
-        require(letters == sorted(letters) and _BREAK not in letters, "its letters are out of order")
-        return g2p
 
     @cached_property
     def _ranges(self) -> dict[str, tuple[int, int]]:
@@ -195,7 +187,7 @@ class G2p:
         model, ranges = self.ngrams, self._ranges
         lengths = [len(letters) for _, letters in spelled]
         low, high = np.array([ranges[letter] for _, letters in spelled for letter in letters]).T.copy()
-        words = Spellings(np.cumsum([0, *lengths]), low, high)
+        words = LetterRanges(np.cumsum([0, *lengths]), low, high)
         beam = Beam.empty(max(lengths), _HYPOTHESES + 4 * count, len(model.words))
         paths, scores = np.zeros((count, len(low)), np.int32), np.full((count, len(spelled)), -np.inf)
         width = _BEAM + 2 * np.log(count)
@@ -213,7 +205,7 @@ class G2p:
 def letter_lexicon(words: Iterable[str]) -> Lexicon:
     """A lexicon whose phones are each word's letters and digits, in lower case.
 
-    It serves languages that have no lexicon. Marks such as `<unk>`, and words without letters,
+    It serves languages that have no lexicon. Markup such as `<unk>`, and words without letters,
     are left out.
     """
     entries, distinct = [], list(_distinct(words))

@@ -1,4 +1,12 @@
-"""Beam search for the graphone strings that spell a word."""
+"""Beam search for the best pronunciations of words under a joint-sequence model (Bisani and Ney, 2008).
+
+A graphone is one letter with its phones, so the search takes one letter a step, as a decoder takes one frame.
+A hypothesis is an n-gram state with its score and a pointer to the hypothesis before it. `Beam` holds one row
+of hypotheses for each letter, and keeps as many for each state as there are variants to find.
+
+The n-gram model's words are the graphones, sorted by letter. The graphones of one letter are therefore
+neighbours among a history's continuations, and one bisection at each level of backing off finds them all.
+"""
 
 from typing import NamedTuple
 
@@ -27,7 +35,7 @@ class Beam(NamedTuple):
         return cls(np.zeros(state.shape), state, graphone, previous, size, scored)
 
 
-class Spellings(NamedTuple):
+class LetterRanges(NamedTuple):
     """Word w is the letters `offsets[w]:offsets[w + 1]`, and letter i has the graphones `low[i]:high[i]`.
 
     The sentence end counts as a letter. It closes each word, and each part of a compound.
@@ -43,7 +51,7 @@ def search(
     tables: NgramTables,
     start: int,
     end: int,
-    words: Spellings,
+    words: LetterRanges,
     width: float,
     beam: Beam,
     paths: np.ndarray,
@@ -66,7 +74,7 @@ def search(
                     break
                 expansion += 1
                 history = beam.state[at, source]
-                # A letter's graphones are neighbours, so one bisection a history finds them all.
+                # Back off level by level. A graphone counts only at the longest history that has it.
                 while score > floor:
                     for node in range(_lower_bound(tables, history, low), tables.first[history + 1]):
                         graphone = tables.word[node]

@@ -12,7 +12,7 @@ from wfst_asr.language.acceptor import EPSILON, RESERVED
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.grammar.hparse import hparse_network
 from wfst_asr.language.grammar.jsgf import decode_jsgf, jsgf_network
-from wfst_asr.language.grammar.network import Network, phrase_network
+from wfst_asr.language.grammar.network import GrammarNetwork, phrase_network
 from wfst_asr.language.grammar.openfst import fst_network
 from wfst_asr.language.grammar.slots import fill_slots
 from wfst_asr.language.lexicon.word_lists import json_phrases
@@ -41,7 +41,7 @@ _COMMENT = re.compile(r"#+(\s|$)")
 _WEIGHTED_PHRASE = re.compile(r".*[^\s\d]([\t,;]-?[\d.]+|\s+0\.\d+)")
 _ATT_ARC = re.compile(r"\d+\s+\d+(\s+\S+){1,3}")
 _ATT_FINAL = re.compile(r"\d+(\s+\S+)?")
-_RULE_READERS: dict[str, Callable[..., Network]] = {"jsgf": jsgf_network, "hparse": hparse_network}
+_RULE_READERS: dict[str, Callable[..., GrammarNetwork]] = {"jsgf": jsgf_network, "hparse": hparse_network}
 
 
 def read_grammar(
@@ -86,7 +86,7 @@ def write_grammar(grammar: Grammar, path: StrPath) -> None:
         grammar.save(path)
 
 
-def _read_network(path: StrPath, rule: str | None, symbols: StrPath | None) -> Network:
+def _read_network(path: StrPath, rule: str | None, symbols: StrPath | None) -> GrammarNetwork:
     data = files.read_bytes(path)
     table = fst_files.read_symbols(symbols) if symbols else None
     if data.startswith(fst_files.MAGIC):

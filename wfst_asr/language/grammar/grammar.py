@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import pynini
 
-from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require, require_indices
+from wfst_asr.base.stored import StoredFile
 from wfst_asr.corpus.normalize import nfc
 from wfst_asr.fst.acceptors import is_cyclic, optimize, relabel, select_arcs, sort_arcs, trim
 from wfst_asr.fst.arrays import ArrayFst
@@ -23,8 +23,8 @@ from wfst_asr.language.grammar.network import (
     SLOT_END,
     SLOT_START,
     TAG,
-    Mark,
-    Network,
+    Annotation,
+    GrammarNetwork,
     Phrases,
     phrase_network,
 )
@@ -32,25 +32,27 @@ from wfst_asr.language.grammar.openfst import fst_network
 from wfst_asr.language.grammar.parsing import Parse, best_parse, viable_prefix
 from wfst_asr.language.grammar.sampling import sample_sentences
 
-KIND, VERSION = "grammar", 1
+_DRAWN_AS = {TAG: "{{{}}}", SLOT_START: "<{}>", SLOT_END: "</{}>"}
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Grammar:
+class Grammar(StoredFile):
     """A weighted set of word strings. A string's weight is that of its best derivation.
 
     Get one from `read_grammar`, `fill_slots` or a `from_` method.
     """
 
+    file_format = ("grammar", 1)
+
     acceptor: WordAcceptor
     """G: trimmed, without tags or epsilons, and deterministic and minimal where the limits allow.
     One that holds an n-gram has wordless arcs instead, but no cycle of them, and no state has
     more than one epsilon and one `BACK_OFF` arc."""
-    marked: ArrayFst
-    """The same strings with their marks, whose labels follow those of the words. Arcs are sorted."""
-    marks: tuple[Mark, ...] = ()
+    annotated: ArrayFst
+    """The same strings with their annotations, whose labels follow those of the words. Arcs are sorted."""
+    annotations: tuple[Annotation, ...] = ()
     undefined: Mapping[str, str] = field(default_factory=dict)
     """For each class token that stands for an undefined rule, what `require_filled` says of it."""
     phrase_count: int = 1
@@ -77,20 +79,20 @@ class Grammar:
         return cls.from_network(fst_network(ArrayFst.from_pynini(fst), dict(table) if table else None))
 
     @classmethod
-    def from_network(cls, network: Network) -> "Grammar":
+    def from_network(cls, network: GrammarNetwork) -> "Grammar":
         """Optimize what a reader has built. One with back-off arcs keeps its shape."""
-        fst, words, marks = _tidy(network)
+        fst, words, annotations = _tidy(network)
         undefined = {token: cause for token, cause in network.undefined.items() if token in words}
-        marked = plain = None
+        annotated = plain = None
         has_back_offs = (fst.ilabel == BACK_OFF).any()
         if not has_back_offs:
-            plain = optimize(_unmarked(fst, len(words)))
-            marked = (optimize(fst) or fst) if marks and plain else plain
+            plain = optimize(_words_only(fst, len(words)))
+            annotated = (optimize(fst) or fst) if annotations and plain else plain
             if plain is None:
                 _log.warning("the grammar keeps its wordless arcs: it would be too large without them")
-        if marked is None or plain is None:
-            marked = sort_arcs(_one_epsilon_each(fst, len(words)) if has_back_offs else fst)
-            plain = _unmarked(marked, len(words))
+        if annotated is None or plain is None:
+            annotated = sort_arcs(_one_epsilon_each(fst, len(words)) if has_back_offs else fst)
+            plain = _words_only(annotated, len(words))
             if is_cyclic(select_arcs(plain, plain.ilabel < len(RESERVED))):
                 raise InputError(
                     "the grammar has a cycle without words, which can't be removed at this size or "
@@ -98,8 +100,8 @@ class Grammar:
                 )
         else:
             plain = sort_arcs(plain)
-            marked = sort_arcs(marked) if marks else plain
-        return cls(WordAcceptor(plain, words), marked, marks, undefined, network.phrase_count)
+            annotated = sort_arcs(annotated) if annotations else plain
+        return cls(WordAcceptor(plain, words), annotated, annotations, undefined, network.phrase_count)
 
     def __repr__(self) -> str:
         return f"<Grammar of {len(self._labels)} words and {self.acceptor.fst.arc_count} arcs>"
@@ -119,7 +121,7 @@ class Grammar:
         words, labels = self._words_and_labels(words)
         if -1 in labels:
             return None
-        return best_parse(self.marked, len(self.acceptor.words), self.marks, words, labels)
+        return best_parse(self.annotated, len(self.acceptor.words), self.annotations, words, labels)
 
     def accepts(self, words: str | Sequence[str]) -> bool:
         """Whether the words, given as a list or as one string, are a sentence of the grammar."""
@@ -128,7 +130,7 @@ class Grammar:
     def why_not(self, words: str | Sequence[str]) -> str:
         """Where a string that is not accepted leaves the grammar, and what could have come there."""
         words, given = self._words_and_labels(words)
-        length, labels = viable_prefix(self.marked, len(self.acceptor.words), given)
+        length, labels = viable_prefix(self.annotated, len(self.acceptor.words), given)
         names = [self.acceptor.words[label] for label in labels[:10]] + ["..."] * (len(labels) > 10)
         place = f"after {' '.join(words[:length])!r}" if length else "at the start"
         found = f"found {words[length]!r}" if length < len(words) else "the words end"
@@ -150,45 +152,37 @@ class Grammar:
 
     def to_dot(self) -> str:
         """Graphviz source of the acceptor with its tags and slots."""
-        forms = {TAG: "{{{}}}", SLOT_START: "<{}>", SLOT_END: "</{}>"}
-        marks = [forms[kind].format(text) for kind, text in self.marks]
-        return to_dot(self.marked, [*self.acceptor.words, *marks])
+        annotations = [_DRAWN_AS[kind].format(text) for kind, text in self.annotations]
+        return to_dot(self.annotated, [*self.acceptor.words, *annotations])
 
     def to_tree(self) -> Tree:
-        same_shape = self.marked.target is self.acceptor.fst.target
+        same_shape = self.annotated.target is self.acceptor.fst.target
         return {
-            "marked": self.marked.to_tree(),
+            "marked": self.annotated.to_tree(),
             "plain": None if same_shape else self.acceptor.fst.to_tree(),
             "words": self.acceptor.words,
-            "marks": self.marks,
+            "marks": self.annotations,
             "undefined": dict(self.undefined),
             "phrase_count": self.phrase_count,
         }
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Grammar":
-        words, marks = tuple(tree["words"]), tuple(Mark(*mark) for mark in tree["marks"])
+        words, annotations = tuple(tree["words"]), tuple(map(Annotation._make, tree["marks"]))
         undefined, phrase_count = dict(tree["undefined"]), tree["phrase_count"]
-        texts = (*words, *(text for mark in marks for text in mark), *undefined.values())
+        texts = (*words, *(text for annotation in annotations for text in annotation), *undefined.values())
         require(words[:2] == RESERVED and set(map(type, texts)) == {str}, "its words are not text")
-        require({mark.kind for mark in marks} <= {TAG, SLOT_START, SLOT_END}, "its marks are unknown")
+        require(all(kind in _DRAWN_AS for kind, _ in annotations), "its annotations are unknown")
         require(isinstance(phrase_count, int) and phrase_count > 0, "its number of phrases is wrong")
-        marked = _checked(tree["marked"], len(words) + len(marks))
+        annotated = _checked(tree["marked"], len(words) + len(annotations))
         plain = (
-            _unmarked(marked, len(words)) if tree["plain"] is None else _checked(tree["plain"], len(words))
+            _words_only(annotated, len(words))
+            if tree["plain"] is None
+            else _checked(tree["plain"], len(words))
         )
         wordless = plain.ilabel < len(RESERVED)
         require(not (wordless.any() and is_cyclic(select_arcs(plain, wordless))), "it has a wordless cycle")
-        return cls(WordAcceptor(plain, words), marked, marks, undefined, phrase_count)
-
-    def save(self, path: StrPath) -> None:
-        """Store the grammar, with its tags and slots."""
-        storage.save(path, KIND, VERSION, self.to_tree())
-
-    @classmethod
-    def load(cls, path: StrPath) -> "Grammar":
-        """Open what `save` stored."""
-        return storage.load(path, KIND, VERSION, cls.from_tree)
+        return cls(WordAcceptor(plain, words), annotated, annotations, undefined, phrase_count)
 
     def _words_and_labels(self, sentence: str | Sequence[str]) -> tuple[list[str], list[int]]:
         """A sentence's words, and their labels, with -1 for a word that the grammar lacks."""
@@ -200,8 +194,8 @@ class Grammar:
         return {word: label for label, word in enumerate(self.words, len(RESERVED))}
 
 
-def _tidy(network: Network) -> tuple[ArrayFst, tuple[str, ...], tuple[Mark, ...]]:
-    """The trimmed acceptor, and the words and then the marks that it uses, numbered in that order."""
+def _tidy(network: GrammarNetwork) -> tuple[ArrayFst, tuple[str, ...], tuple[Annotation, ...]]:
+    """The trimmed acceptor, and the words and then the annotations that it uses, numbered in that order."""
     fst, symbols = network.fst, network.symbols
     if not (_are_costs(fst.weight) and _are_costs(fst.final)):
         raise InputError("a weight is not a number, or is out of range")
@@ -210,25 +204,25 @@ def _tidy(network: Network) -> tuple[ArrayFst, tuple[str, ...], tuple[Mark, ...]
         raise InputError("the grammar accepts nothing: no path leads from its start to its end")
     used = [label for label in np.flatnonzero(np.bincount(fst.ilabel)).tolist() if label >= len(RESERVED)]
     words = [label for label in used if isinstance(symbols[label], str)]
-    marks = [label for label in used if isinstance(symbols[label], Mark)]
+    annotations = [label for label in used if isinstance(symbols[label], Annotation)]
     labels = np.zeros(len(symbols), np.int32)
-    labels[[EPSILON, BACK_OFF, *words, *marks]] = np.arange(len(RESERVED) + len(used))
+    labels[[EPSILON, BACK_OFF, *words, *annotations]] = np.arange(len(RESERVED) + len(used))
     names = (*RESERVED, *(symbols[label] for label in words))
-    return relabel(fst, labels), names, tuple(symbols[label] for label in marks)
+    return relabel(fst, labels), names, tuple(symbols[label] for label in annotations)
 
 
-def _unmarked(fst: ArrayFst, word_count: int) -> ArrayFst:
+def _words_only(fst: ArrayFst, word_count: int) -> ArrayFst:
     label = np.where(fst.ilabel < word_count, fst.ilabel, np.int32(EPSILON))
     return fst._replace(ilabel=label, olabel=label)
 
 
 def _one_epsilon_each(fst: ArrayFst, word_count: int) -> ArrayFst:
-    """Hang the epsilons and marks of a state that has several on a chain of `BACK_OFF` arcs.
+    """Hang the epsilons and annotations of a state that has several on a chain of `BACK_OFF` arcs.
 
     G is then deterministic if the two count as different labels, however many slots it has.
     """
     source = fst.sources()
-    arcs = np.flatnonzero(_unmarked(fst, word_count).ilabel == EPSILON)
+    arcs = np.flatnonzero(_words_only(fst, word_count).ilabel == EPSILON)
     arcs = arcs[np.bincount(source[arcs])[source[arcs]] > 1]
     links, first = fst.state_count + np.arange(len(arcs)), np.diff(source[arcs], prepend=-1) > 0
     before, source[arcs] = np.where(first, source[arcs], links - 1), links

@@ -3,9 +3,9 @@
 import re
 
 from wfst_asr.base.files import StrPath
-from wfst_asr.language.grammar.network import Network
+from wfst_asr.language.grammar.network import GrammarNetwork
 from wfst_asr.language.grammar.rules import NULL, Choice, Expression, Repeat, Rule, expand, optional, series
-from wfst_asr.language.grammar.tokens import END, Tokens
+from wfst_asr.language.grammar.tokens import END, TokenCursor
 
 _NAME = r"(?: [^\s{}\[\]<>|=$();\\/*%] | /(?!\*) | \\. )++"
 _TOKEN = re.compile(
@@ -21,7 +21,7 @@ _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _FACTOR_STARTS = frozenset(("word", "variable", "<<", *_CLOSING))
 
 
-def hparse_network(text: str, path: StrPath | None = None, *, rule: str | None = None) -> Network:
+def hparse_network(text: str, path: StrPath | None = None, *, rule: str | None = None) -> GrammarNetwork:
     """The network of the file's last expression, or of the variable named `rule`."""
     parser = _Parser(text, path)
     expression = parser.network()
@@ -35,7 +35,7 @@ def hparse_network(text: str, path: StrPath | None = None, *, rule: str | None =
 
 class _Parser:
     def __init__(self, text: str, path: StrPath | None) -> None:
-        self.tokens = Tokens(_TOKEN, text, path)
+        self.tokens = TokenCursor(_TOKEN, text, path)
         self.variables: dict[str, Rule] = {}
 
     def network(self) -> Expression:

@@ -6,7 +6,7 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.language.grammar.network import TAG, Mark, Network, relative_costs
+from wfst_asr.language.grammar.network import TAG, Annotation, GrammarNetwork, relative_costs
 from wfst_asr.language.grammar.rules import (
     NULL,
     VOID,
@@ -18,7 +18,7 @@ from wfst_asr.language.grammar.rules import (
     optional,
     series,
 )
-from wfst_asr.language.grammar.tokens import END, Tokens
+from wfst_asr.language.grammar.tokens import END, TokenCursor
 
 SUFFIXES = (".gram", ".jsgf", ".jsg")
 
@@ -36,7 +36,7 @@ _TOKEN = re.compile(
 _ITEM_STARTS = frozenset(("word", "rule", "quoted", "(", "["))
 
 
-def jsgf_network(text: str, path: StrPath | None = None, *, rule: str | None = None) -> Network:
+def jsgf_network(text: str, path: StrPath | None = None, *, rule: str | None = None) -> GrammarNetwork:
     """The network of one rule, or of all public rules. Imports are looked for beside `path`."""
     main = _Module(text, path)
     _Library(main).link()
@@ -72,7 +72,7 @@ class _Module:
         self.rules: dict[str, Rule] = {}
         self.defined: dict[str, Rule] = {}
         self.public: dict[str, Rule] = {}
-        self._tokens = Tokens(_TOKEN, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), path)
+        self._tokens = TokenCursor(_TOKEN, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), path)
         while self._tokens.kind != END:
             self._statement()
 
@@ -159,7 +159,7 @@ class _Module:
             if text in ("*", "+"):
                 item = Repeat(item) if text == "+" else optional(Repeat(item))
             else:
-                item = series([item, Mark(TAG, re.sub(r"\\([{}\\])", r"\1", text[1:-1]).strip())])
+                item = series([item, Annotation(TAG, re.sub(r"\\([{}\\])", r"\1", text[1:-1]).strip())])
         return item
 
 

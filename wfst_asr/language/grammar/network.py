@@ -1,4 +1,4 @@
-"""What every grammar notation is read into: an acceptor over words and marks, not yet optimized."""
+"""What every notation is read into: an acceptor over words and annotations, which is not yet optimized."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,14 +21,14 @@ TAG, SLOT_START, SLOT_END = "tag", "start", "end"
 Phrases = Iterable[str | Sequence[str]] | Mapping[str, float]
 
 
-class Mark(NamedTuple):
+class Annotation(NamedTuple):
     """A label that takes no speech: a tag, or the start or end of the slot named by `text`."""
 
     kind: str
     text: str
 
 
-class Labels(dict[Hashable, int]):
+class LabelTable(dict[Hashable, int]):
     """Gives each word, annotation or rule the next label when it is first looked up.
 
     Words that differ only in Unicode form share a label, under their NFC form.
@@ -48,8 +48,8 @@ class Labels(dict[Hashable, int]):
         return np.fromiter(map(self.__getitem__, symbols), np.int32)
 
 
-class Network(NamedTuple):
-    """An acceptor whose label i is `symbols[i]`, a word or a `Mark`. It may have epsilon cycles."""
+class GrammarNetwork(NamedTuple):
+    """An acceptor whose label i is `symbols[i]`, a word or an `Annotation`. It may have epsilon cycles."""
 
     fst: ArrayFst
     symbols: Sequence[Any]
@@ -66,7 +66,7 @@ def without_reserved_word(fst: ArrayFst) -> ArrayFst:
     return fst
 
 
-def phrase_network(phrases: Phrases) -> Network:
+def phrase_network(phrases: Phrases) -> GrammarNetwork:
     """The network of a list of phrases, or of a mapping from phrases to relative weights."""
     if isinstance(phrases, str):
         raise TypeError("give a list of phrases, not one string")
@@ -76,7 +76,7 @@ def phrase_network(phrases: Phrases) -> Network:
     else:
         entries = list(dict.fromkeys(entries))
         costs, count = np.zeros(len(entries)), len(entries)
-    labels = Labels()
+    labels = LabelTable()
     label = labels.of(word for entry in entries for word in entry or RESERVED[:1])
     if len(label) > MAX_ARCS:
         raise InputError(f"the list has more than {MAX_ARCS:,} words")
@@ -88,7 +88,7 @@ def phrase_network(phrases: Phrases) -> Network:
     final = np.full(len(label) + 2, np.inf)
     final[1] = 0
     fst = ArrayFst.from_arcs(0, final, source, target, label, weight=weight)
-    return Network(without_reserved_word(fst), list(labels), phrase_count=count)
+    return GrammarNetwork(without_reserved_word(fst), list(labels), phrase_count=count)
 
 
 def relative_costs(weights: Sequence[float]) -> np.ndarray:

@@ -8,7 +8,7 @@ from wfst_asr.base.errors import InputError
 from wfst_asr.fst.acceptors import is_cyclic, optimize, relabel, select_arcs, trim
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED
-from wfst_asr.language.grammar.network import Labels, Network
+from wfst_asr.language.grammar.network import GrammarNetwork, LabelTable
 
 MAX_SPELLING_STEPS = 2_000_000
 """The most letters that are visited to list the words of an acceptor of text."""
@@ -16,10 +16,10 @@ MAX_SPELLING_STEPS = 2_000_000
 _SPACES = b" \t\n\r"
 
 
-def fst_network(fst: ArrayFst, symbols: Mapping[int, str] | None) -> Network:
+def fst_network(fst: ArrayFst, symbols: Mapping[int, str] | None) -> GrammarNetwork:
     """The network of an acceptor of words, or without symbols, of UTF-8 text with spaces between words.
 
-    Label 0 is epsilon. The symbol `#0` marks back-off arcs, whose output may be epsilon, as in Kaldi.
+    Label 0 is epsilon. The symbol `#0` labels back-off arcs, whose output may be epsilon, as in Kaldi.
     """
     if fst.start < 0:
         raise InputError("the FST is empty")
@@ -32,10 +32,10 @@ def fst_network(fst: ArrayFst, symbols: Mapping[int, str] | None) -> Network:
     names = {**symbols, EPSILON: RESERVED[EPSILON]}
     if missing := [label for label in used.tolist() if label not in names]:
         raise InputError(f"label {missing[0]} is not in the symbol table")
-    labels = Labels()
+    labels = LabelTable()
     words = relabel(fst._replace(ilabel=index), labels.of(names[label] for label in used.tolist()))
     _require_acceptor((fst.ilabel == fst.olabel) | ((words.ilabel == BACK_OFF) & (fst.olabel == EPSILON)))
-    return Network(words, list(labels))
+    return GrammarNetwork(words, list(labels))
 
 
 def _require_acceptor(labels_agree: np.ndarray) -> None:
@@ -43,7 +43,7 @@ def _require_acceptor(labels_agree: np.ndarray) -> None:
         raise InputError("this is a transducer, not an acceptor; project it onto the side with the words")
 
 
-def _spell_out(text: ArrayFst) -> Network:
+def _spell_out(text: ArrayFst) -> GrammarNetwork:
     """One arc for each way from the start, or from a space, to the next space or the end."""
     if not (text.weight > -np.inf).all():
         raise InputError("a weight is not a number")
@@ -74,10 +74,12 @@ def _spell_out(text: ArrayFst) -> Network:
     else:
         raise InputError(f"the FST's words have more than {MAX_SPELLING_STEPS:,} letters in all")
     sources, targets, words, costs = zip(*arcs, strict=True)
-    labels = Labels()
+    labels = LabelTable()
     try:
         label = labels.of(word.decode() or RESERVED[EPSILON] for word in words)
     except UnicodeDecodeError:
         raise InputError("the FST has no symbol table, and its labels are not UTF-8 bytes") from None
     final = np.append(np.full(end, np.inf), 0)
-    return Network(ArrayFst.from_arcs(fst.start, final, sources, targets, label, weight=costs), list(labels))
+    return GrammarNetwork(
+        ArrayFst.from_arcs(fst.start, final, sources, targets, label, weight=costs), list(labels)
+    )

@@ -11,10 +11,11 @@ import numpy as np
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import RESERVED
-from wfst_asr.language.grammar.network import SLOT_END, SLOT_START, Mark
+from wfst_asr.language.grammar.network import SLOT_END, SLOT_START, Annotation
 
 _ASSIGNMENT = re.compile(r"([\w.$-]+)\s*=\s*(.*)", re.DOTALL)
-_TOLERANCE = 1e-5  # A smaller gain is rounding, and must not keep a cycle turning.
+_TOLERANCE = 1e-5
+"""A smaller gain in cost is a rounding error, which must not send the search round a cycle again."""
 
 
 class Parse(NamedTuple):
@@ -39,9 +40,13 @@ class _Path(NamedTuple):
 
 
 def best_parse(
-    fst: ArrayFst, word_count: int, marks: Sequence[Mark], words: Sequence[str], labels: Sequence[int]
+    fst: ArrayFst,
+    word_count: int,
+    annotations: Sequence[Annotation],
+    words: Sequence[str],
+    labels: Sequence[int],
 ) -> Parse | None:
-    """Viterbi search over an acceptor with sorted arcs, whose label `word_count + i` is `marks[i]`.
+    """Viterbi search over an acceptor with sorted arcs, whose label `word_count + i` is `annotations[i]`.
 
     Arcs are found by bisection, so the time depends on the states reached, not on the acceptor's size.
     """
@@ -61,7 +66,7 @@ def best_parse(
         scores[-1] -= float(fst.weight[arc])
         label, position = fst.ilabel[arc], len(scores) - 1
         if label >= word_count:
-            kind, text = marks[label - word_count]
+            kind, text = annotations[label - word_count]
             if kind == SLOT_START:
                 starts.append(position)
             elif kind == SLOT_END:

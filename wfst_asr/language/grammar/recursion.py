@@ -1,4 +1,8 @@
-"""Turning rules that call each other into loops."""
+"""Turning rules that call each other into loops.
+
+A grammar is finite-state if each set of mutually recursive rules is left-linear or right-linear (Mohri and
+Nederhof, 2001). `components` finds those sets, and `join` replaces the calls within one by epsilon arcs.
+"""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping

@@ -14,7 +14,13 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.fst.acceptors import Body, optimize, replace, trim
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import EPSILON
-from wfst_asr.language.grammar.network import MAX_ARCS, Labels, Mark, Network, without_reserved_word
+from wfst_asr.language.grammar.network import (
+    MAX_ARCS,
+    Annotation,
+    GrammarNetwork,
+    LabelTable,
+    without_reserved_word,
+)
 from wfst_asr.language.grammar.recursion import Arc, Machine, components, join
 
 # Rules that are copied into each other multiply in size, unless they are optimized on the way.
@@ -51,7 +57,7 @@ class Repeat(NamedTuple):
     item: "Expression"
 
 
-Expression = str | Mark | Rule | Series | Choice | Repeat
+Expression = str | Annotation | Rule | Series | Choice | Repeat
 NULL, VOID = Series(()), Choice(())
 
 
@@ -67,13 +73,13 @@ def series(items: Sequence[Expression]) -> Expression:
     return items[0] if len(items) == 1 else Series(items)
 
 
-def expand(expression: Expression, path: StrPath | None = None) -> Network:
+def expand(expression: Expression, path: StrPath | None = None) -> GrammarNetwork:
     """The network of an expression, with every rule that it uses filled in.
 
     A rule that is used once is built in place. The others are built once each, callees first, and
     copied. Recursion becomes loops, or an `InputError` if it is not finite-state.
     """
-    root, labels, states = Rule("the grammar", path, body=expression), Labels(), count()
+    root, labels, states = Rule("the grammar", path, body=expression), LabelTable(), count()
     uses = _count_uses(root)
     undefined = {}
     for rule in uses:
@@ -90,7 +96,7 @@ def expand(expression: Expression, path: StrPath | None = None) -> Network:
     }
     groups = list(components(labels[root], callees))
     entered = {labels[root]}.union(*({c for r in group for c in callees[r]} - set(group) for group in groups))
-    wordless = {EPSILON, *(label for symbol, label in labels.items() if isinstance(symbol, Mark))}
+    wordless = {EPSILON, *(label for symbol, label in labels.items() if isinstance(symbol, Annotation))}
     built: dict[int, Body] = {}
     total, shrunk = 0, 0
     for group in groups:
@@ -111,7 +117,7 @@ def expand(expression: Expression, path: StrPath | None = None) -> Network:
             raise InputError(f"in {rule.name}: {error}", rule.path, rule.line) from None
         if all(arc.label in wordless for arc in joined[group[0]].arcs):
             wordless.update(group)
-    return Network(without_reserved_word(built[labels[root]].fst), list(labels), undefined)
+    return GrammarNetwork(without_reserved_word(built[labels[root]].fst), list(labels), undefined)
 
 
 def _count_uses(root: Rule) -> Counter[Rule]:
@@ -130,13 +136,13 @@ def _count_uses(root: Rule) -> Counter[Rule]:
     return uses
 
 
-def _build(rule: Rule, uses: Mapping[Rule, int], labels: Labels, states: Iterator[int]) -> Machine:
+def _build(rule: Rule, uses: Mapping[Rule, int], labels: LabelTable, states: Iterator[int]) -> Machine:
     """One rule's machine. No arc enters its start or leaves its end; a cost goes on the first arc."""
     machine = Machine(next(states), next(states), [])
     pending = [(rule.body, machine.start, machine.end, 0.0)]
     while pending:
         node, source, target, cost = pending.pop()
-        if isinstance(node, str | Mark) or (isinstance(node, Rule) and uses[node] > 1):
+        if isinstance(node, str | Annotation) or (isinstance(node, Rule) and uses[node] > 1):
             machine.arcs.append(Arc(source, target, labels[node], cost))
         elif isinstance(node, Rule):
             pending.append((node.body, source, target, cost))

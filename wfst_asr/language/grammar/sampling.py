@@ -23,7 +23,8 @@ def sample_sentences(
         """For each arc of the state, and then for stopping."""
         arcs = slice(*fst.offsets[state : state + 2])
         costs = np.append(fst.weight[arcs], fst.final[state]).astype(float)
-        if not weighted:  # Or a loop over many words would hardly ever be left.
+        if not weighted:
+            # The choice is among next states. Were it among arcs, a loop of many words would seldom end.
             _, group, sizes = np.unique(fst.target[arcs], return_inverse=True, return_counts=True)
             costs[:-1] = np.log(sizes[group])
         if hurry:

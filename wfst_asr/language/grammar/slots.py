@@ -14,7 +14,14 @@ from wfst_asr.fst.acceptors import Body, relabel, replace, select_arcs, trim
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
 from wfst_asr.language.grammar.grammar import Grammar
-from wfst_asr.language.grammar.network import MAX_ARCS, SLOT_END, SLOT_START, Labels, Mark, Network
+from wfst_asr.language.grammar.network import (
+    MAX_ARCS,
+    SLOT_END,
+    SLOT_START,
+    Annotation,
+    GrammarNetwork,
+    LabelTable,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +40,7 @@ def fill_slots(
     An n-gram needs a copy of the slot for each history that ends in the token. If the copies would
     pass `max_copied_arcs`, the histories with the fewest n-grams give way to their back-off history.
     """
-    labels = Labels()
+    labels = LabelTable()
     if isinstance(base, WordAcceptor):
         outer, undefined = relabel(base.fst, labels.of(base.words)), {}
     else:
@@ -55,7 +62,7 @@ def fill_slots(
         for name in order:
             undefined |= slots[name].undefined
             inner = replace(bodies[name], filled, max_arcs=bodies[name].arc_count + MAX_ARCS)
-            start, end = (labels[Mark(kind, name.removeprefix("$"))] for kind in (SLOT_START, SLOT_END))
+            start, end = (labels[Annotation(kind, name.removeprefix("$"))] for kind in (SLOT_START, SLOT_END))
             body = Body(inner, start, end, math.log(slots[name].phrase_count))
             filled |= dict.fromkeys(tokens[name], body)
         for token, body in filled.items():
@@ -64,11 +71,11 @@ def fill_slots(
         fst = replace(outer, filled, max_arcs=outer.arc_count + max_copied_arcs + MAX_ARCS)
     except WfstAsrError as error:
         raise InputError(f"the grammar's slots can't be filled: {error}") from None
-    return Grammar.from_network(Network(fst, list(labels), undefined))
+    return Grammar.from_network(GrammarNetwork(fst, list(labels), undefined))
 
 
-def _relabelled(grammar: Grammar, labels: Labels) -> ArrayFst:
-    return relabel(grammar.marked, labels.of((*grammar.acceptor.words, *grammar.marks)))
+def _relabelled(grammar: Grammar, labels: LabelTable) -> ArrayFst:
+    return relabel(grammar.annotated, labels.of((*grammar.acceptor.words, *grammar.annotations)))
 
 
 def _class_tokens(name: str, words: Sequence[str]) -> list[str]:
@@ -110,10 +117,10 @@ def entries_with(grammar: Grammar, words: Collection[str]) -> dict[str, str]:
 
     The result is empty if some slot has no entry without such a word.
     """
-    fst, symbols = grammar.marked, (*grammar.acceptor.words, *grammar.marks)
+    fst, symbols = grammar.annotated, (*grammar.acceptor.words, *grammar.annotations)
     steps = {SLOT_START: 1, SLOT_END: -1}
     step = np.array(
-        [steps.get(each.kind, 0) if isinstance(each, Mark) else 0 for each in symbols], np.float32
+        [steps.get(each.kind, 0) if isinstance(each, Annotation) else 0 for each in symbols], np.float32
     )
     # Slots nest like brackets, so every path to a state has entered the same number more than it has left.
     counter = fst._replace(weight=step[fst.ilabel]).to_pynini()
@@ -135,7 +142,7 @@ def entries_with(grammar: Grammar, words: Collection[str]) -> dict[str, str]:
                 int(fst.offsets[fst.target[arcs[-1]] + 1]) - 1
             )  # The slot's end sorts after any word.
         first, *rest = (symbols[label] for label in fst.ilabel[arcs] if label >= len(RESERVED))
-        name = f"{first.text}:" if isinstance(first, Mark) else f"... {first}"
+        name = f"{first.text}:" if isinstance(first, Annotation) else f"... {first}"
         return " ".join([name, *(each for each in rest if isinstance(each, str))])
 
     labels, arcs = np.unique(fst.ilabel, return_index=True)

@@ -16,7 +16,7 @@ MAX_NESTING = 100
 END = "end"
 
 
-class Tokens:
+class TokenCursor:
     """The current token's `kind`, `text` and `line`.
 
     The kind is the name of the pattern's group that matched, or the text itself for the group

@@ -10,17 +10,24 @@ from wfst_asr.base.text.slf_fields import Block, Table, read_blocks
 from wfst_asr.fst.acceptors import Body, replace
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import EPSILON
-from wfst_asr.language.grammar.network import MAX_ARCS, TAG, Labels, Mark, Network, without_reserved_word
+from wfst_asr.language.grammar.network import (
+    MAX_ARCS,
+    TAG,
+    Annotation,
+    GrammarNetwork,
+    LabelTable,
+    without_reserved_word,
+)
 
 _CALL = "sub-lattice"
 
 
-def slf_network(text: str, path: StrPath | None = None) -> Network:
+def slf_network(text: str, path: StrPath | None = None) -> GrammarNetwork:
     """The network of the file's main lattice, with its sub-lattices filled in.
 
     Words may be on nodes or links; `l=` gives the scores, and a node's `s=` a tag.
     """
-    labels, blocks = Labels(), dict[str | None, Block]()
+    labels, blocks = LabelTable(), dict[str | None, Block]()
     for block in read_blocks(text.encode(), path):
         name = block.header.get("SUBLAT")
         if name in blocks:
@@ -35,17 +42,17 @@ def slf_network(text: str, path: StrPath | None = None) -> Network:
         for name in TopologicalSorter[str | None](callees).static_order():
             if name not in blocks:
                 raise InputError(f"the sub-lattice {name} is not defined", path)
-            bodies = {labels[Mark(_CALL, callee)]: Body(built[callee]) for callee in callees[name]}
+            bodies = {labels[Annotation(_CALL, callee)]: Body(built[callee]) for callee in callees[name]}
             built[name] = replace(_acceptor(blocks[name], labels), bodies, max_arcs=MAX_ARCS)
             room -= built[name].arc_count
             if room < 0:
                 raise InputError(f"the sub-lattices expand to more than {4 * MAX_ARCS:,} arcs", path)
     except CycleError as error:
         raise InputError(f"the sub-lattice {error.args[1][0]} contains itself", path) from None
-    return Network(without_reserved_word(built[None]), list(labels))
+    return GrammarNetwork(without_reserved_word(built[None]), list(labels))
 
 
-def _acceptor(block: Block, labels: Labels) -> ArrayFst:
+def _acceptor(block: Block, labels: LabelTable) -> ArrayFst:
     """A state for each node. A link takes its own word or else its end node's, so scores stay with words."""
     start, end = block.ends()
     node_word, link_word = (_column(table, "W", labels) for table in (block.nodes, block.links))
@@ -68,10 +75,11 @@ def _acceptor(block: Block, labels: Labels) -> ArrayFst:
     return ArrayFst.from_arcs(state_count, final, source, target, label, weight=weight)
 
 
-def _column(table: Table, field: str, labels: Labels, kind: str | None = None) -> np.ndarray:
-    """Each row's label for a field: a word, a mark of some kind, or epsilon if there is none."""
+def _column(table: Table, field: str, labels: LabelTable, kind: str | None = None) -> np.ndarray:
+    """Each row's label for a field: a word, an annotation of some kind, or epsilon if there is none."""
     texts, places = table.strings(field)
     found = [
-        EPSILON if text in ("!NULL", "") else labels[Mark(kind, text) if kind else text] for text in texts
+        EPSILON if text in ("!NULL", "") else labels[Annotation(kind, text) if kind else text]
+        for text in texts
     ]
     return np.array([*found, EPSILON], np.int32)[places]

@@ -29,7 +29,7 @@ def read_vocabulary(source: StrPath | Iterable[str]) -> list[str]:
     kind = check_kind(source, "a list of words", "dictionary", "json", text=text)
     if kind == "json":
         words = " ".join(json_phrases(text, source)).split()
-    elif _are_phrases(lines := word_lines(text, source)):
+    elif _are_phrases(lines := word_lines(text, source)) and kind != "dictionary":
         log.warning("%s is read as a list of phrases, so every field of a line is a word", source)
         words = [
             word for line in lines for word in (line.word, *split_fields(line.rest, source, line.number))

@@ -15,17 +15,18 @@ from wfst_asr.base.text.token_table import TokenTable, line_blocks
 from wfst_asr.corpus.normalize import nfc
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.ngram import arpa_lines
-from wfst_asr.language.ngram.model import MAX_ORDER, NEVER, NgramModel
+from wfst_asr.language.ngram.model import NEVER, NgramModel
 from wfst_asr.language.ngram.rows import Rows, model_of
+from wfst_asr.language.options import MAX_ORDER
 
 log = logging.getLogger(__name__)
 
-MARKS = {
+OTHER_NAMES = {
     SENTENCE_START: ("<S>", "!ENTER", "!SENT_START", "SENT_START", "SENT-START"),
     SENTENCE_END: ("</S>", "!EXIT", "!SENT_END", "SENT_END", "SENT-END"),
     UNKNOWN: ("<UNK>", "!!UNK"),
 }
-"""Other tools' names for our marks, in upper case."""
+"""Other tools' names for `<s>`, `</s>` and `<unk>`, in upper case."""
 
 # The prose above the header may quote `\data\` too, but not with counts after it.
 _HEADER = re.compile(rb"(?im)^[ \t]*\\data\\\s+((?:ngram\s+\d{1,9}\s*=\s*\d{1,18}\s+)+)")
@@ -60,7 +61,7 @@ def write_lm(model: NgramModel, path: StrPath) -> None:
 def read_arpa(path: StrPath) -> NgramModel:
     """Read an ARPA file, plain or compressed.
 
-    Sentence marks and the unknown word get our names (see `MARKS`), and n-grams that span
+    Sentence boundaries and the unknown word get our names (see `OTHER_NAMES`), and n-grams that span
     sentences are dropped. N-grams may come in any order, and lack their prefixes or suffixes.
     """
     reader = _Reader(path)
@@ -71,14 +72,14 @@ def read_arpa(path: StrPath) -> NgramModel:
     if len(words) < len(orders[0].words):
         twice = words[np.bincount(orders[0].words[:, 0]).argmax()]
         log.warning("%s: %s stands twice among the 1-grams; the first counts", path, twice)
-    for mark, score in ((SENTENCE_START, NEVER), (SENTENCE_END, 0.0)):
-        if mark not in words:
-            log.warning("%s has no %s; it is added", path, mark)
+    for special, score in ((SENTENCE_START, NEVER), (SENTENCE_END, 0.0)):
+        if special not in words:
+            log.warning("%s has no %s; it is added", path, special)
             row = Rows(
                 np.array([[len(words)]], np.int32), np.full(1, score, np.float32), np.zeros(1, np.float32)
             )
             orders[0] = Rows.joined([orders[0], row])
-            words.append(mark)
+            words.append(special)
     start, end = words.index(SENTENCE_START), words.index(SENTENCE_END)
     orders[0].score[orders[0].words[:, 0] == start] = NEVER  # Whatever a file says, it is never predicted.
     for index in range(len(orders)):
@@ -198,10 +199,10 @@ def _words(tokens: list[bytes], path: StrPath) -> list[str]:
             words[index] = composed
             taken.add(composed)
     upper = {word.upper(): index for index, word in enumerate(words)}
-    for mark, names in MARKS.items():
+    for special, names in OTHER_NAMES.items():
         found = [upper[name] for name in names if name in upper]
-        if found and mark not in words:
-            words[found[0]] = mark
+        if found and special not in words:
+            words[found[0]] = special
     return words
 
 

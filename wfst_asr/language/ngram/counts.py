@@ -7,8 +7,8 @@ import numpy as np
 from wfst_asr.language.ngram.rows import sort_order
 
 
-class Counts(NamedTuple):
-    """The n-grams of one length, sorted. All arrays are int32."""
+class NgramCounts(NamedTuple):
+    """The n-grams of one length with their counts, sorted. All arrays are int32."""
 
     word: np.ndarray
     """The last word."""
@@ -19,7 +19,7 @@ class Counts(NamedTuple):
     occurrences: np.ndarray
 
 
-def count_ngrams(text: np.ndarray, word_count: int, end: int, order: int) -> list[Counts]:
+def count_ngrams(text: np.ndarray, word_count: int, end: int, order: int) -> list[NgramCounts]:
     """The unigrams (one for each word), bigrams and so on of sentences that each end in the word `end`.
 
     Sorting the text's positions by the `order` words that start there puts the n-grams of every
@@ -27,7 +27,7 @@ def count_ngrams(text: np.ndarray, word_count: int, end: int, order: int) -> lis
     """
     zeros = np.zeros(word_count, np.int32)
     unigrams = np.bincount(text, minlength=word_count).astype(np.int32)
-    orders = [Counts(np.arange(word_count, dtype=np.int32), zeros, zeros, unigrams)]
+    orders = [NgramCounts(np.arange(word_count, dtype=np.int32), zeros, zeros, unigrams)]
     padded = np.append(text, np.full(order, end, np.int32))
     columns = [padded[offset : offset + len(text)] for offset in range(order)]
     positions = sort_order(columns, word_count).astype(np.int32)
@@ -42,7 +42,7 @@ def count_ngrams(text: np.ndarray, word_count: int, end: int, order: int) -> lis
         is_new = np.append(True, (word[1:] != word[:-1]) | (history[1:] != history[:-1]))
         firsts = np.flatnonzero(is_new).astype(np.int32)
         count = np.diff(firsts, append=np.int32(len(positions)))
-        orders.append(Counts(word[firsts], history[firsts], ngram_at[1:][positions[firsts]], count))
+        orders.append(NgramCounts(word[firsts], history[firsts], ngram_at[1:][positions[firsts]], count))
         if column is not columns[-1]:
             ngram_at[positions] = ngram = np.cumsum(is_new, dtype=np.int32) - np.int32(1)
     return orders

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,22 +13,23 @@ from wfst_asr.corpus.normalize import Case
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.lexicon.word_lists import read_vocabulary
 from wfst_asr.language.ngram.counts import count_ngrams
-from wfst_asr.language.ngram.model import MAX_ORDER, NgramModel
-from wfst_asr.language.ngram.smoothing import Smoothing, smooth
+from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.language.ngram.smoothing import smooth
 from wfst_asr.language.ngram.text import Text, TextSource, read_sentences
+from wfst_asr.language.options import LmOptions, SmoothingMethod
 from wfst_asr.language.written.verbalizer import Verbalizer
 
 log = logging.getLogger(__name__)
 
-_MARKS = (UNKNOWN, SENTENCE_START, SENTENCE_END)
-_UNKNOWN, _START, _END = range(len(_MARKS))
+_SPECIAL_WORDS = (UNKNOWN, SENTENCE_START, SENTENCE_END)
+_UNKNOWN, _START, _END = range(len(_SPECIAL_WORDS))
 
 
 def train_lm(
     text: TextSource,
     *,
-    order: int = 3,
-    smoothing: Smoothing = "kneser-ney",
+    order: int = LmOptions.order,
+    smoothing: SmoothingMethod = LmOptions.smoothing,
     cutoffs: Sequence[int] = (),
     vocabulary: StrPath | Iterable[str] | None = None,
     vocabulary_size: int | None = None,
@@ -50,10 +51,7 @@ def train_lm(
         verbalizer: What spells out tokens such as `1839` and `Dr.` that the vocabulary lacks. True is the
             English one, and False keeps them as they are. Default: English if the vocabulary or the text is.
     """
-    if not 1 <= order <= MAX_ORDER:
-        raise WfstAsrError(f"the order must be from 1 to {MAX_ORDER}")
-    if smoothing not in get_args(Smoothing):
-        raise WfstAsrError(f"the smoothing must be one of {', '.join(get_args(Smoothing))}")
+    LmOptions(order, smoothing)  # This checks them.
     if len(cutoffs) > order or min(cutoffs, default=0) < 0:
         raise WfstAsrError(f"give at most {order} cut-offs, one for each order, and none below 0")
     if vocabulary_size is not None and vocabulary_size < 1:
@@ -74,20 +72,20 @@ def estimate(
     vocabulary: Sequence[str],
     *,
     order: int,
-    smoothing: Smoothing = "kneser-ney",
+    smoothing: SmoothingMethod = LmOptions.smoothing,
     cutoffs: Sequence[int] = (),
     model_unknown: bool = False,
 ) -> NgramModel:
-    """`train_lm` for text that is already indices. The model's words are the marks and then `vocabulary`."""
-    words = [*_MARKS, *vocabulary]
+    """`train_lm` for text that is already indices. The model has the special words, then `vocabulary`."""
+    words = [*_SPECIAL_WORDS, *vocabulary]
     ids = {word: index for index, word in enumerate(words)}
     indices = [
         ids.get(word, _UNKNOWN) if model_unknown else ids.setdefault(word, len(ids)) for word in text.words
     ]
     starts = np.append(0, np.flatnonzero(text.ids == LINE_END)[:-1] + 1)
-    marked = np.insert(np.array([*indices, _END], np.int32)[text.ids], starts, _START)
-    orders = count_ngrams(marked, len(ids), _END, order)
-    del marked
+    bounded = np.insert(np.array([*indices, _END], np.int32)[text.ids], starts, _START)
+    orders = count_ngrams(bounded, len(ids), _END, order)
+    del bounded
     limits = [*cutoffs, *[cutoffs[-1] if cutoffs else 0] * order]
     return smooth(orders, words, _START, limits, smoothing)
 
@@ -95,7 +93,7 @@ def estimate(
 def _choose_words(text: Text, listed: list[str] | None, size: int | None, cutoff: int) -> list[str]:
     frequencies = np.bincount(text.ids + 1, minlength=len(text.words) + 1)[1:].tolist()
     count = dict(zip(text.words, frequencies, strict=True))
-    words = [word for word in (text.words if listed is None else listed) if word not in _MARKS]
+    words = [word for word in (text.words if listed is None else listed) if word not in _SPECIAL_WORDS]
     if cutoff:
         words = [word for word in words if count.get(word, 0) > cutoff]
     words = sorted(words, key=lambda word: (-count.get(word, 0), word))[:size]

@@ -1,5 +1,6 @@
 """A back-off n-gram language model."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,17 +8,18 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.files import StrPath
 from wfst_asr.base.storage import Tree, require, require_indices
-from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN, WordAcceptor
+from wfst_asr.base.stored import StoredFile
+from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.language.acceptor import BACK_OFF, RESERVED, SENTENCE_END, SENTENCE_START, UNKNOWN, WordAcceptor
 from wfst_asr.language.ngram.trie import ROOT, NgramTables, advance, advance_each, link_suffixes, score_text
+from wfst_asr.language.options import MAX_ORDER
 
 __all__ = ["NgramModel", "NgramTables", "advance"]
 
-KIND, VERSION = "language model", 1
-MAX_ORDER = 32
+log = logging.getLogger(__name__)
+
 MAX_NGRAMS = 2**31 - 2
 
 LOG_10 = float(np.log(10))
@@ -26,13 +28,15 @@ NEVER = -99 * LOG_10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NgramModel:
+class NgramModel(StoredFile):
     """P(w | h) = p(h w) if the model has that n-gram, else back_off(h) P(w | h without its first word).
 
     Scores are natural logs. `words` always has `<s>` and `</s>`, and may have `<unk>`. An n-gram
     takes 8 bytes at the top order and 20 below it. Kernels query `advance(lm.tables, state, word)`,
     from `lm.start_state`, with `lm.word_ids(...)`, and last with `lm.end_id`.
     """
+
+    file_format = ("language model", 1)
 
     words: tuple[str, ...]
     tables: NgramTables
@@ -152,18 +156,13 @@ class NgramModel:
         Words outside `vocabulary` are left out, with all that only they reach. So is `<unk>`,
         unless `vocabulary` has it. Nothing is renormalised.
         """
-        from wfst_asr.language.ngram.acceptor import ngram_acceptor
-
-        return ngram_acceptor(self, vocabulary)
-
-    def save(self, path: StrPath) -> None:
-        """Store in the binary format, which opens without parsing."""
-        storage.save(path, KIND, VERSION, self.to_tree())
-
-    @classmethod
-    def load(cls, path: StrPath) -> "NgramModel":
-        """Open what `save` stored."""
-        return storage.load(path, KIND, VERSION, cls.from_tree)
+        wanted = set(self.words) - {UNKNOWN} if vocabulary is None else set(vocabulary)
+        for name in RESERVED:
+            if name in wanted and name in self:
+                log.warning("the LM's word %s is left out: G reserves that name", name)
+        wanted -= {SENTENCE_START, SENTENCE_END, *RESERVED}
+        fst = _back_off_fst(self, np.array([word in wanted for word in self.words]))
+        return WordAcceptor(fst, (*RESERVED, *(word for word in self.words if word in wanted)))
 
     def to_tree(self) -> Tree:
         return {"words": self.words, **self.tables._asdict()}
@@ -182,7 +181,7 @@ class NgramModel:
         require([array.shape for array in self.tables] == shapes, "its arrays differ in size")
         require(set(map(type, self.words)) == {str}, "its words are not text")
         require(len(self.ids) == len(self.words), "a word stands twice")
-        require(SENTENCE_START in self and SENTENCE_END in self, "it has no sentence marks")
+        require(SENTENCE_START in self and SENTENCE_END in self, "it has no sentence boundaries")
         require(first[0] == 1 and first[1] == 1 + len(self.words), "a word has no unigram")
         require(first[-1] == len(word) and (first[1:] >= first[:-1]).all(), "its n-grams are out of order")
         *lower, top = self.levels
@@ -192,3 +191,53 @@ class NgramModel:
         for level in lower:  # Backing off ends because each suffix is shorter.
             require_indices(suffix[level], max(level.start, 1), "suffixes")
         require(np.isfinite(score).all() and np.isfinite(back_off).all(), "a score is not a number")
+
+
+def _back_off_fst(model: NgramModel, kept: np.ndarray) -> ArrayFst:
+    """G over the words for which `kept` is true. Its states are the histories that those words continue."""
+    tables, parent = model.tables, model.parents()
+    label = np.cumsum(kept, dtype=np.int32) + np.int32(len(RESERVED) - 1)
+
+    # An n-gram becomes an arc if all its words are kept, and a final weight if it ends in `</s>`.
+    reached = kept[tables.word]
+    opening = 1 + model.ids[SENTENCE_START]
+    reached[[ROOT, opening]] = True
+    for level in model.levels[2:]:
+        reached[level] &= reached[parent[level]]
+    ends = 1 + np.flatnonzero((tables.word == model.end_id)[1:] & reached[parent[1:]])
+    reached[[ROOT, opening]] = False
+    nodes = np.flatnonzero(reached)
+    source, word = parent[nodes], tables.word[nodes]
+
+    is_state = np.zeros(len(tables.suffix), bool)
+    is_state[source] = is_state[parent[ends]] = is_state[[ROOT, model.start_state]] = True
+    state, owed = _nearest_states(model, is_state)
+    final = np.full(np.count_nonzero(is_state), np.inf, np.float32)
+    final[state[parent[ends]]] = -tables.score[ends]
+
+    scores, target = model.advance(source, word)
+    backing = np.flatnonzero(is_state)[1:]
+    shorter = tables.suffix[backing]
+    return ArrayFst.from_arcs(
+        state[model.start_state],
+        final,
+        source=state[np.concatenate([backing, source])],
+        target=state[np.concatenate([shorter, target])],
+        ilabel=np.concatenate([np.full(len(backing), BACK_OFF, np.int32), label[word]]),
+        weight=-np.concatenate([tables.back_off[backing] + owed[shorter], scores + owed[target]]),
+    )
+
+
+def _nearest_states(model: NgramModel, is_state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each history's state in G, and the back-off weights on the way there.
+
+    A history without continuations always backs off, so the arcs into it can pay for that at once.
+    """
+    state = np.cumsum(is_state, dtype=np.int32) - np.int32(1)
+    owed = np.zeros(len(state), np.float32)
+    for level in model.levels[1:-1]:
+        passed = level.start + np.flatnonzero(~is_state[level])
+        shorter = model.tables.suffix[passed]
+        state[passed] = state[shorter]
+        owed[passed] = model.tables.back_off[passed] + owed[shorter]
+    return state, owed

@@ -24,7 +24,7 @@ def prune_lm(model: NgramModel, *, threshold: float | None = None, size: int | N
     model = normalized(model)
     parent = model.parents()
     loss = relative_entropies(model)
-    for level in model.levels[:2:-1]:  # A history is worth as much as the best n-gram that needs it.
+    for level in model.levels[:2:-1]:  # A history must stay as long as any of its continuations does.
         np.maximum.at(loss, parent[level], loss[level].copy())
     kept = loss >= np.log1p(threshold or 0)
     if size is not None and np.count_nonzero(kept) > size + 1:

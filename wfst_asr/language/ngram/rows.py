@@ -1,4 +1,8 @@
-"""N-grams as rows of word indices, the form in which they are read, merged and edited."""
+"""N-grams as rows of word indices, the form in which they are read, merged and edited.
+
+Each order is a matrix with one n-gram to a row. To build the trie, the orders are sorted, and each is merged
+with the next shorter one, which counts the continuations of every history in one pass.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -8,15 +8,12 @@ Kneser-Ney and Witten-Bell interpolate: P(w | h) = own(w | h) + left(h) P(w | h'
 left(h) only to the words that h was not seen with. Unigrams share theirs equally among all words.
 """
 
-from typing import Literal
-
 import numpy as np
 
-from wfst_asr.language.ngram.counts import Counts
+from wfst_asr.language.ngram.counts import NgramCounts
 from wfst_asr.language.ngram.model import NEVER, NgramModel
 from wfst_asr.language.ngram.normalization import back_off_weights
-
-Smoothing = Literal["kneser-ney", "witten-bell", "katz"]
+from wfst_asr.language.options import SmoothingMethod
 
 KATZ_LIMIT = 5
 """Counts above this are taken at face value."""
@@ -50,7 +47,7 @@ def katz_discounts(count: np.ndarray) -> np.ndarray:
 
 
 def smooth(
-    orders: list[Counts], words: list[str], start: int, cutoffs: list[int], smoothing: Smoothing
+    orders: list[NgramCounts], words: list[str], start: int, cutoffs: list[int], smoothing: SmoothingMethod
 ) -> NgramModel:
     """The model of `orders`, which is emptied on the way. `start` is the index of `<s>`.
 
@@ -64,7 +61,8 @@ def smooth(
         ngrams = orders.pop(0)
         count = ngrams.occurrences.copy()
         if smoothing == "kneser-ney" and orders:
-            # How many different words came before; none can before a sentence's start.
+            # Lower orders count the different words that precede an n-gram. One that starts with
+            # `<s>` has none, so it keeps its own count.
             preceded = np.bincount(orders[0].suffix, minlength=len(count))
             np.copyto(count, preceded, where=preceded > 0, casting="unsafe")
         if length == 1:
@@ -100,7 +98,9 @@ def smooth(
     )
 
 
-def _own_shares(count: np.ndarray, history: np.ndarray, histories: int, smoothing: Smoothing) -> np.ndarray:
+def _own_shares(
+    count: np.ndarray, history: np.ndarray, histories: int, smoothing: SmoothingMethod
+) -> np.ndarray:
     share = count.astype(np.float64)
     total = np.bincount(history, share, histories)
     if smoothing == "witten-bell":

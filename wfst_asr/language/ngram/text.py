@@ -38,7 +38,7 @@ _JOINT = "\u2063"
 
 
 class Text(NamedTuple):
-    """Sentences, none of them empty, without sentence marks."""
+    """Sentences, none of them empty, without sentence boundaries."""
 
     words: tuple[str, ...]
     ids: np.ndarray
