@@ -52,9 +52,9 @@ def gaussian_model(source: StrPath) -> tuple[Model, Words | None]:
     model: AcousticModel
     words: Words | None = None
     if str(source) == "english" and not path.is_file():
-        model, words = Bundle.english().model, Bundle.english().lexicon
+        model, words = Bundle.english().gaussian_model, Bundle.english().lexicon
     elif (kind := storage.kind_of(path)) == "packed model":
-        model, words = Bundle(path.parent).model, Bundle(path.parent).lexicon
+        model, words = Bundle(path.parent).gaussian_model, Bundle(path.parent).lexicon
     elif kind == "recognizer":
         recognizer = Recognizer.load(path)
         model, words = recognizer.model, recognizer.lexicon

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
+from wfst_asr.acoustic.kinds import model_from_tree, model_to_tree
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -25,14 +27,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_VERSION = 1
+_VERSION = 2
+"""In version 1, `model` could only be a Gaussian one."""
 _MAX_LEXICON_BYTES = 1 << 28
 _HALVED = ("means", "variances")
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Each file is opened when it is first needed."""
+    """The models, lexicon and LMs in a folder. Each file is opened when it is first needed."""
 
     folder: Path
 
@@ -49,19 +52,22 @@ class Bundle:
         cls,
         folder: StrPath,
         *,
-        model: Model,
+        model: AcousticModel,
         lexicon: Lexicon,
         lm: NgramModel,
         g2p: "G2p",
         scales: Scales,
         adaptive_model: Model | None = None,
+        aligning_model: Model | None = None,
         rescoring_lm: NgramModel | None = None,
     ) -> "Bundle":
         """Pack the parts. Gaussians are rounded to half precision, and LM scores to an eighth of a nat."""
         folder = Path(folder)
         parts: Tree = {
-            "model": _pack_model(model),
-            "adaptive-model": adaptive_model and _pack_model(adaptive_model),
+            "model": model_to_tree(model)
+            | ({"model": _pack_gaussians(model)} if isinstance(model, Model) else {}),
+            "adaptive-model": adaptive_model and _pack_gaussians(adaptive_model),
+            "aligning-model": aligning_model and _pack_gaussians(aligning_model),
             "lexicon": _pack_lexicon(lexicon),
             "lm": ngram_packing.pack(lm),
             "rescoring-lm": None if rescoring_lm is None else ngram_packing.pack(rescoring_lm),
@@ -76,14 +82,24 @@ class Bundle:
         return cls(folder)
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> AcousticModel:
         """The model that needs no speaker's transform."""
-        return self._load("model", Model.from_tree)
+        return self._load("model", model_from_tree)
 
     @cached_property
     def adaptive_model(self) -> Model | None:
         """A speaker-adaptive model of the same tying."""
         return self._load("adaptive-model", Model.from_tree) if self._has("adaptive-model") else None
+
+    @cached_property
+    def aligning_model(self) -> Model | None:
+        """A Gaussian model of the same phones, which places boundaries more finely than a network does."""
+        return self._load("aligning-model", Model.from_tree) if self._has("aligning-model") else None
+
+    @property
+    def gaussian_model(self) -> Model:
+        """The Gaussian model that needs no transform, for what a network can't do."""
+        return self.aligning_model or require_gaussians(self.model, "this")
 
     @cached_property
     def lexicon(self) -> Mapping[str, tuple[Pronunciation, ...]]:
@@ -165,8 +181,8 @@ def _pack_lexicon(lexicon: Lexicon) -> Tree:
     return {"text": np.frombuffer(zlib.compress(text.encode(), 9), np.uint8)}
 
 
-def _pack_model(model: Model) -> Tree:
-    """The model's own constructors widen the arrays again."""
+def _pack_gaussians(model: Model) -> Tree:
+    """The model's tree, with narrower numbers. Its own constructors widen the arrays again."""
 
     def halved(name: str, array: Any) -> Any:
         if name not in _HALVED:

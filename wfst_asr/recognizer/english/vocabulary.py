@@ -34,7 +34,7 @@ def bundle_lexicon(
     verbalizer: Verbalizer | None = None,
 ) -> Lexicon:
     """`pronounce` with `dictionary`, then the bundle's lexicon, then its G2P model."""
-    wanted, pause = list(dict.fromkeys(words)), (model or bundle.model).context.silence.phone
+    wanted, pause = list(dict.fromkeys(words)), (model or bundle.model.hmms).context.silence.phone
     own = pronounce(wanted, dictionary, verbalizer=False) if dictionary else Lexicon()
     rest = [word for word in wanted if word not in own]
     layers: list[Any] = [dictionary, bundle.lexicon]

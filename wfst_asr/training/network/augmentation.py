@@ -135,7 +135,7 @@ class Augmenter:
         high *= random.uniform(0.97, 1.03)
         passed = np.clip((high - self._hertz) / 200 + 0.5, 0, 1) / (1 + (low / self._hertz) ** 8)
         power = power * passed.astype(np.float32)
-        leaked = power.sum(axis=1) * random.exponential(10 ** random.uniform(-6.3, -5.3), len(power))
+        leaked = power.sum(axis=1) * random.exponential(10 ** random.uniform(-6.6, -5.5), len(power))
         rounding = self._flickering(len(power), random) * self._white * np.float32(random.integers(2) * 1e-8)
         return power + leaked[:, None].astype(np.float32) + rounding
 

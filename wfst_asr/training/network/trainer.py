@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 60.0
 _CHECKPOINT = "network checkpoint", 1
 _CURVE_POINTS = 50
-_WARM_UP = 0.03
-"""The share of the steps over which the learning rate rises."""
+_WARM_UP_STEPS = 30
+"""The learning rate rises over so many steps."""
 _DECAY = 0.7
 """The share of the steps, at the end, over which it falls to 0."""
 _SCORE_PENALTY = 5e-5
@@ -102,10 +102,9 @@ class Trainer:
         torch.manual_seed(self._options.seed + number + 1)
         totals = np.zeros(2)
         for step, batch in enumerate(pool, number * POOL_BATCHES):
-            done = (step + 0.5) / (self._pool_count * POOL_BATCHES)
-            totals += self._step(
-                batch, self._options.learning_rate * min(done / _WARM_UP, 1, (1 - done) / _DECAY)
-            )
+            left = 1 - step / (self._pool_count * POOL_BATCHES)
+            share = min((step + 1) / _WARM_UP_STEPS, 1, left / _DECAY)
+            totals += self._step(batch, share * self._options.learning_rate)
         if not np.isfinite(totals).all():
             raise WfstAsrError("training diverged; lower `learning_rate`")
         self._history.append((totals / (POOL_BATCHES * BATCH_FRAMES)).tolist())
