@@ -21,7 +21,7 @@ from wfst_asr.language.lexicon.lexicon import Lexicon
 
 log = logging.getLogger(__name__)
 
-HOURS_NEEDED = {"tri": 0.08, "lda": 0.25, "sat": 0.25, "mpe": 1.0}
+HOURS_NEEDED = {"tri": 0.08, "lda": 0.25, "sat": 0.25, "mpe": 1.0, "network": 0.5}
 """The least training speech for each stage."""
 MAX_CONTEXT_PHONES = 200
 """The table of triphones grows with the cube of the number of phones."""
