@@ -19,7 +19,7 @@ _Handler = ctypes.CFUNCTYPE(None)
 _MESSAGE = f"error: OpenFst ran {OUT_OF_MEMORY}\n".encode()
 _RESERVE_BYTES = 4 << 20
 """Address space that the handler frees for its own use. It is never touched, so it takes no memory."""
-_installed = []
+_installed: list[object] = []
 """Keeps the handler alive, since C++ holds only its address."""
 
 
