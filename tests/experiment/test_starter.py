@@ -1,5 +1,6 @@
 """`wfst-asr init`, on synthetic speech in several layouts and scripts."""
 
+import re
 import shutil
 from dataclasses import replace
 from itertools import pairwise
@@ -101,6 +102,9 @@ def test_stages_and_sizes_grow_with_the_speech(recordings, tmp_path, monkeypatch
     assert sizes == sorted(set(sizes)) and sizes[0] < 300 and sizes[-1] == 100_000
     assert all(set(less) < set(more) for less, more in pairwise(recipes))
     assert {"sat", "adapt", "mpe", "rescored", "final"} <= set(recipes[-1])
+    offered = re.sub(r"(?m)^# (\[network|type = )", r"\1", (tmp_path / "own.toml").read_text())
+    (tmp_path / "own.toml").write_text(offered)
+    assert read_recipe(tmp_path / "own.toml").sources()["rescored"]["output"] == "network"
 
 
 def test_the_stages_for_a_large_corpus_run(small_corpus, init_and_run, monkeypatch):

@@ -66,8 +66,9 @@ def write_recipe(
     )
     environment.filters["toml"] = toml_value
     sets = {name: _described(found, name) for name in ("train", "dev", "test") if getattr(found.sets, name)}
+    choices = _choices(found, dictionary, lexicon)
     text = environment.get_template("starter.toml.jinja").render(
-        _choices(found, dictionary, lexicon), corpus=root, dictionary=dictionary, found=found, sets=sets
+        choices, corpus=root, dictionary=dictionary, found=found, sets=sets
     )
     if any("\ud800" <= character <= "\udfff" for character in text):
         raise InputError("a recipe can't hold a file name that isn't UTF-8; rename the file", root)
@@ -76,6 +77,8 @@ def write_recipe(
     write_text(path, text)
     for name, description in sets.items():
         log.info("%s: %s", name, description)
+    if "network" in choices["stages"]:
+        log.info("there is enough speech for a neural network: the recipe says how to turn it on")
     log.info("next: wfst-asr run %s", shlex.quote(str(path)))
 
 
@@ -110,6 +113,8 @@ def _choices(found: Survey, dictionary: Path | None, lexicon: Lexicon) -> dict[s
     voices = len(found.speakers("train"))
     if voices < _FEWEST_SPEAKERS or 3600 * hours / voices < _SPEAKER_SECONDS:
         stages.discard("sat")
+    if not found.rates:
+        stages.discard("network")  # It is trained on audio, not on feature files.
     known = {fold(word) for word in (*lexicon, *spoken)}
     held_out = [word for each in found.sets.dev for word in normalize(" ".join(each.words or ()))]
     sizes, first = model_sizes(hours), model_sizes(min(hours, 2.5) if "lda" in stages else hours)
