@@ -8,6 +8,9 @@ import pynini
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst.arrays import ArrayFst
+from wfst_asr.fst.minimization import minimize_shallow
+
+_MANY_STATES = 2000
 
 
 def relabel(fst: ArrayFst, labels: np.ndarray) -> ArrayFst:
@@ -56,8 +59,10 @@ def optimize(fst: ArrayFst) -> ArrayFst | None:
     from wfst_asr.fst.subsets import determinize, remove_epsilons  # numba is slow to import.
 
     fst = _skip_lone_epsilons(fst)
-    result = determinize(fst) or remove_epsilons(fst)
-    if result is None:
+    result = determinize(fst)
+    if result and result.state_count > _MANY_STATES and (minimal := minimize_shallow(sort_arcs(result))):
+        return minimal
+    if (result := result or remove_epsilons(fst)) is None:
         return None
     mapper = pynini.EncodeMapper("standard", encode_labels=True, encode_weights=True)
     machine = result.to_pynini()

@@ -3,7 +3,7 @@
 import re
 
 from wfst_asr.base.files import StrPath
-from wfst_asr.language.grammar.network import GrammarNetwork
+from wfst_asr.language.grammar.network import GrammarNetwork, paused_collection
 from wfst_asr.language.grammar.rules import NULL, Choice, Expression, Repeat, Rule, expand, optional, series
 from wfst_asr.language.grammar.tokens import END, TokenCursor
 
@@ -21,6 +21,7 @@ _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _FACTOR_STARTS = frozenset(("word", "variable", "<<", *_CLOSING))
 
 
+@paused_collection()
 def hparse_network(text: str, path: StrPath | None = None, *, rule: str | None = None) -> GrammarNetwork:
     """The network of the file's last expression, or of the variable named `rule`."""
     parser = _Parser(text, path)

@@ -6,7 +6,13 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.language.grammar.network import TAG, Annotation, GrammarNetwork, relative_costs
+from wfst_asr.language.grammar.network import (
+    TAG,
+    Annotation,
+    GrammarNetwork,
+    paused_collection,
+    relative_costs,
+)
 from wfst_asr.language.grammar.rules import (
     NULL,
     VOID,
@@ -36,6 +42,7 @@ _TOKEN = re.compile(
 _ITEM_STARTS = frozenset(("word", "rule", "quoted", "(", "["))
 
 
+@paused_collection()
 def jsgf_network(text: str, path: StrPath | None = None, *, rule: str | None = None) -> GrammarNetwork:
     """The network of one rule, or of all public rules. Imports are looked for beside `path`."""
     main = _Module(text, path)

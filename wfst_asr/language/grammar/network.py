@@ -1,6 +1,8 @@
 """What every notation is read into: an acceptor over words and annotations, which is not yet optimized."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import gc
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +61,22 @@ class GrammarNetwork(NamedTuple):
     """The number of entries of an unweighted list, which share the probability of a slot."""
 
 
+@contextmanager
+def paused_collection() -> Iterator[None]:
+    """Keep Python's cycle collector from running. As a decorator, it does so for the length of a call.
+
+    A long list of phrases makes millions of small objects that live until it is compiled. The collector
+    would go over them again and again, which doubles the time.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def without_reserved_word(fst: ArrayFst) -> ArrayFst:
     """The acceptor itself, unless the user wrote a word that would pass for a back-off arc."""
     if (fst.ilabel == BACK_OFF).any():
@@ -66,6 +84,7 @@ def without_reserved_word(fst: ArrayFst) -> ArrayFst:
     return fst
 
 
+@paused_collection()
 def phrase_network(phrases: Phrases) -> GrammarNetwork:
     """The network of a list of phrases, or of a mapping from phrases to relative weights."""
     if isinstance(phrases, str):
