@@ -15,7 +15,7 @@ from wfst_asr.corpus.layouts.lists import LIST_SUFFIXES
 from wfst_asr.corpus.names import folder_prefixes, name_of, suffix_of
 from wfst_asr.corpus.speakers import find_speakers
 from wfst_asr.corpus.transcripts import files as formats
-from wfst_asr.corpus.transcripts.labels import untimed
+from wfst_asr.corpus.transcripts.labels import read_label_file, untimed
 from wfst_asr.corpus.transcripts.line_formats import has_names
 from wfst_asr.corpus.transcripts.mlf import Mlf
 from wfst_asr.corpus.transcripts.nist import IGNORED, first_choices
@@ -61,8 +61,8 @@ def read_as_written(
         found = _from_source(Path(transcripts), own, utterances, in_order=not path.is_dir())
     else:
         found = _from_label_files(own)
-        beside = _transcripts_beside(path / (subset or ""))
-        if beside and not any(found) and all(utterance.words is None for utterance in own):
+        has_none = not any(found) and all(utterance.words is None for utterance in own)
+        if has_none and (beside := _transcripts_beside(path / (subset or ""))):
             found = _look_up(beside, own, utterances)
             if any(found):
                 log.info("taking the transcripts from %s", beside)
@@ -208,7 +208,7 @@ def _from_source(
             each.name.split()[0] for each in named if each.name.strip()
         }:
             if len(own) == 1:
-                return [formats.read_single(source)]
+                return [read_label_file(source)]
             if len(lines) == len(own):
                 return [[untimed(each.name, words)] for each, words in zip(named, lines, strict=True)]
     if len(own) == 1 and source.is_file() and formats.holds_one_recording(source):

@@ -17,7 +17,7 @@ needs_sclite = pytest.mark.skipif(not shutil.which("sctk"), reason="sctk is not 
 STM = """;; a comment
 call A ann 0 2 <o,f0,female> good { morning / day }
 call A ann 2 3 ignore_time_segment_in_scoring
-call A ann 4 5 <unk> bye
+call A ann 4 5 <male> <unk> bye
 call B bob 1 3 hello
 """
 
@@ -138,6 +138,8 @@ def test_sclite_scores_our_ctm_of_a_segmented_corpus_as_we_do(tmp_path):
         ("go left\ngo right\nstop\n", "go left\n\nstop\n", (2, 5)),
         ("4 0 7\n4 1\n", "4 0 7\n\n4 2\n\n\n", (1, 5)),
         ("Well, then.\nThe end\n", "u1 well then\nu2 an end\n", (1, 4)),
+        ("eins zwei\ndrei\n", "u1 eins\nu2 drei\n", (1, 3)),
+        ("The cat sat.\nIt left.\n", "ref the cat sat it left\n", (0, 5)),
         ("intro a b\nending c\n", "ending c\nintro a\n", (1, 3)),
         ("yes yes\nno no\n", "yes yes\nno yes\n", (1, 2)),
     ],

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from wfst_asr.base.errors import InputError
 from wfst_asr.corpus.names import name_of, suffix_of, telling_folders
 from wfst_asr.corpus.transcripts.tables import find_heading
 from wfst_asr.corpus.utterance import Utterance
@@ -78,5 +80,6 @@ def transcript_files(folder: Path) -> list[Path]:
 
 def _holds_transcripts(path: Path) -> bool:
     if suffix_of(path) in (".csv", ".tsv"):
-        return (heading := find_heading(path)) is not None and "text" in heading.columns
+        with suppress(InputError):  # It may have nothing to do with the corpus.
+            return (heading := find_heading(path)) is not None and "text" in heading.columns
     return suffix_of(path) in (".mlf", ".trn", ".stm") or path.name in ("text", "transcripts.txt")

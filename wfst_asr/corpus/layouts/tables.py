@@ -1,6 +1,7 @@
 """Corpora that a table lists, such as Common Voice's `train.tsv` or a `metadata.csv`."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from wfst_asr.base.errors import InputError
@@ -38,7 +39,7 @@ def read_file(path: Path) -> list[Utterance] | None:
         file = clips / written if clips and is_clip else listed_file(written, path, number)
         speaker = nfc(row.get("speaker", "")) or None
         words = tuple(nfc(row["text"]).split()) if row.get("text") else None
-        if not row.get("end"):
+        if not (row.get("start") or row.get("end")):
             utterances.append(Utterance(name, file, speaker or name, words))
             continue
         start, end = _times(row, path, number)
@@ -49,8 +50,8 @@ def read_file(path: Path) -> list[Utterance] | None:
 
 
 def _times(row: dict[str, str], path: Path, number: int) -> tuple[float, float]:
-    times = [re.fullmatch(r"\d{1,9}([.,]\d*)?", row.get(column) or "0") for column in ("start", "end")]
-    seconds = [float(match[0].replace(",", ".")) for match in times if match]
-    if len(seconds) < 2 or seconds[1] < seconds[0]:
-        raise InputError("expected a start and a later end, in seconds", path, number)
-    return seconds[0], seconds[1]
+    with suppress(ValueError):
+        start, end = (float(row.get(column, "0").replace(",", ".")) for column in ("start", "end"))
+        if 0 <= start <= end < 1e9:
+            return start, end
+    raise InputError("expected a start and a later end, in seconds", path, number)

@@ -2,6 +2,7 @@
 
 import logging
 from bisect import bisect_right
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,7 +11,8 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.layouts.detection import is_corpus
-from wfst_asr.corpus.names import name_prefix
+from wfst_asr.corpus.layouts.folders import Listing
+from wfst_asr.corpus.names import name_of, name_prefix
 from wfst_asr.corpus.results import read_with_corpus
 from wfst_asr.corpus.speakers import find_speakers, read_speaker_table
 from wfst_asr.corpus.transcripts import files as formats
@@ -23,6 +25,7 @@ from wfst_asr.corpus.utterance import Utterance
 log = logging.getLogger(__name__)
 
 _Words = dict[str, tuple[str, ...]]
+_Side = tuple[list[Transcript], list[Utterance]]
 _SAME_CHANNELS = {"A": "1", "B": "2"}
 
 
@@ -80,27 +83,27 @@ def _read_both(
     reference: Path, hypothesis: Path, subset: str | None, names: bool | None
 ) -> tuple[list[Transcript], list[Transcript], list[Utterance]]:
     """The references, the hypotheses and the corpus. Lines without names are paired in order."""
-    texts = [_loose_text(path) for path in (reference, hypothesis)]
+    paths = reference, hypothesis
+    texts = [None if subset is not None else _loose_text(reference), _loose_text(hypothesis)]
+    sides = [
+        read_with_corpus(path, part) if text is None else None
+        for path, part, text in zip(paths, (subset, None), texts, strict=True)
+    ]
     are_bare = (
-        [text is not None and names is False for text in texts] if names is not None else _are_bare(texts)
+        _are_bare(texts, paths, sides) if names is None else [not (names or text is None) for text in texts]
     )
     if all(are_bare):
-        lines = _equally_many(*(text or "" for text in texts), hypothesis)
+        log.info("pairing the lines in order, as sentences without names")
+        lines = _equally_many(texts[0] or "", texts[1] or "", hypothesis)
         first, second = ([untimed(str(n), line.split()) for n, line in enumerate(own, 1)] for own in lines)
         return first, second, []
-    said, corpus = (read_text(reference), []) if texts[0] and not are_bare[0] else ([], [])
-    heard = read_text(hypothesis) if texts[1] and not are_bare[1] else []
-    if texts[0] is None or subset is not None:
-        said, corpus = read_with_corpus(reference, subset)
-    if texts[1] is None:
-        heard = read_with_corpus(hypothesis)[0]
-    if are_bare[0]:
-        said = _named_as(heard, texts[0] or "", reference)
-    elif are_bare[1] and not {each.name for each in said} >= set(_first_fields(texts[1] or "")):
-        heard = _named_as(said, texts[1] or "", hypothesis)
-    elif are_bare[1]:
-        heard = read_text(hypothesis)
-    return said, heard, corpus
+    said, heard = (
+        side[0] if side else [] if is_bare else read_text(path)
+        for path, side, is_bare in zip(paths, sides, are_bare, strict=True)
+    )
+    said = _named_as(heard, texts[0] or "", reference) if are_bare[0] else said
+    heard = _named_as(said, texts[1] or "", hypothesis) if are_bare[1] else heard
+    return said, heard, sides[0][1] if sides[0] else []
 
 
 def _loose_text(path: Path) -> str | None:
@@ -115,12 +118,32 @@ def _first_fields(text: str) -> list[str]:
     ]
 
 
-def _are_bare(texts: list[str | None]) -> list[bool]:
-    """Which texts are sentences without names. Where neither shows it, names must be unique and the same."""
+def _are_bare(texts: list[str | None], paths: Sequence[Path], sides: Sequence[_Side | None]) -> list[bool]:
+    """Which of the reference and the hypothesis are sentences without names.
+
+    First fields are names if they look it, if the other side has them as names, or if files nearby are so
+    named. Where neither side shows anything, names must be unique, and the same in both.
+    """
+    first, second = (
+        [each.name for each in side[0]] if side else _first_fields(text or "")
+        for text, side in zip(texts, sides, strict=True)
+    )
     signs = [True if text is None else has_names(text) for text in texts]
+    if not all(signs):
+        nearby = {name_of(file) for path in paths for file in Listing.of(path.parent).speech} | {
+            name_of(paths[0])
+        }
+        signs = [
+            bool(own and nearby >= set(own)) or sign for own, sign in zip((first, second), signs, strict=True)
+        ]
     if True in signs:
-        return [sign is False for sign in signs]
-    first, second = (_first_fields(text or "") for text in texts)
+        is_apart = set(first).isdisjoint(second)
+        could_pair = len(set(second)) in (1, len(first))
+        return [
+            (signs[0] is False and not set(first) >= set(second))
+            or (signs[0] is None and is_apart and could_pair),
+            signs[1] is False and not set(first) >= set(second),
+        ]
     repeat = len(set(first)) < len(first) or len(set(second)) < len(second)
     if False in signs or repeat or (len(first) == len(second) and set(first) != set(second)):
         return [True, True]
@@ -149,8 +172,6 @@ def _equally_many(reference: str, hypothesis: str, path: Path) -> list[list[str]
 def _named_as(others: list[Transcript], text: str, path: Path) -> list[Transcript]:
     """Bare sentences under the other side's names: all for its one utterance, or else a line for each."""
     names = list(formats.firsts(others))
-    if set(names) >= set(_first_fields(text)):
-        return read_text(path)
     lines = [text] if len(names) == 1 else [line for line in text.split("\n") if line.strip()]
     if len(lines) != len(names):
         cause = (

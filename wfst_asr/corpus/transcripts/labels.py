@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import takewhile
 from typing import Literal
 
 from wfst_asr.base import files
@@ -197,8 +196,10 @@ def _absorb_silence(segments: Iterable[Segment]) -> list[Segment]:
         if segment.silent:
             gap.append(segment)
             continue
-        for pause in takewhile(lambda each: each.flag != "untranscribed", gap if words else []):
+        for pause in gap if words else ():
             word = words[-1]
+            if pause.flag == "untranscribed" or (pause.start or 0) > (word.end or 0):
+                break
             score = None if word.score is None else word.score + (pause.score or 0.0)
             words[-1] = replace(word, end=word.end if pause.end is None else pause.end, score=score)
         words.append(segment)

@@ -28,7 +28,7 @@ MAX_ALTERNATIVES = 1000
 
 _TRN = re.compile(r"\(([^()]+)\)$")
 _OCTAL = re.compile(r"(?:\\[0-3][0-7][0-7])+")
-_STM_LABELS = re.compile(r"<[^<>]*,[^<>]*>|<\w{0,2}>")
+_STM_LABELS = re.compile(r"<[^<>]*>")
 _MARKUP_OR_PIECE = re.compile(r"\{[^\s{}/]+\}|[{}]|[^\s{}]+")
 
 

@@ -84,7 +84,7 @@ def _rows(path: StrPath, heading: Heading) -> Iterator[tuple[int, dict[str, str]
     try:
         for cells in reader:
             number, cells = heading.line + reader.line_num, [_unquoted(cell.strip()) for cell in cells]
-            if not any(cells) or cells[0].startswith("# "):
+            if not re.search(r"\w", "".join(cells)) or cells[0].startswith("# "):
                 continue
             row = {role: cells[place] for role, place in heading.columns.items() if place < len(cells)}
             if any(cells[heading.width :]) or not (row.get("name") or row.get("file")):

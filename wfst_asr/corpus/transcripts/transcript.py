@@ -98,7 +98,7 @@ class Transcript:
     @property
     def words(self) -> tuple[str, ...]:
         """The text, without pauses and sentence marks."""
-        return tuple(segment.label for segment in self.segments if not segment.silent)
+        return tuple([segment.label for segment in self.segments if not segment.silent])
 
     @property
     def score(self) -> float:

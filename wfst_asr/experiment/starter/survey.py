@@ -68,7 +68,7 @@ def survey(
         name: value for name, value in {"transcripts": transcripts, "speakers": speakers}.items() if value
     }
     options: dict[str, Any] = _own_sets(corpus) | given
-    if _names_repeat(corpus, options):
+    if not given and _names_repeat(corpus, options):
         options["folder_in_name"] = True
     stage, job = CorpusStage(**options), Job("corpus", corpus, {}, corpus, corpus, corpus)
     parts = [stage.subsets(job, names) for names in (stage.train, stage.dev, stage.test)]
