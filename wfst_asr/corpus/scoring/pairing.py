@@ -13,6 +13,7 @@ from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.layouts.detection import is_corpus
 from wfst_asr.corpus.layouts.folders import Listing
 from wfst_asr.corpus.names import name_of, name_prefix
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.corpus.results import read_with_corpus
 from wfst_asr.corpus.speakers import find_speakers, read_speaker_table
 from wfst_asr.corpus.transcripts import files as formats
@@ -109,7 +110,7 @@ def _read_both(
 def _loose_text(path: Path) -> str | None:
     """The text of a file that holds either `name words...` lines or bare sentences."""
     is_text = path.is_file() and not is_corpus(path) and formats.format_of(path) is formats.FORMATS["named"]
-    return files.read_text(path) if is_text else None
+    return nfc(files.read_text(path)) if is_text else None
 
 
 def _first_fields(text: str) -> list[str]:
