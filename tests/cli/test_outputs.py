@@ -82,6 +82,8 @@ lattice nbest lats.scp --dict dict -o >out.json
 lattice mbr lats --dict dict -o >out.trn
 lattice consensus lats --dict dict -o >out/u.lat
 lattice combine lats lats.scp --dict dict -o >out.mlf
+lattice index lats --dict dict -o >out
+lattice search lats.scp --terms vocabulary --dict dict --g2p g2p -o >out.tsv
 lattice oracle lats --reference words.trn --dict dict -o >out.txt
 lattice mark lats {SYSTEM} --input kaldi --speakers speakers --transforms transforms -o >out/u.lat
 """.strip().splitlines()

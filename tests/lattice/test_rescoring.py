@@ -72,7 +72,7 @@ def test_unknown_words_are_named(fourgram, caplog):
 
 
 @pytest.mark.parametrize("has_unknown", [True, False])
-def test_spelled_words_keep_the_cost_of_their_spelling(tmp_path, has_unknown):
+def test_spelled_words_keep_their_scores(tmp_path, has_unknown):
     grams = ["-99 <s>", "-1 </s>", "-2 A", "-3 B", *["-1.5 <unk>"] * has_unknown]
     lines = ["\\data\\", f"ngram 1={len(grams)}", "\\1-grams:", *grams, "\\end\\"]
     (tmp_path / "lm.arpa").write_text("\n".join(lines))
@@ -86,7 +86,7 @@ def test_spelled_words_keep_the_cost_of_their_spelling(tmp_path, has_unknown):
         header=OPEN_VOCABULARY,
     )
     log10 = math.log(10)
-    expected = {("A",): -3 * log10, ("XQZ",): -20 - log10, ("Y",): (-2.5 if has_unknown else -4) * log10}
+    expected = {("A",): -3 * log10, ("XQZ",): -20 - log10, ("Y",): -1 - log10}
     assert best_scores(lattice.rescore(read_lm(tmp_path / "lm.arpa"))) == pytest.approx(expected)
 
 

@@ -3,6 +3,8 @@ from .formats.archive import LatticeArchive as LatticeArchive
 from .formats.files import read as read, read_all as read_all, write as write
 from .formats.kaldi import KaldiOptions as KaldiOptions, read_symbols as read_symbols
 from .formats.slf_writer import words_on_nodes as words_on_nodes
+from .keywords.hits import Hit as Hit
+from .keywords.index import KeywordIndex as KeywordIndex
 from .lattice import ConfusionNetwork as ConfusionNetwork, Lattice as Lattice
 from .marks import Marks as Marks
 from .risk.alignment import AlignedLattice as AlignedLattice, Oracle as Oracle

@@ -20,7 +20,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
-from wfst_asr.language.ngram.model import NEVER, NgramModel, NgramTables, advance
+from wfst_asr.language.ngram.model import NgramModel, NgramTables, advance
 from wfst_asr.language.ngram.trie import ROOT
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.defaults import SENTENCES
@@ -68,32 +68,28 @@ def rescore(
         acceptor, numbers = _prepared(lm) if isinstance(lm, WordAcceptor) else _with_symbols(lm)
         ids = np.array([numbers.get(word, np.iinfo(np.int32).max) for word in lattice.words])
         labels = _labels(lattice, ids, [word in numbers for word in lattice.words])
-        result = _composed(lattice, labels, acceptor, np.full(lattice.link_count, np.inf), weight)
+        result = _composed(lattice, labels, acceptor, np.zeros(lattice.link_count, bool), weight)
     return result if beam is None else paths.prune(result, beam)
 
 
 def _by_ngram(lattice: AnyLattice, lm: NgramModel, beam: float, weight: float) -> AnyLattice:
-    """`<unk>` stands for all unknown words together, so its probability is a ceiling for any one of them.
+    """With an open vocabulary, a word that the n-gram lacks keeps its old score, and has the history `<unk>`.
 
-    That matters with an open vocabulary, where every misspelling is such a word. There a word keeps its old
-    score, which includes the cost of its spelling, unless that is above the ceiling.
+    The n-gram's own `<unk>` would not do. It stands for all unknown words together, with a probability that
+    reflects how the LM was trained, and not how often the recognizer has to spell a word.
     """
     _warn_of_letter_case(lattice, lm)
     ids, known = lm.word_ids(lattice.words), [word in lm for word in lattice.words]
     labels = _labels(lattice, np.arange(len(ids)), known)
-    ceilings, unknown_score = np.full(lattice.link_count, np.inf), -math.inf
-    if OPEN_VOCABULARY.items() <= lattice.header.items():
-        ceilings = np.where(((labels > 0) & ~np.array(known))[lattice.word], lattice.lm, np.inf)
-        unknown_score = _rarest_unigram(lm)
+    is_open = OPEN_VOCABULARY.items() <= lattice.header.items()
+    kept = (is_open & (labels > 0) & ~np.array(known))[lattice.word]
     scale = float(weight * lattice.scales.lm)
-    other_scores = lattice.scores - scale * lattice.lm
-    links = _Links(
-        lattice.offsets, lattice.target, labels[lattice.word], other_scores, ceilings, ids, unknown_score
-    )
-    dropped = [lattice.words[label] for label in labels[(labels > 0) & (ids < 0) & math.isinf(unknown_score)]]
+    other_scores = lattice.scores - scale * lattice.lm * ~kept
+    links = _Links(lattice.offsets, lattice.target, labels[lattice.word], other_scores, kept, ids)
+    dropped = [] if is_open else [lattice.words[label] for label in labels[(labels > 0) & (ids < 0)]]
     lacking = f"the LM has no <unk>, and lacks {_some(dropped)}"
     try:
-        result = _composed(lattice, labels, _reached_part(links, lm, scale, beam), ceilings, weight)
+        result = _composed(lattice, labels, _reached_part(links, lm, scale, beam), kept, weight)
     except EmptyLatticeError as error:
         raise EmptyLatticeError(f"{error}: {lacking}") from None
     if dropped:
@@ -102,23 +98,16 @@ def _by_ngram(lattice: AnyLattice, lm: NgramModel, beam: float, weight: float) -
 
 
 def _composed(
-    lattice: AnyLattice, labels: np.ndarray, acceptor: pynini.Fst, ceilings: np.ndarray, weight: float
+    lattice: AnyLattice, labels: np.ndarray, acceptor: pynini.Fst, kept: np.ndarray, weight: float
 ) -> AnyLattice:
-    """The lattice with an acceptor's scores, given each word's label and each link's highest score."""
+    """The lattice with an acceptor's scores, given each word's label and the links that keep their own."""
     links = link_fst(lattice, link_labels(lattice), labels[lattice.word], None)
     product = pynini.compose(links.to_pynini(), acceptor)
     if product.num_states() == 0:
         raise EmptyLatticeError("the LM accepts no path of the lattice")
     copies, costs = unfold(lattice, ArrayFst.from_pynini(product))
-    scores = np.minimum(-costs, ceilings[copies.links])
-    return lattice.expand(*copies, lm=(1 - weight) * lattice.lm[copies.links] + weight * scores)
-
-
-@lru_cache(maxsize=2)
-def _rarest_unigram(lm: NgramModel) -> float:
-    """What stands in for `<unk>` in an LM without it: a word that was never seen is no likelier than this."""
-    scores = lm.tables.score[lm.levels[1]]
-    return float(scores[scores > NEVER + 1].min(initial=0))
+    old = lattice.lm[copies.links]
+    return lattice.expand(*copies, lm=np.where(kept[copies.links], old, (1 - weight) * old - weight * costs))
 
 
 def _warn_of_letter_case(lattice: BaseLattice, lm: NgramModel) -> None:
@@ -206,12 +195,10 @@ class _Links(NamedTuple):
     label: np.ndarray
     other_scores: np.ndarray
     """For each link, its total without the new LM's share."""
-    ceiling: np.ndarray
-    """For each link, the highest LM score that it may get."""
+    kept: np.ndarray
+    """For each link, whether it keeps its old LM score."""
     lm_word: np.ndarray
     """For each label, the LM's number for the word or else for `<unk>`; -1 if it has neither."""
-    unknown_score: float
-    """The LM score where `lm_word` is -1."""
 
 
 _LOW = (1 << 32) - 1
@@ -293,9 +280,9 @@ def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: fl
                 label, total = links.label[link], score + links.other_scores[link]
                 if label == 0:
                     _reach(walk, links.target[link], state, total)
-                elif links.lm_word[label] >= 0 or links.unknown_score > -np.inf:
+                elif links.lm_word[label] >= 0 or links.kept[link]:
                     arc = _lm_arc(links, tables, walk, state, label)
-                    total += scale * min(walk.arc_score[arc], links.ceiling[link])
+                    total += 0.0 if links.kept[link] else scale * walk.arc_score[arc]
                     _reach(walk, links.target[link], walk.arc_target[arc], total)
     return _DONE
 
@@ -305,7 +292,7 @@ def _lm_arc(links: _Links, tables: NgramTables, walk: _Walk, state: int, label: 
     """The number of the arc that leaves an LM state with a label. The n-gram is asked only the first time."""
     arc, new = _number(walk.arcs, (state << 32) | label)
     if new:
-        score, history = links.unknown_score, ROOT
+        score, history = 0.0, ROOT
         if links.lm_word[label] >= 0:
             score, history = advance(tables, walk.states.keys[state], links.lm_word[label])
         walk.arc_score[arc], walk.arc_target[arc] = score, _number(walk.states, history)[0]

@@ -20,7 +20,7 @@ LINK_ARRAYS = ("source", "target", "word", "acoustic", "lm", "pronunciation", "v
 TOTALS_ONLY = {"scores": "total"}
 """The header of a lattice that has total scores on an unknown scale, so that it gives no confidences."""
 OPEN_VOCABULARY = {"vocabulary": "open"}
-"""The header of a lattice in which the LM score of an unknown word includes the cost of its spelling."""
+"""The header of a lattice whose words may be spelled out, so that no n-gram can be expected to have them."""
 _FIELDS = ("header", "node_fields", "link_fields")
 _PARTS = ("name", "words", "times", *LINK_ARRAYS, "scales", "marks", "outputs", *_FIELDS)
 

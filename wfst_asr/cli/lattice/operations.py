@@ -7,7 +7,7 @@ import typer
 
 from wfst_asr.cli.common import new_app
 from wfst_asr.cli.flags import given, refuse, with_flags
-from wfst_asr.cli.lattice import mark as lattice_mark, results as lattice_results
+from wfst_asr.cli.lattice import keywords, mark as lattice_mark, results as lattice_results
 from wfst_asr.cli.lattice.options import Beam, Dictionary, LatticeFlags, Lattices, Out, PosteriorScale, Suffix
 from wfst_asr.lattice.defaults import NEURAL_WEIGHT, SENTENCES
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 app = new_app("Work on word lattices. Scales that are not given come from each lattice's header.")
 app.add_typer(lattice_results.app)
 app.add_typer(lattice_mark.app)
+app.add_typer(keywords.app)
 
 
 @app.command()

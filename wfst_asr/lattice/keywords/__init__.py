@@ -1,0 +1,1 @@
+"""Keyword search: words and phrases in many lattices, found through one index."""
