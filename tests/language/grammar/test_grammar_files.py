@@ -104,6 +104,7 @@ def test_word_network_scores_loops_and_tags(read):
         ("yes | no", "one to a line"),
         ("open the door /1e-20/\n", "a keyword list"),
         ("GO G OW\nLEFT L EH F T\n", "a pronouncing dictionary"),
+        ('// commands\n["go", "stop"]', "other text around it"),
         ("<eps> 0\ngo 1\n", "a symbol table"),
         ("yes\t3\nno\t1\n", "phrases and numbers"),
         ('{"phrases": ["go"]}', "not a list of phrases"),

@@ -72,6 +72,7 @@ def test_mfa_columns_are_probabilities(tmp_path):
         ("a [A]\tx y\n", ("a", "x y", 1, "A")),
         ("a x y\t# note\n", ("a", "x y", 1, None)),
         ("a x\ty\tz\n", ("a", "x y z", 1, None)),
+        ('"a b"\t"x y"\n', ("a b", "x y", 1, None)),
         ("r2-d2 aa r\n", ("r2-d2", "aa r", 1, None)),
         ("cafe\u0301 k\n", ("café", "k", 1, None)),
     ],
@@ -85,6 +86,7 @@ def test_where_the_headword_ends(tmp_path, text, expected):
     [
         ('{"a": ["AH"]}', "JSON"),
         ("spk1-001 hello there\nspk1-002 good morning\n", "a transcript"),
+        ("word\tpronunciation\ngo\tg o\n", "a title or a header"),
         ("<eps> 0\nhello 1\n", "a symbol table"),
         ("hello,h e l o\ngo,g o\n", "a table with commas"),
         ("hello\t/həˈloʊ/\n", "between slashes"),
@@ -94,6 +96,11 @@ def test_where_the_headword_ends(tmp_path, text, expected):
 def test_other_formats_are_named(tmp_path, text, seems):
     with pytest.raises(InputError, match=f"seems to be .*{seems}"):
         entries(tmp_path, text)
+
+
+def test_a_further_column_is_not_taken_for_phones(tmp_path):
+    with pytest.raises(InputError, match="a column after the phones"):
+        entries(tmp_path, "a b\tx y\tnoun\nc\tz\tverb\n")
 
 
 def test_awkward_inputs(shared):

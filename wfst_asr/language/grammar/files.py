@@ -120,6 +120,8 @@ def _phrases(text: str, lines: list[str], path: StrPath) -> list[str]:
         lines = json_phrases(text, path)
     if not lines:
         raise InputError("the file holds no phrases")
+    if any(line.startswith(('["', "```")) for line in lines):
+        raise InputError("this seems to be JSON or a grammar with other text around it; remove that text")
     if any("|" in line for line in lines):
         raise InputError("a list of phrases has one to a line; for alternatives with |, write JSGF")
     if lines[0].split() == [RESERVED[EPSILON], "0"]:

@@ -20,6 +20,7 @@ from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 MAX_VARIANTS = 1000
 """The most lines that one word may have in a file."""
 
+_MOST_TITLE_LINES = 3
 _VARIANT = re.compile(r"(.+)\(\d+\)")
 _OUTPUT = re.compile(r"\[((?:[^\]\\]|\\.)*+)\](?!\S)")
 _COMMENT = re.compile(r";;;|##|#$|#\s+(?!\[)")
@@ -28,7 +29,7 @@ _LONE_QUOTE = re.compile(r"^'\S*[^'\s](\s[^'\n]*)?$", re.MULTILINE)
 _SPACED_HEADWORD = re.compile(r"([^ \t]++(?: ++[^ \t\[][^ \t]*+)++) *+\t++(?:[\d.]++\t++)*+[^\t#][^\t]*")
 _OTHER_FORMATS = {
     r"\S+\s+\d+": "a symbol table or a list of word counts, not a pronouncing dictionary",
-    r"[^\s,;]+[,;]\S.*": "a table with commas or semicolons; put a tab between each word and its phones",
+    r"[^\t,;]+[,;]\S.*": "a table with commas or semicolons; put a tab between each word and its phones",
     r"[^/]+\s/.+/": "a list of transcriptions between slashes; write the phones with spaces between them",
     r"\(.*\)": "a Festival lexicon; write each word and its phones on a line, without brackets",
 }
@@ -92,6 +93,29 @@ def _check_format(text: str, lines: list[WordLine], path: StrPath) -> None:
     for pattern, description in _OTHER_FORMATS.items():
         if all(re.fullmatch(pattern, f"{word} {rest}".strip()) for _, word, rest in lines):
             raise InputError(f"this seems to be {description}", path)
+    columns = [
+        re.fullmatch(r"[^\t]+\t([^\t]*[^\t\d\]])\t[^\t#]+", row) for row in text.split("\n", 100)[:100] if row
+    ]
+    if all(columns) and any(" " in match[1].strip() for match in columns if match):
+        raise InputError(
+            "this table has a column after the phones; keep only the words and their phones", path
+        )
+    first, others = lines[0], lines[_MOST_TITLE_LINES:] or lines[1:][-1:]
+    may_be_title = first.word.istitle() or first.word.lower() in ("word", "words")
+    if (
+        may_be_title
+        and others
+        and _has_words_for_phones(first)
+        and not any(map(_has_words_for_phones, others))
+    ):
+        raise InputError("this seems to be a title or a header; put `# ` before it", path, first.number)
+
+
+def _has_words_for_phones(line: WordLine) -> bool:
+    return any(
+        len(field) > 3 and field.isalpha() and field.lower() != line.word.lower()
+        for field in line.rest.split()
+    )
 
 
 def _leading_numbers(fields: list[str], *, one_is_number: bool) -> list[float]:
@@ -145,6 +169,8 @@ def word_lines(text: str, path: StrPath) -> list[WordLine]:
 def _output_and_fields(line: WordLine, path: StrPath) -> tuple[str | None, list[str]]:
     """An entry's output symbol, and the fields after it."""
     number, word, rest = line
+    if rest.startswith('"') and re.fullmatch(r'"[^"]+ [^"]+"', rest):  # A spreadsheet has quoted the phones.
+        rest = rest[1:-1]
     output, fields = None, rest.split()
     if rest.startswith("["):
         symbol = _OUTPUT.match(rest)

@@ -59,6 +59,7 @@ def read_sentences(
     """
     table, blocks, sample = TokenTable.empty(), [], list[list[str]]()
     for block in _blocks(source):
+        block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         sample = sample or [
             line.split() for line in block[:_SAMPLE_BYTES].decode(errors="ignore").splitlines()
         ]

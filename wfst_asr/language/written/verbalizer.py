@@ -202,8 +202,8 @@ class _EnglishVerbalizer(Verbalizer):
         if between_numbers and piece.lower() in _BETWEEN_NUMBERS:
             return _BETWEEN_NUMBERS[piece.lower()]
         if re.fullmatch("[A-Z]{2,4}|(?i:[^aeiouy\\W\\d_]{2,4})", piece) and piece.isascii():
-            return {" ".join(piece.lower()): 0.0, piece.lower(): 0.5}  # It may be spelled out, as in RX-7.
-        return super()._other_readings(piece.lower(), between_numbers)
+            return {" ".join(piece.lower()): 0.0, piece: 0.5}  # It may be spelled out, as in RX-7.
+        return super()._other_readings(piece, between_numbers)
 
 
 def _forms(token: str) -> tuple[str, list[str]]:
