@@ -1,0 +1,1 @@
+"""Networks that were trained by connectionist temporal classification (CTC), as acoustic models."""
