@@ -1,10 +1,13 @@
+from .alphabet import Alphabet as Alphabet, read_units as read_units
 from .context import Context as Context, Silence as Silence
+from .ctc.model import CtcModel as CtcModel
 from .gaussian.classes import BaseClasses as BaseClasses, RegressionTree as RegressionTree
 from .gaussian.model import Model as Model
 from .gaussian.scoring import Scorer as Scorer
 from .gaussian.stream import Stream as Stream
 from .gaussian.summary import summarize as summarize
 from .gaussian.transform import Transform as Transform
+from .given import GivenScores as GivenScores
 from .hmm_set import HmmSet as HmmSet
 from .htk.exporting import export_model as export_model
 from .htk.importing import import_model as import_model

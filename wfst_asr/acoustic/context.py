@@ -1,14 +1,14 @@
 """Which HMM stands for a phone in each context, and how silence is treated."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from wfst_asr.base.storage import require
 from wfst_asr.base.stored import Stored
 
-ContextKind = Literal["monophone", "word-internal", "cross-word"]
+ContextKind = Literal["monophone", "word-internal", "cross-word", "ctc", "ctc-delimited"]
 
 INITIAL, FINAL = 1, 2
 """The bits of a phone's position in its word. A word of one phone has both, an inner phone neither."""
@@ -50,11 +50,14 @@ class Context(Stored):
         positions, lefts, phones, rights = self.table.shape
         fits = positions in (1, 4) and phones == count and {lefts, rights} <= {1, count + 1}
         require(fits and len(set(self.phones)) == count, "the context table doesn't fit the phones")
-        require(
-            self.kind in ("monophone", "word-internal", "cross-word"), f"{self.kind} is no kind of context"
-        )
+        require(self.kind in get_args(ContextKind), f"{self.kind} is no kind of context")
         for name in (self.silence.phone, self.silence.short_pause, self.silence.garbage):
             require(name is None or name in self.phones, f"there is no model named {name}")
+
+    @property
+    def is_ctc(self) -> bool:
+        """Whether the phones are a CTC network's units, whose HMMs depend on where the blanks are."""
+        return self.kind.startswith("ctc")
 
     @property
     def full_table(self) -> np.ndarray:

@@ -11,6 +11,8 @@ from wfst_asr.base.stored import Codec
 
 MODEL_KINDS = {
     "model": ("gaussian.model", "Model"),
+    "CTC model": ("ctc.model", "CtcModel"),
+    "given scores": ("given", "GivenScores"),
     "network": ("neural.network", "NetworkModel"),
 }
 """The module and class of each stored kind. They are imported when needed, for a quick start."""

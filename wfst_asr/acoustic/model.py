@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from wfst_asr.base.units import Beams, Scales
 from wfst_asr.features.front_end import FrontEnd
 
 if TYPE_CHECKING:
+    from wfst_asr.acoustic.alphabet import Alphabet
     from wfst_asr.acoustic.scores import Scores
     from wfst_asr.corpus.audio import Audio
     from wfst_asr.corpus.feature_set import FeatureSet
@@ -30,6 +31,8 @@ class Defaults:
     beams: Beams
     reject: float
     """The misfit above which speech is rejected, where rejection is asked for."""
+    sharpness: float = 0.6
+    """That of `Consensus` which gives calibrated confidences."""
 
     @property
     def unit(self) -> float:
@@ -45,6 +48,11 @@ class AcousticModel(StoredFile, ABC):
     """Describes the features that `scores` takes. They may have more frames than the scores have."""
     defaults: Defaults
 
+    @property
+    def units(self) -> "Alphabet | None":
+        """The letters or sub-words in which words are written, for a model that needs no dictionary."""
+        return None
+
     def features(self, audio: "Audio") -> "FeatureSet":
         """The features of some utterances, to be read with `load(utterance, model.front_end)`."""
         return audio.features(self.front_end)
@@ -52,6 +60,14 @@ class AcousticModel(StoredFile, ABC):
     @abstractmethod
     def scores(self, features: np.ndarray) -> "Scores":
         """The log likelihoods of one utterance, from its (frames, dimension) features."""
+
+    def spellings(self, scores: "Scores", first: int, last: int) -> dict[str, float]:
+        """With `units`: the likeliest words in these frames, and how far each is behind the first."""
+        return {}
+
+    def spelling_freely(self) -> Self:
+        """With `units`: the same model, but with no cost for spelling a word, as use without an LM needs."""
+        return self
 
     def score_stream(self) -> ScoreStream:
         """A function that scores one stream. A model that looks at neighbouring frames needs its own."""

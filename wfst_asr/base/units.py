@@ -43,9 +43,11 @@ class Beams:
     """How far behind the best path a lattice's word sequences may be."""
     look_ahead: float = 1.0
     """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
+    blank: float = inf
+    """With CTC, a run of frames in which the blank leads all other units by this much is searched as one."""
 
     def __post_init__(self) -> None:
-        limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice
+        limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice, self.blank
         if not (all(limit > 0 for limit in limits) and 0 <= self.look_ahead < inf):
             raise WfstAsrError(
                 "beams and the number of active HMMs must be above 0, and look-ahead 0 or more"

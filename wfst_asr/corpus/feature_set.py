@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import file_digest
@@ -101,27 +101,44 @@ class FeatureSet:
             except (WfstAsrError, OSError) as error:
                 return f"{original.path}: {error}"
 
+        def results() -> Iterator[tuple[Utterance, tuple[np.ndarray, Moments] | str]]:
+            for (_, members), found in zip(
+                groups, parallel_map(analyse, groups, progress="features"), strict=True
+            ):
+                for place, member in enumerate(members):
+                    yield member, found if isinstance(found, str) else found[place]
+
+        return cls.store(results(), front_end, folder, log_failures=log_failures)
+
+    @classmethod
+    def store(
+        cls,
+        results: Iterable[tuple[Utterance, tuple[np.ndarray, Moments] | str]],
+        front_end: FrontEnd,
+        folder: StrPath,
+        *,
+        log_failures: bool = True,
+    ) -> "FeatureSet":
+        """Store each utterance's static features and moments as they come, or the reason why it has none."""
         folder = Path(folder)
         check_replacement(folder / _INDEX)
         (folder / _INDEX).unlink(missing_ok=True)  # An old index must never describe new frames.
         good, shapes, moments, failed = [], [], [], {}
         digest = xxhash.xxh3_128()
         with atomic_write(folder / _FRAMES) as stream:
-            results = parallel_map(analyse, groups, progress="features")
-            for (_, members), result in zip(groups, results, strict=True):
-                for place, member in enumerate(members):
-                    if isinstance(result, str) or len(result[place][0]) == 0:
-                        short = f"{member.path}: the audio is shorter than one frame"
-                        failed[member.name] = result if isinstance(result, str) else short
-                        if log_failures:
-                            log.warning("%s: %s", member.name, failed[member.name])
-                        continue
-                    frames = np.ascontiguousarray(result[place][0], _NUMBER)
-                    stream.write(frames.data)
-                    digest.update(frames.data)
-                    good.append(member)
-                    shapes.append(frames.shape)
-                    moments.append(result[place][1])
+            for utterance, result in results:
+                if isinstance(result, str) or len(result[0]) == 0:
+                    short = f"{utterance.path}: the audio is shorter than one frame"
+                    failed[utterance.name] = result if isinstance(result, str) else short
+                    if log_failures:
+                        log.warning("%s: %s", utterance.name, failed[utterance.name])
+                    continue
+                frames = np.ascontiguousarray(result[0], _NUMBER)
+                stream.write(frames.data)
+                digest.update(frames.data)
+                good.append(utterance)
+                shapes.append(frames.shape)
+                moments.append(result[1])
         tree = {
             "front_end": front_end.to_tree(),
             "utterances": [utterance.to_tree() for utterance in good],

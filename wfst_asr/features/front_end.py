@@ -41,7 +41,7 @@ _RANGES = {
     "warp": (0.5, 2),
     "warp_low_hz": (1, 384_000),
     "warp_high_hz": (1, 384_000),
-    "coefficients": (1, 8191),
+    "coefficients": (1, 100_000),
     "lifter": (0, 1000),
     "cepstral_scale": (1e-3, 1e3),
     "lpc_order": (2, 1000),

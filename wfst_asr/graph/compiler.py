@@ -12,6 +12,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.fst import ArrayFst
 from wfst_asr.fst.files import drain
 from wfst_asr.graph.context import ContextTable, apply_context
+from wfst_asr.graph.ctc import apply_ctc
 from wfst_asr.graph.graph import Graph, StateGraph
 from wfst_asr.graph.labels import Labels
 from wfst_asr.graph.lexicon import LexiconFst, is_silence, lexicon_fst
@@ -37,7 +38,7 @@ class Compiler:
         vocabulary = tuple(dict.fromkeys(lexicon if words is None else words))
         check_coverage(vocabulary, lexicon, model.context.phones).require_complete()
         self.model, self.lexicon, self.words = model, lexicon.subset(vocabulary), (*RESERVED, *vocabulary)
-        self.table = ContextTable.of(model.context)
+        self.table = None if model.context.is_ctc else ContextTable.of(model.context)
         self._labels = {word: label for label, word in enumerate(self.words)}
         self._lexicons: dict[bool, tuple[LexiconFst, pynini.Fst]] = {}
 
@@ -55,7 +56,7 @@ class Compiler:
     def graph(self, acceptor: WordAcceptor, *, optimize: bool = True) -> Graph:
         """The graph to decode with. Without `optimize` it is quicker to make and slower to search."""
         lexicon, phones = self.compose(acceptor, optimize=optimize)
-        fst = apply_context(phones, self.table, lexicon.first_phone, self.model.context.phones)
+        fst = self._in_context(phones, lexicon.first_phone)
         del phones
         fst = apply_topology(fst, self._chains, lexicon.first_phone)
         fst, labels = share_prefixes(fst, Labels(lexicon.word_ends, self._chains.steps))
@@ -64,7 +65,7 @@ class Compiler:
     def state_graph(self, acceptor: WordAcceptor) -> StateGraph:
         """The graph to align and train with. It isn't optimized, so sums over its paths are right."""
         lexicon, phones = self.compose(acceptor, optimize=False)
-        fst = apply_context(phones, self.table, lexicon.first_phone, self.model.context.phones)
+        fst = self._in_context(phones, lexicon.first_phone)
         fst = apply_topology(fst, self._states, lexicon.first_phone)
         return StateGraph.of(fst, self._state_labels, self._states, lexicon)
 
@@ -103,6 +104,11 @@ class Compiler:
     def lexicon_for(self, g: ArrayFst) -> LexiconFst:
         """The L that `compose` uses with a relabelled G."""
         return self._lexicon(edges=not self._starts_with_silence(g))[0]
+
+    def _in_context(self, phones: ArrayFst, first_phone: int) -> ArrayFst:
+        if self.table is None:
+            return apply_ctc(phones, self.model.context, first_phone)
+        return apply_context(phones, self.table, first_phone, self.model.context.phones)
 
     def _lexicon(self, edges: bool) -> tuple[LexiconFst, pynini.Fst]:
         if edges not in self._lexicons:

@@ -86,6 +86,13 @@ def apply_context(
         raise WfstAsrError(
             f"the model has no HMM for {name}; import it with its trees, to cover all contexts"
         )
+    return expanded_fst(phones, arcs, weights, states, final)
+
+
+def expanded_fst(
+    phones: ArrayFst, arcs: np.ndarray, weights: np.ndarray, states: int, final: int
+) -> ArrayFst:
+    """The machine of these (source, input, output, target) rows, which are sorted by their source."""
     if len(arcs) > MAX_ARCS:
         raise WfstAsrError(f"the graph has more than {MAX_ARCS:,} arcs; prune the LM or shrink the grammar")
     finals = np.full(states, np.inf, np.float32)
@@ -134,7 +141,9 @@ def _label(hmm: int, first_phone: int) -> int:
 
 
 @inline
-def _number(buckets: np.ndarray, pairs: np.ndarray, count: int, state: int, context: int) -> tuple[int, int]:
+def number_pair(
+    buckets: np.ndarray, pairs: np.ndarray, count: int, state: int, context: int
+) -> tuple[int, int]:
     """The number of a (state, context) pair, which is added if new, and the new count of pairs."""
     bucket = (4 * state + context * 40503) % len(buckets)
     found = buckets[bucket]
@@ -159,7 +168,7 @@ def _expand(
     weights = np.empty(len(arcs), np.float32)
     at_rest = (table.idle + table.row_of.shape[1] - 1) * _FLAGS
     pairs[0, 0], pairs[0, 1] = fst.start, at_rest  # In no bucket, so that no arc leads back to the start.
-    final, count = _number(buckets, pairs, np.int64(1), ended, at_rest)
+    final, count = number_pair(buckets, pairs, np.int64(1), ended, at_rest)
     source = used = 0
     while source < count and used <= MAX_ARCS:
         state, context = np.int64(pairs[source, 0]), np.int64(pairs[source, 1])
@@ -193,7 +202,7 @@ def _expand(
                     weight, target, following = fst.final[state], ending, at_rest + flags
             if label < 0:
                 return arcs[:0], weights[:0], 0, 0, (row, np.int64(right))
-            number, count = _number(buckets, pairs, count, target, following)
+            number, count = number_pair(buckets, pairs, count, target, following)
             arcs[used, 0], arcs[used, 1], arcs[used, 2], arcs[used, 3] = source, label, output, number
             weights[used] = weight
             used += 1

@@ -18,6 +18,7 @@ from wfst_asr.base.units import Scales
 from wfst_asr.fst import ArrayFst, symbol_table
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.context import apply_context
+from wfst_asr.graph.ctc import apply_ctc
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import FIRST_WORD_END, LexiconFst
 from wfst_asr.graph.topology import Topology, apply_topology
@@ -74,10 +75,12 @@ class Transducers:
     def C(self) -> pynini.Fst:
         """HMMs to phones, for every context that has an HMM. A phone's HMM comes with the next phone."""
         phones, hmms, first = self._model.context.phones, self._model.hmm_names, len(self._symbols)
-        table = self._compiler.table
-        table = table._replace(hmm_of=np.where(table.hmm_of < 0, np.int32(len(hmms)), table.hmm_of))
         labels = np.append(BACK_OFF, np.arange(FIRST_WORD_END, first + len(phones)))
-        fst = apply_context(_loop(labels, labels), table, first, phones)
+        if (table := self._compiler.table) is None:
+            fst = apply_ctc(_loop(labels, labels), self._model.context, first)
+        else:
+            table = table._replace(hmm_of=np.where(table.hmm_of < 0, np.int32(len(hmms)), table.hmm_of))
+            fst = apply_context(_loop(labels, labels), table, first, phones)
         ilabel = np.where(fst.ilabel < first, fst.ilabel, first + (fst.ilabel - first) // 2)
         weight = np.where(ilabel < first + len(hmms), 0, np.inf)
         return _finished(

@@ -12,8 +12,10 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import best_links, shortfalls
+from wfst_asr.lattice.structure import OPEN_VOCABULARY
 from wfst_asr.lattice.vocabulary import NULL
 from wfst_asr.recognizer.language import Language
+from wfst_asr.recognizer.open_vocabulary import UnknownWords
 from wfst_asr.search.beam.decoder import Search
 from wfst_asr.search.beam.trace import Links
 
@@ -96,7 +98,13 @@ def to_transcript(
 
 
 def to_lattice(
-    search: Search, language: Language | None, frame_ticks: int, name: str, *, density: float | None = None
+    search: Search,
+    language: Language | None,
+    frame_ticks: int,
+    name: str,
+    *,
+    density: float | None = None,
+    unknown: UnknownWords | None = None,
 ) -> Lattice | None:
     """Every word sequence within the lattice beam, once, with its best alignment; None if no word ended.
 
@@ -114,8 +122,12 @@ def to_lattice(
         raw, beam = pruned, min(beam, float(shortfalls(pruned).max()))
     if not density and beam < search.beams.lattice:
         log.warning("%s: too many links a second; the lattice beam is cut to %.0f", name, beam)
+    if unknown:
+        raw = unknown.in_lattice(raw, beam)
     lattice = raw.determinize(beam if beam < np.inf else None)
-    return lattice if language is None or isinstance(language, Grammar) else lattice.rescore(language)
+    if isinstance(language, NgramModel):
+        lattice = lattice.rescore(language)
+    return lattice.replace(header={**lattice.header, **OPEN_VOCABULARY}) if unknown else lattice
 
 
 def _raw_lattice(search: Search, links: Links, frame_ticks: int, **parts: Any) -> Lattice:

@@ -25,7 +25,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.transducers import Transducers, graph_to_pynini, write_fst
-from wfst_asr.language.acceptor import WordAcceptor
+from wfst_asr.language.acceptor import UNKNOWN, WordAcceptor
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.language.ngram.model import NgramModel
@@ -37,7 +37,9 @@ from wfst_asr.recognizer.language import (
     StoredLanguage,
     backs_off_often,
     usable,
+    words_of,
 )
+from wfst_asr.recognizer.open_vocabulary import UnknownWords, any_words, opened, written_lexicon
 from wfst_asr.recognizer.rejection import misfit, rejected
 from wfst_asr.search.beam.decoder import Beams, Decoder, Search
 from wfst_asr.search.free_loop import FreeLoop
@@ -85,19 +87,34 @@ class Recognizer(StoredFile):
     def compile(
         cls,
         model: AcousticModel,
-        lexicon: Lexicon,
-        language: NgramModel | Grammar,
+        lexicon: Lexicon | None = None,
+        language: NgramModel | Grammar | None = None,
         *,
         scales: Scales | None = None,
         beams: Beams | None = None,
         cache: StrPath | None = None,
+        open_vocabulary: bool = True,
     ) -> "Recognizer":
         """Compile HCLG. With `cache`, a folder, a graph is compiled only once for its tying and language.
 
         Words are looked up as `pronounce` does it. An n-gram's words and a slot's entries that can't be
         pronounced are logged and left out; a grammar's other words are an error.
         The scales and beams are by default the model's.
+
+        A model with `units`, such as a CTC network, needs no lexicon. With `open_vocabulary` it also spells
+        the words that an n-gram lacks, and it needs no language at all.
         """
+        lexicon = lexicon or Lexicon()
+        if model.units is None and (language is None or not lexicon):
+            raise WfstAsrError("this model needs a dictionary, and an LM or a grammar")
+        if language is None:
+            model, language = model.spelling_freely(), any_words()
+            scales = scales or model.defaults.scales.changed(word_penalty=0.0)
+        if model.units is not None:
+            lexicon = written_lexicon(words_of(language), model, lexicon)
+            if isinstance(language, NgramModel):
+                language = opened(language) if open_vocabulary else language
+                lexicon = lexicon.subset(word for word in lexicon if open_vocabulary or word != UNKNOWN)
         lexicon = usable(language, lexicon, model.hmms)
 
         def make() -> Graph:
@@ -167,21 +184,28 @@ class Recognizer(StoredFile):
         search = self.decoder.search(scores, beams, lattice=keep)
         if not search.complete and beams.beam < np.inf:
             # A grammar's last words may fit so badly that the beam drops every path to its end.
-            beams = replace(beams, beam=_RETRY_FACTOR * beams.beam)
+            beams = replace(beams, beam=_RETRY_FACTOR * beams.beam, blank=np.inf)
             search = self.decoder.search(scores, beams, lattice=keep)
         if not keep and (gain := back_off_gain(search, self.language)):
             # Where this is rare, a second search is cheaper than keeping every lattice.
             beams = replace(beams, lattice=min(gain, beams.lattice))
             search = self.decoder.search(scores, beams, lattice=True)
         gains = None if self.reject is None else self.free_loop().gains(scores)
-        return self.result(search, name=name, lattice=lattice, gains=gains)
+        return self.result(search, name=name, lattice=lattice, gains=gains, scores=scores)
 
     def result(
-        self, search: Search, *, name: str = "", lattice: bool = False, gains: np.ndarray | None = None
+        self,
+        search: Search,
+        *,
+        name: str = "",
+        lattice: bool = False,
+        gains: np.ndarray | None = None,
+        scores: Scores | None = None,
     ) -> Result:
         """The words of a finished search and, if it kept one, its determinized lattice.
 
-        Rejection needs the `gains` of a `FreeLoop` on the same frames.
+        Rejection needs the `gains` of a `FreeLoop` on the same frames. Unknown words are spelled from
+        the `scores`.
         """
         language, ticks, path = self.language, self.model.hmms.frame_ticks, None
         if (
@@ -193,6 +217,10 @@ class Recognizer(StoredFile):
                 search.narrow_lattice(gain)  # The exactly best path is within it.
             path = exact_path(search, language)
         transcript = to_transcript(search, language, ticks, name, path)
+        unknown = None
+        if scores is not None and self.model.units is not None and UNKNOWN in self.lexicon:
+            unknown = UnknownWords(self.model, scores, self._is_upper_case)
+            transcript = unknown.in_transcript(transcript)
         if not search.complete:
             transcript = replace(
                 transcript, problem="no path reached the end of the graph; this is the best partial one"
@@ -200,7 +228,9 @@ class Recognizer(StoredFile):
         if gains is not None and self.reject is not None:
             fits = misfit(transcript, gains, ticks) <= self.reject
             transcript = transcript if fits and search.complete else rejected(transcript)
-        return Result(transcript, to_lattice(search, language, ticks, name) if lattice else None)
+        return Result(
+            transcript, to_lattice(search, language, ticks, name, unknown=unknown) if lattice else None
+        )
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -209,6 +239,10 @@ class Recognizer(StoredFile):
     @cached_property
     def _backs_off_often(self) -> bool:
         return backs_off_often(self.language)
+
+    @cached_property
+    def _is_upper_case(self) -> bool | None:
+        return UnknownWords.case_of(self.lexicon)
 
     def free_loop(self) -> FreeLoop:
         """A new search of the loop of all phones, which rejection holds the words against."""

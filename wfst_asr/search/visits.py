@@ -72,6 +72,8 @@ class Visits(NamedTuple):
 
     def occupancies(self, model: HmmSet) -> Occupancies:
         """One tied state for each frame, and the transitions taken."""
+        if model.context.is_ctc:
+            raise WfstAsrError("an alignment by a CTC network gives no occupancies of states")
         hmms, slots = self.hmms(model), self.slots
         if (slots >= (model.hmm_states >= 0).sum(axis=1)[hmms[self.phone_of]]).any():
             raise WfstAsrError("the alignment was made with a model of other topologies")

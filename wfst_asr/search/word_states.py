@@ -39,7 +39,11 @@ class WordStates:
         in_graph[graph.labels.steps[:, :, 0]] = True
         starts = np.arange(0, scores.frame_count, WIDTH)
         needed = np.broadcast_to(in_graph[:count], (len(starts), count))
-        if lattice is not None and self._is_timed(lattice, scores.frame_count):
+        if (
+            lattice is not None
+            and not self.model.context.is_ctc
+            and self._is_timed(lattice, scores.frame_count)
+        ):
             needed = needed & self._nearby(lattice, len(starts))
         window = np.empty((count, WIDTH), np.float32)
         for first, mask in zip(starts.tolist(), needed, strict=True):

@@ -32,7 +32,13 @@ class _IntegerLayer(torch.nn.Module):
         super().__init__()
         self.integers, scales = _quantized(weight)
         self.scales, self.frames_last = scales.T, frames_last
+        self.bias, self.dtype = bias, weight.dtype
         self.offsets = torch.zeros(1) if bias is None else bias.float()
+
+    @property
+    def weight(self) -> torch.Tensor:
+        """For a network that takes a layer's weights and does not call it, as WavLM's attention does."""
+        return (self.integers * self.scales.T).to(self.dtype)
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         values = values.transpose(1, 2) if self.frames_last else values

@@ -25,7 +25,10 @@ class PretrainedNetwork:
     def __init__(self, source: str) -> None:
         self._torch = neural_module("torch")
         self._network = load_network("AutoModelForCTC", source)
-        self._extractor, tokenizer = load_part("AutoFeatureExtractor", source), load_part("AutoTokenizer", source)
+        self._extractor, tokenizer = (
+            load_part("AutoFeatureExtractor", source),
+            load_part("AutoTokenizer", source),
+        )
         config = self._network.config
         names = {number: name for name, number in tokenizer.get_vocab().items()}
         if delimiter := getattr(tokenizer, "word_delimiter_token", None):
@@ -38,7 +41,9 @@ class PretrainedNetwork:
         counter = getattr(self._network, "_get_feat_extract_output_lengths", counter)
         self._count_frames = counter if getattr(self._extractor, "return_attention_mask", False) else None
         if self._network.device.type == "cpu" and self._torch.cpu._is_vnni_supported():
-            self._try_integers()
+            from wfst_asr.acoustic.ctc.integer_layers import use_integers
+
+            use_integers(self._network.base_model)
 
     def frame_ticks(self) -> int:
         """The frame period, which no config has to state, from the frames that a longer silence adds."""
@@ -47,14 +52,18 @@ class PretrainedNetwork:
             raise WfstAsrError("the network's frames don't follow the length of the audio")
         return round(0.96 * TICKS_PER_SECOND / (long - short))
 
-    def log_probabilities(self, recordings: Sequence[tuple[np.ndarray, float]], ticks: int) -> list[np.ndarray]:
+    def log_probabilities(
+        self, recordings: Sequence[tuple[np.ndarray, float]], ticks: int
+    ) -> list[np.ndarray]:
         """The (frames, units) output for each recording's samples and rate. `ticks` is the frame period."""
         self._torch.set_num_threads(job_count())
         hop = round(ticks * self.rate / TICKS_PER_SECOND)
         windows = [
             (number, *window)
             for number, (samples, rate) in enumerate(recordings)
-            for window in self._windows(samples if rate == self.rate else soxr.resample(samples, rate, self.rate), hop)
+            for window in self._windows(
+                samples if rate == self.rate else soxr.resample(samples, rate, self.rate), hop
+            )
         ]
         outputs: dict[int, np.ndarray] = {}
         for batch in self._batches([len(samples) for _, samples, _ in windows]):
@@ -69,7 +78,10 @@ class PretrainedNetwork:
         width, overlap = (seconds * self.rate // hop for seconds in (_WINDOW_SECONDS, _OVERLAP_SECONDS))
         first = 0
         while (first + width) * hop < len(samples):
-            yield samples[first * hop : (first + width) * hop], slice(overlap if first else 0, width - overlap)
+            yield (
+                samples[first * hop : (first + width) * hop],
+                slice(overlap if first else 0, width - overlap),
+            )
             first += width - 2 * overlap
         rest = samples[first * hop :]
         padding = max(round(_SHORTEST_SECONDS * self.rate) - len(rest), 0)
@@ -97,11 +109,6 @@ class PretrainedNetwork:
             return list(matrices)
         counts = self._count_frames(inputs["attention_mask"].sum(dim=-1)).tolist()
         return [matrix[:count] for matrix, count in zip(matrices, counts, strict=True)]
-
-    def _try_integers(self) -> None:
-        from wfst_asr.acoustic.ctc.integer_layers import use_integers
-
-        use_integers(self._network.base_model)
 
 
 @lru_cache(maxsize=2)

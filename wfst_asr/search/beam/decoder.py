@@ -30,10 +30,15 @@ class Decoder:
         self.loop = loop or StateLoop.of(model)
         self.network = Network.of(graph, model, scales)
         self._spare = threading.local()
+        self._blank = None
+        if model.context.is_ctc:
+            self._blank = int(model.hmm_states[model.hmm_named(model.context.silence.phone or ""), 0])
 
     def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> "Search":
         """Search a whole utterance. The result is valid until this thread's next search."""
         search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "tokens", None))
+        if self._blank is not None and beams.blank < np.inf:
+            search.searched_frames, scores = _without_sure_blanks(scores, self._blank, beams.blank)
         for first in range(0, scores.frame_count, _BLOCK):
             search.feed(scores.matrix(first, first + _BLOCK))
         search.finish()
@@ -60,6 +65,8 @@ class Search:
         self._progress["beam"] = beams.beam
         self.tokens.arrivals[0], self.tokens.records[0] = 0, (0, -1, 0, 0)
         self._window = Window.of(decoder.loop)
+        self.searched_frames: np.ndarray | None = None
+        """If frames were skipped: the number of each frame that was not, and last the count of all."""
         self._waiting = 0
         self._end: int | None = None
 
@@ -142,9 +149,15 @@ class Search:
         records = self.tokens.records[: self._progress["records"]]
         if beam == 0:
             records = trace.best_records(records, root)
-            return trace.read_links(records, np.zeros(len(records), np.float32), self.tokens.offsets, 0.0)
-        (self._end,), excess = self._collect(np.array([root]))
-        return trace.read_links(self.tokens.records[: len(excess)], excess, self.tokens.offsets, beam)
+            excess: np.ndarray = np.zeros(len(records), np.float32)
+        else:
+            (self._end,), excess = self._collect(np.array([root]))
+        links = trace.read_links(records[: len(excess)], excess, self.tokens.offsets, beam)
+        return (
+            links
+            if self.searched_frames is None
+            else links._replace(frames=self.searched_frames[links.frames])
+        )
 
     def _leader(self) -> int:
         """The last record of the best token."""
@@ -193,6 +206,21 @@ class Search:
         )
         self._progress["records"] = count
         return roots, excess
+
+
+def _without_sure_blanks(scores: Scores, blank: int, lead: float) -> tuple[np.ndarray, Scores]:
+    """Keep only the first of each run of sure blanks, which takes on the others' scores.
+
+    This is the phone-synchronous decoding of Chen and others (2016). One blank stays, to part equal units.
+    """
+    matrix = scores.features
+    sure = matrix[:, blank] > -np.log1p(np.exp(-lead))
+    skipped = sure & np.append(False, sure[:-1])
+    frames = np.flatnonzero(~skipped)
+    kept = matrix[frames]
+    if len(frames):
+        kept += np.add.reduceat(matrix[:, blank] * skipped, frames)[:, None]
+    return np.append(frames, len(matrix)), scores.over(kept)
 
 
 def _doubled(array: np.ndarray) -> np.ndarray:

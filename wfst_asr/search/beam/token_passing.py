@@ -218,7 +218,7 @@ def _cross(network: Network, tokens: Tokens, beams: np.void, arrival: np.void, a
     if cost + arrival.ahead - progress.previous_best < min(progress.beam, narrower):
         if piece < 0 and label >= END:
             record = _note(tokens, record, word_tag(label), 0.0, 0.0)
-        elif piece >= 0 and piece & 1:
+        if piece & 1 if piece >= 0 else network.labels_close_words and label >= FIRST_WORD_END:
             record = _note(tokens, record, boundary_tag(progress.frame), cost, lm)
         _arrive(tokens, beams, arc.target, cost, lm, record, arrival.ahead)
 

@@ -69,6 +69,8 @@ class Network(NamedTuple):
     """For each label below the pieces."""
     chains: np.ndarray
     shapes: np.ndarray
+    labels_close_words: bool
+    """Whether a word ends at its end label, as with CTC, and not with the HMM after that."""
 
     @classmethod
     def of(cls, graph: Graph, model: HmmSet, scales: Scales) -> "Network":
@@ -91,7 +93,7 @@ class Network(NamedTuple):
         chains["states"] = np.where(states >= 0, states, np.maximum(states[:, :1], 0))
         chains["shape"] = 2 * shape_of + (states[:, 0] < 0)
         word_end_costs = -labels.word_end_scores(np.arange(labels.first_piece), scales).astype(np.float32)
-        return cls(graph.arcs, word_end_costs, chains, shapes)
+        return cls(graph.arcs, word_end_costs, chains, shapes, model.context.is_ctc)
 
 
 class Tokens(NamedTuple):

@@ -47,6 +47,8 @@ class Speller:
     """Spells words for one context table and lexicon, and remembers them. Threads can share one."""
 
     def __init__(self, context: Context, lexicon: Lexicon) -> None:
+        if context.is_ctc:
+            raise WfstAsrError("model marks need HMMs of phones, and a CTC network has none")
         self.context, self.lexicon = context, lexicon
         self._numbers = {phone: number for number, phone in enumerate(context.phones)}
         self._rule = ContextRule.of(context)

@@ -1,0 +1,168 @@
+"""A CTC network as an acoustic model: one of transformers', or any other whose outputs are given."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NoReturn, Self
+
+import numpy as np
+
+from wfst_asr.acoustic.alphabet import Alphabet
+from wfst_asr.acoustic.ctc.spelling import SpellingTable, add_spelling_columns, best_units
+from wfst_asr.acoustic.ctc.topology import ctc_hmms
+from wfst_asr.acoustic.given import kept_scores, matrix_front_end, stored_scores
+from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.model import AcousticModel, Defaults
+from wfst_asr.acoustic.scores import LOG_ZERO, Scores
+from wfst_asr.base import storage
+from wfst_asr.base.errors import InputError, WfstAsrError
+from wfst_asr.base.storage import require
+from wfst_asr.base.units import TICKS_PER_SECOND, Beams, Scales
+from wfst_asr.corpus.audio import Audio
+from wfst_asr.corpus.feature_set import FeatureSet
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.features.audio import feature_header, read_audio
+from wfst_asr.features.front_end import FrontEnd
+
+_OTHER_SPELLINGS = 3
+_HELD_SECONDS = 600
+"""So much audio is read at a time, from which the network's batches are made."""
+
+
+@dataclass(frozen=True, eq=False)
+class CtcModel(AcousticModel):
+    """Its features are the network's outputs: a (frames, units) matrix of log probabilities or logits."""
+
+    file_format = "CTC model", 1
+    defaults = Defaults(
+        Scales(lm=0.5, word_penalty=1.0, pronunciation=0.5),
+        Beams(14.0, max_active=300, lattice=8.0, look_ahead=0.0, blank=7.0),
+        reject=1.0,
+        sharpness=0.4,
+    )
+
+    alphabet: Alphabet
+    frame_ticks: int
+    source: str | None = None
+    """The Hugging Face name or folder of the network. Without one, the model takes no audio."""
+    letter_cost: float = 1.0
+    """What each letter takes off the score of a word that the LM lacks."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.frame_ticks <= TICKS_PER_SECOND, "the frame period must be above 0, and at most 1 s")
+        require(0 <= self.letter_cost < np.inf, "the cost of a letter must be 0 or more")
+
+    @classmethod
+    def of_units(
+        cls, units: list[str] | tuple[str, ...], frame_seconds: float, *, blank: int | None = None
+    ) -> "CtcModel":
+        """The model for given outputs. The blank is found by its name, unless its number is given."""
+        try:
+            alphabet = Alphabet.of(units) if blank is None else Alphabet(tuple(units), blank % len(units))
+            return cls(alphabet, round(frame_seconds * TICKS_PER_SECOND))
+        except ValueError as error:
+            raise WfstAsrError(str(error)) from None
+
+    @classmethod
+    def pretrained(cls, source: str | Path) -> "CtcModel":
+        """One of transformers' CTC models, by its Hugging Face name or from a folder."""
+        from wfst_asr.acoustic.ctc.pretrained import pretrained_network
+
+        name = str(Path(source).absolute() if Path(source).is_dir() else source)
+        network = pretrained_network(name)
+        return cls(Alphabet(network.units, network.blank), network.frame_ticks(), name)
+
+    @property
+    def units(self) -> Alphabet:
+        return self.alphabet
+
+    @cached_property
+    def hmms(self) -> HmmSet:  # type: ignore[override]
+        return ctc_hmms(self.alphabet, self.frame_ticks)
+
+    @cached_property
+    def front_end(self) -> FrontEnd:  # type: ignore[override]
+        return matrix_front_end(len(self.alphabet.units), self.frame_ticks)
+
+    def features(self, audio: Audio) -> FeatureSet:
+        return kept_scores(audio, storage.fingerprint(self.source), self.front_end, self._outputs)
+
+    def scores(self, features: np.ndarray) -> Scores:
+        count = len(self.alphabet.units)
+        if np.ndim(features) != 2 or features.shape[1] != count:
+            raise WfstAsrError(
+                f"the model takes frames of {count} scores, not an array of {np.shape(features)}"
+            )
+        matrix = np.empty((len(features), count + 2), np.float32)
+        matrix[:, :count] = _log_probabilities(np.asarray(features, np.float32))
+        add_spelling_columns(self._table, matrix)
+        return Scores.given(matrix)
+
+    def score_stream(self) -> NoReturn:
+        raise WfstAsrError("a CTC network scores whole utterances, so it can't serve a stream")
+
+    def spellings(self, scores: Scores, first: int, last: int) -> dict[str, float]:
+        best, second, gaps = best_units(self._table, scores.features[first:last])
+        found = {self._text(best): 0.0}
+        for frame in np.argsort(gaps)[:_OTHER_SPELLINGS].tolist():
+            other = np.where(np.arange(len(best)) == frame, second, best)
+            found.setdefault(self._text(other), float(gaps[frame]))
+        return found
+
+    def spelling_freely(self) -> Self:
+        return replace(self, letter_cost=0.0)
+
+    @cached_property
+    def _table(self) -> SpellingTable:
+        return SpellingTable.of(self.alphabet, self.letter_cost)
+
+    def _text(self, frames: np.ndarray) -> str:
+        units, texts = frames.tolist(), self.alphabet.roles.texts
+        new = (unit for unit, before in zip(units, [-1, *units], strict=False) if unit != before)
+        return "".join(texts[unit] for unit in new if unit != self.alphabet.blank)
+
+    def _outputs(self, utterances: list[Utterance]) -> Iterable[np.ndarray | WfstAsrError]:
+        """Files of scores are read, and audio goes through the network."""
+        found: dict[int, np.ndarray | WfstAsrError] = {}
+        waiting: dict[int, tuple[np.ndarray, float]] = {}
+        for place, utterance in enumerate(utterances):
+            try:
+                if self.source is None or feature_header(utterance.path):
+                    (found[place],) = stored_scores([utterance], self.front_end)
+                else:
+                    waiting[place] = _samples(utterance)
+            except WfstAsrError as error:
+                found[place] = error
+            held = sum(len(samples) / rate for samples, rate in waiting.values())
+            if waiting and (held > _HELD_SECONDS or place == len(utterances) - 1):
+                found.update(zip(waiting, self._run(list(waiting.values())), strict=True))
+                waiting.clear()
+        return [found[place] for place in range(len(utterances))]
+
+    def _run(self, recordings: list[tuple[np.ndarray, float]]) -> list[np.ndarray]:
+        from wfst_asr.acoustic.ctc.pretrained import pretrained_network
+
+        network = pretrained_network(self.source or "")
+        if network.units != self.alphabet.units:
+            raise WfstAsrError(f"{self.source} no longer has the units of this model; compile it again")
+        return network.log_probabilities(recordings, self.frame_ticks)
+
+
+def _samples(utterance: Utterance) -> tuple[np.ndarray, float]:
+    samples, rate = read_audio(utterance.path, *utterance.times(), utterance.channel)
+    if not len(samples):
+        raise InputError("the audio is empty", utterance.path)
+    return samples, rate
+
+
+def _log_probabilities(matrix: np.ndarray) -> np.ndarray:
+    """From log probabilities, logits or probabilities. A few frames tell which they are."""
+    sample = matrix[:: len(matrix) // 4 + 1]
+    with np.errstate(all="ignore"):
+        if (np.abs(np.exp(sample).sum(axis=1) - 1) < 1e-4).all():
+            return matrix
+        if sample.min() >= 0 and (np.abs(sample.sum(axis=1) - 1) < 0.05).all():
+            matrix = np.maximum(np.log(matrix), LOG_ZERO)
+        shifted = matrix - matrix.max(axis=1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
