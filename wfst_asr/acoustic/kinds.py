@@ -1,5 +1,7 @@
 """The kinds of acoustic model, and how a stored one of any kind is opened."""
 
+import re
+from pathlib import Path
 from importlib import import_module
 from typing import Annotated
 
@@ -21,7 +23,11 @@ _GAUSSIAN = "model"
 
 
 def load_model(path: StrPath) -> AcousticModel:
-    """Open a stored acoustic model of any kind."""
+    """Open a stored acoustic model of any kind, or one of transformers' CTC models by its name or folder."""
+    if _is_pretrained(Path(path)):
+        from wfst_asr.acoustic.ctc.model import CtcModel
+
+        return CtcModel.pretrained(Path(path) if Path(path).is_dir() else Path(path).as_posix())
     kind = storage.kind_of(path) or ""
     return _class_of(kind if kind in MODEL_KINDS else _GAUSSIAN).load(path)
 
@@ -38,6 +44,13 @@ def model_from_tree(tree: Tree) -> AcousticModel:
 
 AnyModel = Annotated[AcousticModel, Codec(model_to_tree, model_from_tree)]
 """The type of a stored field that may hold a model of any kind."""
+
+
+def _is_pretrained(path: Path) -> bool:
+    """A mistyped path, whose first part is a folder here, is never sent to the hub."""
+    if path.is_dir():
+        return (path / "config.json").is_file()
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", path.as_posix())) and not path.parent.exists()
 
 
 def _class_of(kind: str) -> type[AcousticModel]:

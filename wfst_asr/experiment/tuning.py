@@ -26,12 +26,13 @@ def tune_scales(
     Error counts are smoothed over the grid first, since on a small set the lowest count is mostly luck.
     The pronunciation scale moves with the LM scale.
     """
+    digits = 1 if start.lm >= 5 else 2  # The scales of CTC networks are about 0.5.
     grid = [
         replace(
             start,
-            lm=round(start.lm * factor, 1),
-            pronunciation=round(start.pronunciation * factor, 1),
-            word_penalty=round(start.word_penalty + step * start.lm, 1),
+            lm=round(start.lm * factor, digits),
+            pronunciation=round(start.pronunciation * factor, digits),
+            word_penalty=round(start.word_penalty + step * start.lm, digits),
         )
         for factor in _LM_FACTORS.tolist()
         for step in _PENALTY_STEPS.tolist()

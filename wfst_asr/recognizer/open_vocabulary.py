@@ -46,8 +46,13 @@ def written_lexicon(words: Iterable[str], model: AcousticModel, own: Lexicon | N
     spoken = pronounce(
         lacking, {}, lambda parts: entries(parts, between), pause=silence.phone, verbalizer=is_english
     )
+    # Each part of a word is followed by the delimiter, but for the last.
+    trimmed = (
+        entry._replace(phones=entry.phones[:-1]) if between and len(entry.phones) > 1 else entry
+        for entry in spoken.pronunciations()
+    )
     unknown = Pronunciation(UNKNOWN, (silence.garbage,))
-    return Lexicon([*own.pronunciations(), *written.pronunciations(), *spoken.pronunciations(), unknown])
+    return Lexicon([*own.pronunciations(), *written.pronunciations(), *trimmed, unknown])
 
 
 def opened(lm: NgramModel) -> NgramModel:

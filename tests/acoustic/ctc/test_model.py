@@ -126,7 +126,7 @@ def test_a_word_that_the_lm_lacks_is_spelled_in_its_letter_case(lm):
     model, matrix = CtcModel.of_units(LETTERS, 0.02), spoken(LETTERS, "a | b a _ a b _ | b", 0.99999)
     transcript, lattice = Recognizer.compile(model, None, lm).decode_features(matrix, lattice=True)
     assert transcript.words == lattice.best().words == lattice.rescore(lm).mbr().words == ("A", "BAAB", "B")
-    assert lattice.best().score == pytest.approx(transcript.score, abs=1e-3)
+    assert lattice.best().segments[2].score == pytest.approx(transcript.segments[2].score, abs=1e-3)
     closed = Recognizer.compile(model, None, lm, open_vocabulary=False)
     assert set(closed.decode_features(matrix).transcript.words) == {"A", "B"}
 

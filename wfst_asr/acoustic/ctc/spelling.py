@@ -28,15 +28,18 @@ class SpellingTable(NamedTuple):
     costs: np.ndarray
     """(units,) what each costs when it spells an unknown word."""
     blank: int
+    delimiter: int
+    """The blank, if there is no delimiter."""
 
     @classmethod
     def of(cls, alphabet: Alphabet, letter_cost: float) -> "SpellingTable":
         texts, opens, continues = alphabet.roles
         silent = ~(opens | continues)
-        silent[[alphabet.blank, alphabet.blank if alphabet.delimiter is None else alphabet.delimiter]] = False
+        delimiter = alphabet.blank if alphabet.delimiter is None else alphabet.delimiter
+        silent[[alphabet.blank, delimiter]] = False
         costs = letter_cost * np.array([len(text) for text in texts], np.float32)
         roles = map(np.flatnonzero, (opens, continues & alphabet.parts_words, silent))
-        return cls(next(roles), next(roles), next(roles), costs, alphabet.blank)
+        return cls(next(roles), next(roles), next(roles), costs, alphabet.blank, delimiter)
 
 
 @hot
@@ -55,7 +58,7 @@ def add_spelling_columns(table: SpellingTable, matrix: np.ndarray) -> None:
         if opening == held and row[opening] >= row[continuing]:  # A unit that is held opens no second word.
             row[-2] = LOG_ZERO
         held = opening if row[opening] > row[continuing] else continuing
-        held = held if row[held] > row[table.blank] else table.blank
+        held = held if row[held] > max(row[table.blank], row[table.delimiter]) else table.blank
 
 
 @kernel

@@ -1,5 +1,12 @@
-"""The stage that decodes with the whole graph."""
+"""The stage that decodes with the whole graph, and the one that brings in a pretrained network for it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from wfst_asr.acoustic.ctc.model import CtcModel
+from wfst_asr.experiment.stage import Stage, Figures
+from wfst_asr.experiment.job import save_lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon
 from typing import Self
 
 import numpy as np
@@ -14,9 +21,48 @@ from wfst_asr.recognizer.passes.interface import Pass
 from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.search.beam.decoder import Beams
 
+_BEAMS = {"beam": "beam", "max_active": "max_active"}
+_BEAMS |= {f"{name}_beam": name for name in ("lattice", "word_end", "back_off")}
+
+
+def beams_of(stage: Stage, usual: Beams) -> Beams:
+    """The usual beams, but for those that a stage's options set."""
+    given = stage.model_dump(include=set(_BEAMS), exclude_unset=True, exclude_none=True)
+    return replace(usual, **{_BEAMS[option]: value for option, value in given.items()})
+
+
+class PretrainedStage(Stage):
+    """Takes one of transformers' CTC networks as the system that later passes decode with."""
+
+    type = "pretrained"
+    makes = ("system",)
+
+    model: str
+    """A Hugging Face name, such as `nvidia/parakeet-ctc-0.6b`, or a folder."""
+    letter_cost: float = Field(CtcModel.letter_cost, ge=0)
+    """What each letter takes off the score of a word that the LM lacks. Higher spells fewer such words."""
+
+    def files(self, job: Job) -> Iterator[Path]:
+        return folder_files(job, self.model)
+
+    def run(self, job: Job) -> Figures:
+        folder = job.find(Path(self.model))
+        model = CtcModel.pretrained(folder if folder.is_dir() else self.model)
+        replace(model, letter_cost=self.letter_cost).save(job.folder / "model")
+        save_lexicon(Lexicon(), job.folder)
+        return {"states": len(model.alphabet.units)}
+
+
+def folder_files(job: Job, model: str) -> Iterator[Path]:
+    """The files of a Hugging Face model that is named by its folder."""
+    return (path for path in sorted(job.find(Path(model)).glob("*")) if path.is_file())
+
 
 class DecodeStage(TunedStage):
-    """Compiles the latest model, lexicon and LM, unless that graph is cached, and decodes."""
+    """Compiles the latest model, lexicon and LM, unless that graph is cached, and decodes.
+
+    The scales and beams that aren't set are the model's own. The defaults here are a Gaussian model's.
+    """
 
     type = "decode"
     needs = ("corpus", "system", "lm")
@@ -56,16 +102,13 @@ class DecodeStage(TunedStage):
 
     def build(self, job: Job) -> Pass:
         model, lexicon = job.recognizing(adapted=self.adapted)
-        scales = Scales(
-            self.lm_scale, self.word_penalty, self.lm_scale if self.pron_scale is None else self.pron_scale
+        given = self.model_dump(exclude_unset=True, exclude_none=True)
+        scales = model.defaults.scales.changed(
+            lm=given.get("lm_scale"),
+            word_penalty=given.get("word_penalty"),
+            pronunciation=given.get("pron_scale", given.get("lm_scale")),
         )
-        beams = Beams(
-            self.beam,
-            self.word_end_beam or np.inf,
-            self.back_off_beam or np.inf,
-            self.max_active,
-            self.lattice_beam,
-        )
+        beams = beams_of(self, model.defaults.beams)
         return Decode(
             Recognizer.compile(model, lexicon, job.language(), scales=scales, beams=beams, cache=job.cache)
         )

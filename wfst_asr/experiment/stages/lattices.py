@@ -1,5 +1,6 @@
 """The stages that work on the lattices of earlier passes."""
 
+from wfst_asr.experiment.stages.decoding import beams_of, folder_files
 import math
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -98,7 +99,7 @@ class NeuralRescoreStage(_RescoringStage):
     """How many sentences of each lattice to score. More are slower, and keep more of the lattice."""
 
     def files(self, job: Job) -> Iterator[Path]:
-        return (path for path in sorted(job.find(Path(self.model)).glob("*")) if path.is_file())
+        return folder_files(job, self.model)
 
     def build(self, job: Job) -> Pass:
         folder = job.find(Path(self.model))
@@ -147,7 +148,7 @@ class AcousticRescoreStage(_RescoringStage):
 
     def build(self, job: Job) -> Pass:
         model, lexicon = job.recognizing(adapted=bool(self.transforms))
-        beams = replace(BEAMS, beam=self.beam, lattice=self.lattice_beam, max_active=self.max_active)
+        beams = beams_of(self, lattice_beams(model.defaults))
         return AcousticRescore(model, lexicon, self.scales(job), beams, self.prune)
 
 

@@ -1,5 +1,6 @@
 """Acoustic rescoring: decoding with a lattice as the grammar, and with any model."""
 
+from wfst_asr.recognizer.open_vocabulary import written_lexicon
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -48,6 +49,9 @@ class LatticeDecoder:
     ) -> None:
         self.hmms, self.scales = model.hmms, scales or model.defaults.scales
         self.beams = beams or lattice_beams(model.defaults)
+        if model.units is not None:
+            words = list(lexicon if words is None else words)
+            lexicon = written_lexicon(words, model, lexicon)
         phones, wanted = set(self.hmms.context.phones), lexicon if words is None else lexicon.subset(words)
         self.lexicon = Lexicon(entry for entry in wanted.pronunciations() if phones.issuperset(entry.phones))
         self._compiler, self._loop = Compiler(self.hmms, self.lexicon), StateLoop.of(self.hmms)
