@@ -1,8 +1,8 @@
 """The kinds of acoustic model, and how a stored one of any kind is opened."""
 
 import re
-from pathlib import Path
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 from wfst_asr.acoustic.model import AcousticModel

@@ -50,5 +50,7 @@ class ModelChoice:
             raise typer.BadParameter("it needs --model", param_hint="--given-scores")
         model = acoustic.load_model(self.model)
         if model.units is not None:
-            raise typer.BadParameter("a CTC model takes files of scores as it is", param_hint="--given-scores")
+            raise typer.BadParameter(
+                "a CTC model takes files of scores as it is", param_hint="--given-scores"
+            )
         return acoustic.GivenScores.like(model.hmms, int(ticks) if ticks else None)

@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from wfst_asr.acoustic.ctc.model import CtcModel
-from wfst_asr.experiment.stage import Stage, Figures
-from wfst_asr.experiment.job import save_lexicon
-from wfst_asr.language.lexicon.lexicon import Lexicon
 from typing import Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
+from wfst_asr.acoustic.ctc.model import CtcModel
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.base.units import Scales
 from wfst_asr.experiment.evaluation import TunedStage
-from wfst_asr.experiment.job import Job
+from wfst_asr.experiment.job import Job, save_lexicon
+from wfst_asr.experiment.stage import Figures, Stage
+from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Pass
 from wfst_asr.recognizer.recognizer import Recognizer

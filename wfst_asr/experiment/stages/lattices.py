@@ -1,6 +1,5 @@
 """The stages that work on the lattices of earlier passes."""
 
-from wfst_asr.experiment.stages.decoding import beams_of, folder_files
 import math
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,7 @@ from wfst_asr.corpus.transcripts.labels import untimed
 from wfst_asr.experiment.evaluation import PassStage, TunedStage, load_output, load_pass
 from wfst_asr.experiment.job import Job, read_record
 from wfst_asr.experiment.stage import Figures
+from wfst_asr.experiment.stages.decoding import beams_of, folder_files
 from wfst_asr.language.causal import CausalLm
 from wfst_asr.lattice.defaults import NEURAL_WEIGHT, RIVALS, SENTENCES
 from wfst_asr.lattice.nbest import MAX_HYPOTHESES

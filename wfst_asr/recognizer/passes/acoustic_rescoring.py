@@ -1,6 +1,5 @@
 """Acoustic rescoring: decoding with a lattice as the grammar, and with any model."""
 
-from wfst_asr.recognizer.open_vocabulary import written_lexicon
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.recognizer.hypotheses import to_lattice
+from wfst_asr.recognizer.open_vocabulary import written_lexicon
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.passes.lattice_passes import refine
 from wfst_asr.recognizer.recognizer import Result
