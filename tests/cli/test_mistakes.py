@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.experiment.small import DEMO, write_recordings
-from wfst_asr.lattice.formats import files as formats
+from wfst_asr import lattice as formats
 from wfst_asr.recognizer import hypotheses
 from wfst_asr.search.beam import trace
 

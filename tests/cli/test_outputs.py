@@ -16,13 +16,13 @@ import soundfile
 import typer
 
 from tests.experiment.small import DEMO
+from wfst_asr import lattice as formats
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.htk.exporting import export_model
 from wfst_asr.base import files, parallel
 from wfst_asr.cli.common import output_parameters
 from wfst_asr.cli.main import app
 from wfst_asr.graph.compiler import Compiler
-from wfst_asr.lattice.formats import files as formats
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 
@@ -71,7 +71,7 @@ lattice prune lats --beam 5 -o >out/u.lat
 lattice determinize lats.scp --dict dict -o >out.lats
 lattice rescore lats --lm lm.bin --dict dict -o >out.llf
 lattice rescore lats.scp --grammar phrases -o >out/u.lat
-lattice convert lats --map map --words words.syms --dict dict -o >out.ark
+lattice convert lats --map map --words words.syms --list audio.scp --dict dict -o >out.ark
 lattice posteriors lats.scp --suffix .lat.gz -o >out/u.lat.gz
 lattice align lats --reference labelled --dict dict -o >out/u.lat
 lattice from-transcripts labelled --lm lm.bin -o >out/u.lat

@@ -27,10 +27,17 @@ def will_write_lattices(lattices: Path | None, utterances: Iterable["Utterance"]
     if lattices:
         from wfst_asr.base.files import file_name
         from wfst_asr.base.guard import will_write_in
-        from wfst_asr.lattice.formats.files import is_file_name
+        from wfst_asr.lattice.formats.table import format_named
 
-        if not is_file_name(lattices):
+        if not format_named(lattices):
             will_write_in(lattices, (f"{file_name(utterance.name)}.lat" for utterance in utterances))
+
+
+def script_files(inputs: Iterable[Path]) -> list[Path]:
+    """The lists among a command's inputs. Lattices record how those spell the names of files."""
+    from wfst_asr.corpus.layouts.detection import LIST_SUFFIXES
+
+    return [path for path in inputs if path.suffix.lower() in LIST_SUFFIXES and path.is_file()]
 
 
 def write_outcome(
@@ -39,6 +46,7 @@ def write_outcome(
     *,
     utterances: Sequence["Utterance"] = (),
     lattices: Path | None = None,
+    inputs: Iterable[Path] = (),
     level: Literal["word", "phone", "state"] | None = None,
     by_recording: bool = False,
     digits: bool = False,
@@ -63,9 +71,10 @@ def write_outcome(
                 yield lattice
 
     if lattices:
-        from wfst_asr.lattice.formats.files import write
+        from wfst_asr.lattice.formats.llf import named_as_listed
+        from wfst_asr.lattice.formats.table import write
 
-        write(each_lattice(), lattices)
+        write(map(named_as_listed(script_files(inputs)), each_lattice()), lattices)
     transcripts: Iterable[Transcript] = kept if lattices else (result.transcript for result in noted())
     if digits:
         from wfst_asr.language.written.digits import with_digits

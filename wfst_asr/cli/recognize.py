@@ -207,7 +207,7 @@ def decode(
         utterances = read_inputs(inputs, speakers=speakers)
         will_write_lattices(lattices, utterances)
         results = system.decode(utterances, transforms=by_speaker, lattices=bool(lattices))
-        write_outcome(results, out, lattices=lattices)
+        write_outcome(results, out, lattices=lattices, inputs=inputs)
 
 
 @app.command()

@@ -1,8 +1,10 @@
 from .batch import Batch as Batch
 from .formats.archive import LatticeArchive as LatticeArchive
-from .formats.files import read as read, read_all as read_all, write as write
-from .formats.kaldi import KaldiOptions as KaldiOptions, read_symbols as read_symbols
-from .formats.slf_writer import words_on_nodes as words_on_nodes
+from .formats.files import read as read, read_all as read_all
+from .formats.format import KaldiOptions as KaldiOptions
+from .formats.htk_form import words_on_nodes as words_on_nodes
+from .formats.kaldi import read_symbols as read_symbols
+from .formats.table import write as write
 from .keywords.hits import Hit as Hit
 from .keywords.index import KeywordIndex as KeywordIndex
 from .lattice import ConfusionNetwork as ConfusionNetwork, Lattice as Lattice

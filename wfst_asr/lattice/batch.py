@@ -10,9 +10,9 @@ from wfst_asr.base import files, guard
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.lattice.formats import files as formats
-from wfst_asr.lattice.formats.files import Source
-from wfst_asr.lattice.formats.kaldi import KaldiOptions
+from wfst_asr.lattice.formats.files import Source, find
+from wfst_asr.lattice.formats.format import KaldiOptions
+from wfst_asr.lattice.formats.table import format_named, write
 from wfst_asr.lattice.lattice import ConfusionNetwork, Lattice
 from wfst_asr.lattice.risk.combination import combine, normalized_weights
 
@@ -47,7 +47,7 @@ class Batch(Generic[T]):
     @staticmethod
     def of(paths: Iterable[StrPath], *, kaldi: KaldiOptions | None = None) -> "Batch[Lattice]":
         """The lattices of some files, archives, folders and lists."""
-        return Batch(formats.find(paths, kaldi=kaldi or KaldiOptions()))
+        return Batch(find(paths, kaldi=kaldi or KaldiOptions()))
 
     @staticmethod
     def of_transcripts(path: StrPath) -> "Batch[Lattice]":
@@ -104,14 +104,12 @@ class Batch(Generic[T]):
     ) -> None:
         """Write the job's lattices to a file that `write` knows, or else to `out/NAME + suffix`."""
         options = kaldi or KaldiOptions()
-        if not formats.is_file_name(out):
-            if "/" in suffix or not formats.is_file_name(f"name{suffix}"):
-                raise WfstAsrError(f"{suffix} is no ending of a lattice file; try .lat or .lat.gz")
-            self.save(lambda lattice, path: formats.write(job(lattice), path, kaldi=options), out, suffix)
-        elif formats.suffix_of(out) == ".lats":
-            formats.write(self.map(job), out)
+        if chosen := format_named(out):
+            chosen.write(self.map(lambda lattice: chosen.encode(job(lattice), options)), Path(out), options)
+        elif "/" in suffix or not format_named(f"name{suffix}"):
+            raise WfstAsrError(f"{suffix} is no ending of a lattice file; try .lat or .lat.gz")
         else:
-            formats.write_encoded(self.map(lambda lattice: formats.encode(job(lattice), out, options)), out)
+            self.save(lambda lattice, path: write(job(lattice), path, kaldi=options), out, suffix)
 
     def will_save(self, folder: StrPath, suffix: str) -> None:
         """Refuse a folder in which some lattice's own file would replace an input."""

@@ -12,6 +12,7 @@ import pynini
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.lattice import determinization, drawing, nbest as hypotheses, paths, rescoring, transducers
+from wfst_asr.lattice.formats import table
 from wfst_asr.lattice.risk import alignment, decoding
 from wfst_asr.lattice.risk.confusion import Slots
 from wfst_asr.lattice.structure import LINK_ARRAYS as LINK_ARRAYS, TOTALS_ONLY, BaseLattice
@@ -109,9 +110,7 @@ class Lattice(BaseLattice):
 
     def write(self, path: StrPath) -> None:
         """Write in the format that the name gives, as `wfst_asr.lattice.write` does."""
-        from wfst_asr.lattice.formats import files as formats
-
-        formats.write(self, path)
+        table.write(self, path)
 
     def _repr_svg_(self) -> str | None:
         """Notebooks show the picture."""

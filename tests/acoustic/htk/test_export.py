@@ -147,11 +147,14 @@ def test_what_htk_cant_express_is_named(tmp_path):
 def test_each_physical_name_is_a_logical_name_of_the_same_hmm(tmp_path, kind, positions):
     """HVite writes physical names into labels, which HERest then looks up as logical ones."""
     model = random_model(kind=kind, positions=positions)
-    model = replace(model, hmm_names=("sil", "sil-a+b", "twin", "twin", *model.hmm_names[4:]))
+    model = replace(model, hmm_names=("sil", "sil-a+b", "twin", "twin", "a-c+a", *model.hmm_names[5:]))
     export_model(model, tmp_path)
     listing = read_tied_list(tmp_path / "tiedlist")
     defined = re.findall(r'~h "(.*)"', (tmp_path / "MMF").read_text())
     assert len(set(defined)) == len(defined) and all(listing[name] == name for name in defined)
+    parts = list(map(split_name, listing))
+    contexts = {context for left, _, right in parts for context in (left, right)}
+    assert all(phone in contexts for left, phone, right in parts if left or right)
     # HVite takes any phone that a name has as a context for one, in all words.
     assert any(split_name(name)[0] == "sil" for name in listing) == (kind == "cross-word")
 

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from tests.lattice.cases import assert_same, best_scores, random_lattice
+from tests.lattice.formats.paths import assert_same_paths
 from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.text.slf_fields import read_blocks
 from wfst_asr.lattice import KaldiOptions, Lattice, LatticeArchive, read, read_all, words_on_nodes, write
-from wfst_asr.lattice.formats.archive import KIND, VERSION
-from wfst_asr.lattice.formats.slf import parse_slf
+from wfst_asr.lattice.formats import slf
+from wfst_asr.lattice.formats.lats import KIND, VERSION
 from wfst_asr.lattice.formats.slf_writer import format_slf
 
 SLF = """VERSION=1.0
@@ -44,6 +45,10 @@ I=2 L=digit
 J=0 S=0 E=1
 J=1 S=1 E=2 x=1
 """
+
+
+def parse_slf(*arguments, **options):
+    return Lattice.of(slf.parse_slf(*arguments, **options))
 
 
 def test_fields_of_an_slf_file_are_read_and_survive():
@@ -96,6 +101,22 @@ def test_faults_are_named(old, new, message):
         parse_slf(SLF.replace(old, new).encode(), path="f")
 
 
+DEAD_ENDS = "N=4 L=3\nI=0 t=0\nI=1 t=0.5 W=A\nI=2 {}\nI=3 {}\nJ=0 S=0 E=1\nJ=1 S=1 E=2\nJ=2 S=1 E=3\n"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "words"),
+    [("t=0.9 W=B", "t=0.7 W=C", "A B"), ("t=0.9 W=B", "t=0.9 W=</s>", "A"), ("W=</s>", "t=1 W=C", "A")],
+)
+def test_the_end_is_told_from_dead_ends(one, other, words):
+    assert list(best_scores(parse_slf(DEAD_ENDS.format(one, other).encode()))) == [tuple(words.split())]
+
+
+def test_two_ends_at_one_time_are_refused():
+    with pytest.raises(InputError, match="name it with end="):
+        parse_slf(DEAD_ENDS.format("t=1 W=B", "t=1 W=C").encode())
+
+
 def test_bases_and_sub_lattices():
     assert parse_slf(f"base=10 {SLF}".encode()).best().score == pytest.approx(-26 * math.log(10))
     linear = parse_slf(b"base=0 tscale=0.01 N=2 L=1\nI=1 t=50\nJ=0 S=0 E=1 W=A a=0.5")
@@ -123,7 +144,7 @@ def test_round_trips(name, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [name]
     for one, other in zip(lattices, read_all(tmp_path / name), strict=True):
         assert one.name == other.name
-        assert_same(one, other)
+        (assert_same if name == "all.lats" else assert_same_paths)(one, other)
     with pytest.raises(WfstAsrError, match="two lattices"):
         write(lattices[:1] * 2, tmp_path / name)
 
@@ -249,7 +270,7 @@ def test_faulty_model_marks_are_named(text):
         marked("d=:a,1:", f"d={text}", "d=:b,1:")
 
 
-@pytest.mark.parametrize("name", ["", " a", "a\nb", "caf\udce9"])
+@pytest.mark.parametrize("name", ["", " a", "a b", "a\nb", "caf\udce9"])
 def test_names_that_kaldis_format_would_lose_are_refused(name, tmp_path):
     with pytest.raises(WfstAsrError, match="can't hold the name"):
         Lattice.from_words("a", name=name).write(tmp_path / "a.ark")

@@ -87,6 +87,11 @@ def model_list(model: Model) -> dict[str, str]:
     """The physical name of each logical model."""
     names = physical_names(model)
     own = {names[hmm]: names[hmm] for hmm in used_hmms(model).tolist()}
+    # Physical names may have phones that the logical ones have only with suffixes, and HVite refuses a phone
+    # that has contexts unless it is also a context somewhere.
+    for name in list(own) if PhoneNames(model.context).marked else ():
+        left, phone, right = split_name(name)
+        own.setdefault(join_name(left and phone, phone, right and phone), name)
     return own | {name: names[hmm] for name, hmm in logical_models(model.context).items()}
 
 

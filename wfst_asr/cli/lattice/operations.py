@@ -130,8 +130,15 @@ def convert(
         Path | None, typer.Option("--map", help="Lines of `old new` words; a word alone is removed.")
     ] = None,
     node_words: Annotated[
-        bool, typer.Option("--node-words", help="Add nodes so that words can stand on them, as HTK needs.")
+        bool,
+        typer.Option(
+            "--node-words", help="Add nodes so that words can stand on them. SLF output has that anyway."
+        ),
     ] = False,
+    listing: Annotated[
+        Path | None,
+        typer.Option("--list", help="HMMIRest's -S list, whose paths name the entries of an LLF."),
+    ] = None,
     words: Annotated[Path | None, typer.Option(help="Kaldi's words.txt, for its numbered words.")] = None,
     frame_shift: Annotated[float, typer.Option(help="Seconds to a frame of Kaldi's alignments.")] = 0.01,
     dictionary: Dictionary = None,
@@ -141,13 +148,15 @@ def convert(
 ) -> None:
     """Change the format, the words or the scales."""
     from wfst_asr.lattice import KaldiOptions, read_symbols, words_on_nodes
+    from wfst_asr.lattice.formats.llf import named_as_listed
     from wfst_asr.lattice.vocabulary import read_word_map
 
     kaldi = KaldiOptions(read_symbols(words) if words else None, frame_shift)
     mapping = read_word_map(word_map) if word_map else None
+    named = named_as_listed([listing] if listing else [])
 
     def job(lattice: "Lattice") -> "Lattice":
-        lattice = lattice.map_words(mapping) if mapping else lattice
+        lattice = named(lattice.map_words(mapping) if mapping else lattice)
         return words_on_nodes(lattice) if node_words else lattice
 
     with flags.running(flags.find(lattices, dictionary, kaldi)) as batch:
