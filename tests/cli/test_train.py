@@ -47,7 +47,8 @@ def with_long_transcripts(speech, folder, count):
 
 
 @pytest.mark.parametrize(
-    "options", ["ml", "map --tau 5", "mmi", "bmmi", "mpe", "mwe", "mpe --error frame", "mwe --error exact"]
+    "options",
+    ["ml", "map --tau 5", "mmi", "bmmi", "mpe", "mwe", "mpe --error frame", "mwe --error approximate"],
 )
 def test_each_criterion_rises(train, tmp_path, options):
     values = train("--criterion", *options.split(), "--iterations", 2)
@@ -128,6 +129,17 @@ def test_training_and_alignment_from_phone_labels(cli, train, speech, tmp_path):
     assert "there is no model for qq" in train("--criterion", "ml", *labels, dictionary=None, status=1)
     assert "--labels" in train("--criterion", "mpe", *labels, dictionary=None, status=2)
     assert "--dict" in train("--criterion", "ml", dictionary=None, status=2)
+
+
+def test_errors_are_exact_by_default_but_as_htk_has_them_with_a_config(train, tmp_path):
+    (tmp_path / "config").write_text("MPE = TRUE\n")
+    train("--criterion", "mmi", "--iterations", 1, "--save-lattices", tmp_path / "lattices")
+    options = "--iterations", 1, "--lattices", tmp_path / "lattices"
+    exact, approximate = (
+        train("--criterion", "mpe", "--error", way, *options) for way in ("exact", "approximate")
+    )
+    assert train("--criterion", "mpe", *options) == exact != approximate
+    assert train("-C", tmp_path / "config", *options) == approximate
 
 
 def test_a_config_that_would_change_the_result_is_refused(train, tmp_path):

@@ -18,7 +18,7 @@ from wfst_asr.statistics.rows import RowStatistics, row_statistics
 from wfst_asr.statistics.scatter import extended, weighted_scatter
 
 SpeakerStatistics = tuple[Any, ...]
-"""Something that adds, for each stream: `RowStatistics`, unless a subclass gathers its own."""
+"""One `RowStatistics` for each stream. A subclass of `Estimator` may gather other parts that add."""
 
 
 class Estimator:

@@ -1,4 +1,10 @@
-"""The matrix [A b] that makes row statistics most likely (Gales, 1998)."""
+"""The row-by-row update that finds the best transform [A b] from its statistics (Gales, 1998).
+
+For MLLR of the means, each row solves a linear system of its own. CMLLR and the variance transforms also
+have the term log|det A|, which couples the rows. Each row then has a closed form while the others are held
+fixed, so the kernel sweeps over the rows until the gain is small. The statistics are a (D, D + 1, D + 1)
+array of the matrices G and a (D, D + 1) array of the vectors k.
+"""
 
 from collections.abc import Sequence
 

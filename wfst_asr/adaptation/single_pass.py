@@ -20,7 +20,10 @@ _SLACK = 3
 
 
 def unadapted_model(speech: Speech, model: Model, evidence: Evidence) -> Model:
-    """A speaker-adaptive model's twin for speech without a transform, as in a first pass."""
+    """A model with a speaker-adaptive one's mixtures, for speech that has no transform yet.
+
+    A first pass decodes with it. Kaldi calls it the alignment model.
+    """
     statistics = speech.statistics(model, evidence, target=(model, lambda batch: batch.scores.features))
     return map_update(model, statistics, tau=1.0, parameters=("means", "variances"))
 

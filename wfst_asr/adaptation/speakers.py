@@ -27,7 +27,7 @@ def adapt(
     """Each speaker's transform after some steps, each with new evidence from the model as adapted so far.
 
     Repeating a step refines its transform, and a step of another kind adds a child. For a
-    speaker-adaptive `model`, its `unadapted` twin gives the first evidence, unless there are transforms.
+    speaker-adaptive `model`, the `unadapted` model gives the first evidence, unless there are transforms.
     """
     for step in steps:
         evidence = supervision(speech, model if speech.transforms else unadapted or model)

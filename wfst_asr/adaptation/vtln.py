@@ -151,7 +151,7 @@ def estimate_warps(
 
 
 def _without_mixtures(model: Model) -> Model:
-    """Each state as one Gaussian: a mixture fits both long and short vocal tracts without a warp."""
+    """The model with one Gaussian a state. Mixtures fit any speaker too well to tell the warps apart."""
     if any(len(stream.spaces) for stream in model.streams):
         raise WfstAsrError("VTLN comes before semi-tying by class")
     streams, count = [], model.state_count

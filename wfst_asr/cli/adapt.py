@@ -57,7 +57,7 @@ def adapt(
         list[Path] | None, typer.Option(help="A folder of parents for the new transforms; may be repeated.")
     ] = None,
     unadapted: Annotated[
-        Path | None, typer.Option(help="A speaker-adaptive model's twin, for the first alignment.")
+        Path | None, typer.Option(help="For a speaker-adaptive model, the unadapted one that aligns first.")
     ] = None,
     config: Annotated[
         list[Path] | None, typer.Option("-C", "--config", help="HTK's HADAPT settings; may be repeated.")

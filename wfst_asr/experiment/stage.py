@@ -1,8 +1,8 @@
 """What a stage of a recipe is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -67,6 +67,13 @@ class Stage(BaseModel):
         the default of a new option must do what the stage did without it, and must not change later.
         """
         return self.model_dump(mode="json", exclude={"after", "use"})
+
+    def as_recorded(self, recorded: Mapping[str, Any]) -> Self:
+        """What a finished stage with the `recorded` options must equal, to serve for this one.
+
+        A stage whose default has changed overrides this, so that what the old default made stays finished.
+        """
+        return self
 
     def content(self, job: Job) -> Any:
         """What its result depends on, besides those options, other stages and the bytes of its `files`.

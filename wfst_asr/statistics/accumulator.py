@@ -1,4 +1,8 @@
-"""The sufficient statistics of a model. They add, and every update is a function of them."""
+"""The sufficient statistics of a Gaussian model, which Kaldi calls accumulators.
+
+For each Gaussian they are the count, the sum and the sum of squares of the frames, weighted by their
+posteriors. The statistics of two sets of speech add, and every update is a function of them.
+"""
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -21,13 +25,13 @@ class StreamStatistics:
     """Sums over frames, weighted by posteriors. Each Gaussian's are of the features in its own space."""
 
     component_counts: np.ndarray
-    """(C,)"""
+    """(components,) the occupancy of each mixture component. States may share a component's Gaussian."""
     counts: np.ndarray
-    """(G,)"""
+    """(Gaussians,)"""
     sums: np.ndarray
-    """(G, D)"""
+    """(Gaussians, dimension)"""
     squares: np.ndarray
-    """(G, D)"""
+    """(Gaussians, dimension)"""
 
     def __add__(self, other: "StreamStatistics") -> "StreamStatistics":
         return StreamStatistics(*map(np.add, vars(self).values(), vars(other).values()))
@@ -43,7 +47,7 @@ class Statistics:
 
     @classmethod
     def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
-        """The sum of parts that together hold some frames, taken one at a time."""
+        """The sum of the parts, which are taken one at a time. It is an error if they have no frames."""
         total = None
         for part in parts:
             total = deepcopy(part) if total is None else total.absorb(part)
@@ -123,6 +127,7 @@ def _add(
     sums: np.ndarray,
     squares: np.ndarray,
 ) -> None:
+    """Add each entry's frame, times its weight, to the sums of its Gaussian."""
     for entry in range(len(frames)):
         prefetch_row(vectors, frames[min(entry + AHEAD, len(frames) - 1)])
         vector, weight = vectors[frames[entry]], np.float64(weights[entry])

@@ -9,7 +9,7 @@ from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.risk.alignment import Level
 from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
-from wfst_asr.statistics.competitors import reference_links, side_by_side
+from wfst_asr.statistics.competitors import REFERENCE, reference_links
 
 
 class Accuracies(NamedTuple):
@@ -32,11 +32,11 @@ class _Units(NamedTuple):
 
 
 def approximate_accuracies(trellis: LatticeTrellis, level: Level, *, insertion: float = -1.0) -> Accuracies:
-    """Povey's: the best over the numerator's units z, of which a unit covers the share e, of
+    """Povey's approximate accuracy of each link, which sums that of its phones, or is that of its word.
 
-    i + e (1 - i) if z is the same phone or word, and i (1 - e) otherwise,
-
-    where i is `insertion`. Pauses score 0.
+    A phone or word takes its best score against any unit z of the numerator. If it overlaps the share e
+    of z, it scores i + e (1 - i) when it is the same as z, and i (1 - e) otherwise, where i is
+    `insertion`. Pauses score 0.
     """
     lattice, reference = trellis.lattice, reference_links(trellis.lattice)
     if level == "phone":
@@ -75,20 +75,25 @@ def with_exact_errors(lattice: Lattice, hmms: Hmms, level: Level) -> Lattice:
         return lattice
     if marks is None:
         raise WfstAsrError("the lattice has no model marks; add them with `wfst-asr lattice mark`")
-    # While they are aligned, marks are named by their phones' numbers, so no phone's name can mislead.
+    # For the alignment, marks are named by their phones' numbers, so that no phone's name can mislead.
     spans, span_of = hmms.spans(lattice)
-    phones = np.full(len(marks.names), -1)
-    phones[marks.model] = _spoken_phones(hmms, spans.hmm)[span_of]
-    plain = lattice.replace(marks=marks._replace(names=tuple(f"{p}" if p >= 0 else "sil" for p in phones)))
-    truth = plain.transcript(_reference_path(lattice))
-    parts: list[Lattice | None] = [None, None]
-    for side, links in enumerate([reference] if reference.all() else [reference, ~reference]):
-        part, errors, length = plain.select(links).align(truth, level=level, determinize=False)
-        fields = {field: errors - length * (part.source == 0)}
-        parts[side] = part.replace(
-            marks=part.marks and part.marks._replace(names=marks.names), link_fields=fields
-        )
-    return side_by_side(*parts)  # type: ignore[arg-type]
+    names = ("sil", *map(str, range(len(hmms.model.context.phones))))
+    phones = marks._replace(names=names, model=1 + _spoken_phones(hmms, spans.hmm)[span_of])
+    # Pruning spares the best path, so the reference is made that for the time being.
+    path, acoustic = _reference_path(lattice), lattice.acoustic.copy()
+    behind = lattice.scores[paths.best_links(lattice)].sum() - lattice.scores[path].sum()
+    acoustic[reference & (lattice.source == 0)] += (behind + 1) / (lattice.scales.acoustic or 1)
+    plain = lattice.replace(
+        marks=phones, acoustic=acoustic, link_fields={"link": np.arange(lattice.link_count)}
+    )
+    if level == "phone":
+        truth = [names[phone] for phone in phones.take(path[lattice.label[path] != 0]).model]
+    else:
+        truth = list(lattice.transcript(path).words)
+    split, errors, length = plain.align(truth, level=level, determinize=False)
+    link = split.link_fields["link"]
+    fields = {field: errors - length * (split.source == 0), REFERENCE: reference[link]}
+    return split.replace(marks=marks.take(link), acoustic=lattice.acoustic[link], link_fields=fields)
 
 
 def exact_accuracies(lattice: Lattice, level: Level) -> Accuracies:
@@ -100,7 +105,7 @@ def exact_accuracies(lattice: Lattice, level: Level) -> Accuracies:
 
 
 def _reference_path(lattice: Lattice) -> np.ndarray:
-    """The best by the scores in the lattice, so that it stays the same while the model changes."""
+    """The numerator's best path by the stored scores, so that it stays the same while the model changes."""
     return paths.best_links(lattice, np.where(reference_links(lattice), lattice.scores, -np.inf))
 
 
@@ -116,7 +121,7 @@ def _phones(trellis: LatticeTrellis) -> _Units:
 
 
 def _overlaps(units: _Units, right: _Units) -> tuple[np.ndarray, _Units, np.ndarray]:
-    """For each unit and reference unit that overlap: the first one's number, the second, and by how much."""
+    """For each overlap with a unit of the reference: the unit's number, the reference unit and the length."""
     right = right.take(np.argsort(right.first, kind="stable"))
     low = np.searchsorted(np.maximum.accumulate(right.last), units.first, side="right")
     counts = np.maximum(np.searchsorted(right.first, units.last) - low, 0)

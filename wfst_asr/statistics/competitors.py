@@ -17,7 +17,7 @@ from wfst_asr.lattice.topology import EmptyLatticeError
 
 REFERENCE = "reference"
 MAX_CELLS = 200_000_000
-"""The most nodes x reference words."""
+"""The limit on the number of nodes times the number of words in the reference."""
 
 
 def training_lattice(numerator: Lattice, denominator: Lattice) -> Lattice:
@@ -33,7 +33,8 @@ def training_lattice(numerator: Lattice, denominator: Lattice) -> Lattice:
 def without_sentence(lattice: Lattice, words: Sequence[str]) -> Lattice | None:
     """The paths that show other words than these, or None if there are none.
 
-    A node on a path of the sentence gets a copy for each number of its words that can lie behind.
+    This is the composition with the complement of the sentence. A node on a path of the sentence gets a
+    copy for each number of its words that a path may have matched on reaching it.
     """
     paths.require_acyclic(lattice)
     count, length = lattice.node_count, len(words)
@@ -96,6 +97,25 @@ def side_by_side(numerator: Lattice, others: Lattice | None) -> Lattice:
     )
 
 
+def stretched(lattice: Lattice, frame_count: int, frame_ticks: int) -> Lattice:
+    """A marked lattice for a slower copy of its speech, which has `frame_count` frames.
+
+    Every time is multiplied by one factor and rounded to a frame. The factor is at least 1, so no HMM
+    gets fewer frames than it had. The acoustic scores stay those of the faster copy.
+    """
+    marks, own_count = lattice.marks, round(lattice.times[-1] / frame_ticks)
+    if marks is None or not 0 < own_count <= frame_count:
+        raise WfstAsrError(f"the lattice of {lattice.name} can't be stretched to {frame_count} frames")
+
+    def scaled(ticks: np.ndarray) -> np.ndarray:
+        return (ticks // frame_ticks * frame_count + own_count // 2) // own_count * frame_ticks
+
+    passed = np.append(0, np.cumsum(marks.duration))
+    ends = passed[1:] + (lattice.times[lattice.source] - passed[marks.offsets[:-1]])[marks.links()]
+    durations = scaled(ends) - scaled(ends - marks.duration)
+    return lattice.replace(times=scaled(lattice.times), marks=marks._replace(duration=durations))
+
+
 def reference_links(lattice: Lattice) -> np.ndarray:
     """(links,) whether each lies on the numerator's paths."""
     flags = lattice.link_fields.get(REFERENCE)
@@ -123,7 +143,10 @@ def _follow(
     behind: np.ndarray,
     ahead: np.ndarray,
 ) -> None:
-    """`behind[n, j]`: a path to node n shows `wanted[:j]`. `ahead[n, j]`: one from it shows the rest."""
+    """Set `behind[n, j]` if a path to node n has the first j words of the sentence `wanted`.
+
+    Likewise set `ahead[n, j]` if a path from that node to the end has the rest of them.
+    """
     for link in range(len(source)):
         back = len(source) - 1 - link
         for done in range(len(wanted)):

@@ -7,6 +7,7 @@ With k the scale, p(s) = exp(k x total score) and A(s) the accuracy of a path s:
 - MPE and MWE: sum p(s) A(s) / sum p(s), with A in phones or in words, and p(s) boosted on request
 
 The derivative by a state's log likelihood at a frame is k (numerator - denominator occupancy).
+For MPE and MWE it takes a second forward-backward pass, over mean accuracies (Povey, 2003).
 """
 
 from typing import NamedTuple
@@ -23,12 +24,12 @@ from wfst_asr.statistics.options import Criterion
 
 
 class Figures(NamedTuple):
-    """Sums over utterances."""
+    """A criterion's value and its parts, summed over utterances."""
 
     value: float = 0.0
     """The criterion."""
     length: int = 0
-    """What it is quoted per: frames for MMI, and otherwise the references' phones, words or frames."""
+    """What the value is divided by: frames in ML and MMI, else the references' phones, words or frames."""
     numerator: float = 0.0
     """The log of the sum over the numerator's paths."""
     denominator: float = 0.0
@@ -47,9 +48,9 @@ def evidence(
 ) -> tuple[Figures, dict[str, Occupancies]]:
     """The criterion's value, and the occupancies named `likelihood`, `numerator` and `denominator`.
 
-    `likelihood` is the reference's posterior, as in ML training. In plain MMI that is the numerator,
-    which is then left out; in the other criteria, what would be in both of the pair is in neither.
-    With `competing` there is one more of that name: the denominator of MMI.
+    `likelihood` holds the posteriors within the reference, as in ML training. In plain MMI those are the
+    numerator too, so no `numerator` is given. In the other criteria, numerator and denominator cancel
+    within each frame and state. With `competing`, an entry of that name holds the denominator of MMI.
     """
     scores, frames = trellis.link_scores(criterion.scale), int(trellis.spans.last.max())
     if criterion.kind != "mmi":
@@ -103,6 +104,10 @@ def _average(
     behind: np.ndarray,
     ahead: np.ndarray,
 ) -> None:
+    """Fill in the mean accuracy of the partial paths up to each node, and of those on from it.
+
+    `masses` holds the nodes' posteriors, and the links are in topological order.
+    """
     for link in range(len(source)):
         share = posteriors[link] / masses[target[link]]
         behind[target[link]] += share * (behind[source[link]] + accuracies[link])

@@ -17,6 +17,7 @@ from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
 from wfst_asr.statistics.accuracy import with_exact_errors
+from wfst_asr.statistics.competitors import stretched
 from wfst_asr.statistics.criteria import Figures, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion
@@ -41,7 +42,7 @@ class DiscriminativeStatistics(NamedTuple, Generic[S]):
 
 @dataclass(frozen=True)
 class Canonical:
-    """Collects statistics for an unadapted model from speech that may have speakers' transforms.
+    """Collects statistics for the canonical (unadapted) model from speech that may have speakers' transforms.
 
     Feature transforms need nothing more. Where a transform moves means or variances, the statistics are
     moved back so that they give the criterion's gradient by the unadapted ones.
@@ -141,10 +142,8 @@ def exact_lattices(
     speech: Speech, model: Model, lattices: LatticeStore, criterion: Criterion, folder: StrPath
 ) -> LatticeStore:
     """A store of the same lattices with the exact errors at the criterion's level."""
-    hmms, read = Hmms(model), lattices.reader()
-    return LatticeStore.make(
-        speech, model, lambda one, _: with_exact_errors(read(one.name), hmms, criterion.level), folder
-    )
+    change = partial(with_exact_errors, hmms=Hmms(model), level=criterion.level)
+    return lattices.changed(speech, change, folder)
 
 
 def _added(total: Any, part: Any) -> Any:
@@ -162,8 +161,10 @@ def _on_batch(
     read = lattices.reader()
 
     def one(utterance: Utterance, scores: Scores) -> tuple[Figures, dict[str, Occupancies]]:
-        lattice = read(utterance.name)
-        if (frames := round(lattice.times[-1] / batch.model.front_end.frame_ticks)) != scores.frame_count:
+        lattice, ticks = read(lattices.stand_ins.get(utterance.name, utterance.name)), batch.model.frame_ticks
+        if utterance.name in lattices.stand_ins:
+            lattice = stretched(lattice, scores.frame_count, ticks)
+        if (frames := round(lattice.times[-1] / ticks)) != scores.frame_count:
             raise WfstAsrError(f"the lattice has {frames} frames, but the speech has {scores.frame_count}")
         if criterion.error == "exact":
             lattice = with_exact_errors(lattice, hmms, criterion.level)

@@ -1,4 +1,4 @@
-"""What is known of the speech: alignments, or occupancies from Baum-Welch or lattices."""
+"""Evidence says which states emitted which frames: it is alignments, or occupancies summed over paths."""
 
 from collections.abc import Mapping
 

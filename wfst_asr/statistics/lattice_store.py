@@ -1,8 +1,7 @@
 """A corpus's lattices on disk, an archive for each batch, so that memory doesn't grow with the corpus."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import xxhash
@@ -12,12 +11,15 @@ from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base import guard, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.statistics.speech import Batch, Speech
 
 LatticeMaker = Callable[[Utterance, Scores], Lattice]
+_Written = tuple[dict[str, int], dict[str, str]]
+"""The archive of each lattice of a batch, and the cause for each one that is missing."""
 
 KIND, VERSION = "lattice store", 1
 _INDEX = "index.safetensors"
@@ -32,16 +34,44 @@ class LatticeStore:
     """The number of each utterance's archive."""
     failed: Mapping[str, str]
     """Why the other utterances have no lattice."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """For an utterance without a lattice, the faster copy whose lattice is stretched to serve. Not stored."""
 
     @classmethod
     def make(cls, speech: Speech, model: Model, maker: LatticeMaker, folder: StrPath) -> "LatticeStore":
         """Store `maker`'s lattice of each utterance. One that fails is logged and left out."""
         folder = Path(folder).resolve()
-        cls.will_make(folder)
         (folder / _INDEX).unlink(missing_ok=True)
+
+        def work(batch: Batch) -> _Written:
+            return _write(*batch.attempt_each(maker), folder)
+
+        return cls._gather(speech.map(model, work, progress="lattices", processes=True), speech, folder)
+
+    def changed(
+        self, speech: Speech, change: Callable[[Lattice], Lattice], folder: StrPath
+    ) -> "LatticeStore":
+        """A new store of the lattices that the speech uses, each after a `change` that needs no features."""
+        folder, groups = Path(folder).resolve(), dict[int | None, list[str]]()
+        for name in dict.fromkeys(self.stand_ins.get(one.name, one.name) for one in speech.utterances):
+            groups.setdefault(self.archives.get(name), []).append(name)
+
+        def work(names: list[str]) -> _Written:
+            read, lattices, failures = self.reader(), {}, {}
+            for name in names:
+                try:
+                    lattices[name] = change(read(name))
+                except WfstAsrError as error:
+                    failures[name] = str(error)
+            return _write(lattices, failures, folder)
+
+        written = parallel_map(work, list(groups.values()), progress="lattices", processes=True)
+        return replace(self._gather(written, speech, folder), stand_ins=self.stand_ins)
+
+    @classmethod
+    def _gather(cls, written: Iterable[_Written], speech: Speech, folder: Path) -> "LatticeStore":
         archives, failed = dict[str, int](), dict[str, str]()
-        work = partial(_write_batch, maker, folder)
-        for made, failures in speech.map(model, work, progress="lattices", processes=True):
+        for made, failures in written:
             archives |= made
             failed |= failures
             speech.skip(failures)
@@ -96,9 +126,8 @@ def _path(folder: Path, number: int) -> Path:
     return folder / f"{number:016x}.lats"
 
 
-def _write_batch(maker: LatticeMaker, folder: Path, batch: Batch) -> tuple[dict[str, int], dict[str, str]]:
-    lattices, failures = batch.attempt_each(maker)
-    number = xxhash.xxh3_64_intdigest(batch.utterances[0].name.encode(errors="surrogatepass"))
+def _write(lattices: Mapping[str, Lattice], failures: dict[str, str], folder: Path) -> _Written:
+    number = xxhash.xxh3_64_intdigest(next(iter(lattices), "").encode(errors="surrogatepass"))
     if lattices:
         LatticeArchive.write(
             (one.replace(name=name) for name, one in lattices.items()), _path(folder, number)

@@ -1,7 +1,7 @@
 """The options of the passes that gather statistics."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.options import Options, option
@@ -18,10 +18,10 @@ class Criterion(Options):
     """The objective function that discriminative training raises."""
 
     kind: Kind = option("mpe", "The objective function; bmmi is boosted MMI.")
-    error: ErrorKind = option(
-        "approximate",
-        "How a path's accuracy is counted: by overlap in time, by edit distance, or as frames with the "
-        "right phone.",
+    error: ErrorKind | None = option(
+        None,
+        "How a path's accuracy is counted: by edit distance (exact, the default in MPE and MWE), by overlap "
+        "in time (approximate), or as frames with the right phone.",
     )
     scale: float | None = option(
         None,
@@ -39,7 +39,13 @@ class Criterion(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.kind, self.error) in (("mmi", "exact"), ("mmi", "frame"), ("mwe", "frame")):
+        if self.error is None:
+            object.__setattr__(self, "error", "exact" if self.kind in ("mpe", "mwe") else "approximate")
+        if self.error not in get_args(ErrorKind) or (self.kind, self.error) in (
+            ("mmi", "exact"),
+            ("mmi", "frame"),
+            ("mwe", "frame"),
+        ):
             raise WfstAsrError(f"{self.kind} can't use {self.error} errors")
         if self.kind == "mmi" and self.boost:
             raise WfstAsrError("plain MMI has no boost; use bmmi")

@@ -1,4 +1,9 @@
-"""From the occupancies of states to those of their mixture components."""
+"""From the occupancies of states to those of their mixture components: the E step within each mixture.
+
+Occupancies are sparse entries of (frame, state, weight). They are sorted by state, so that up to WIDTH
+frames of one state fill the lanes of a vector, and its mixture is scored once for all of them. Each entry
+then becomes one entry for every component that has more than a negligible share of it.
+"""
 
 from typing import NamedTuple
 
@@ -11,7 +16,7 @@ from wfst_asr.base.storage import require_indices
 from wfst_asr.search.occupancies import Occupancies
 
 AHEAD = 16
-"""Entries in order of state take their frames from all over, so kernels fetch this many ahead."""
+"""Entries that are sorted by state read frames in no order, so kernels prefetch this many entries ahead."""
 
 _LEAST_SHARE = 1e-4
 
@@ -45,6 +50,7 @@ def component_posteriors(scores: Scores, occupancies: Occupancies) -> tuple[tupl
 def _share(
     scores: Scores, stream: int, by_state: Occupancies
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """The arrays of one stream's `Posteriors`, and the weighted sum of its log likelihoods."""
     size, most = len(by_state.frames), WIDTH * len(scores.components)
     frames, components = np.empty(3 * size + most, np.int32), np.empty(3 * size + most, np.int32)
     weights, likelihoods = np.empty(3 * size + most, np.float32), np.empty(WIDTH, np.float32)
@@ -69,7 +75,10 @@ def _share_run(
     out: Posteriors,
     count: int,
 ) -> tuple[int, int, float]:
-    """Score up to WIDTH entries of one state at once."""
+    """Score up to WIDTH entries of one state at once, from `first` on, and append them to `out`.
+
+    Gives the next entry to score, the new number of entries in `out`, and the weighted log likelihood.
+    """
     state, lanes, total = np.int64(by_state.states[first]), 0, 0.0
     while lanes < WIDTH and first + lanes < len(by_state.states) and by_state.states[first + lanes] == state:
         prefetch_row(scores.features, by_state.frames[min(first + lanes + AHEAD, len(by_state.frames) - 1)])
@@ -86,7 +95,7 @@ def _share_run(
                 offsets[state] - offsets[0] + row,
             )
             out.weights[count] = share * by_state.weights[first + lane]
-            count += share > _LEAST_SHARE
+            count += share > _LEAST_SHARE  # A negligible entry is overwritten, which saves a branch.
     for lane in range(lanes):
         total += np.float64(likelihoods[lane]) * by_state.weights[first + lane]
     return first + lanes, count, total

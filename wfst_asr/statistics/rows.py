@@ -1,4 +1,10 @@
-"""The statistics of linear transforms. With diagonal variances, every kind's have one form."""
+"""The statistics for estimating MLLR and CMLLR transforms (Gales, 1998).
+
+With diagonal variances, the log likelihood is a quadratic function of each row of the matrix, apart from
+the Jacobian. So all the kinds of transform have statistics of one form: a matrix G and a vector k for each
+row. They are summed first over the Gaussians of each frame, or over the frames of each Gaussian, so that
+the costly outer products are taken once for each frame or Gaussian and not for each pair.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

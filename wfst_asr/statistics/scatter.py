@@ -1,4 +1,9 @@
-"""Weighted sums of outer products, which are most of the cost of estimating a linear transform."""
+"""Weighted sums of outer products, which are most of the cost of estimating a linear transform.
+
+Every row of a transform needs the same outer products under different weights. So a kernel lays out the
+distinct products of a block of vectors as a (pairs, vectors) matrix, and one matrix product with the
+(vectors, rows) weights then sums them for all the rows.
+"""
 
 import numpy as np
 
@@ -36,7 +41,10 @@ def extended(vectors: np.ndarray) -> np.ndarray:
 
 @hot
 def _pair_products(left: np.ndarray, right: np.ndarray, turned: np.ndarray, products: np.ndarray) -> None:
-    """With the vectors turned into columns, the innermost loop is long and of one length."""
+    """Fill `products` with x_a y_b + y_a x_b, for each pair of dimensions a <= b and each vector.
+
+    The vectors are first transposed into `turned`, so that the innermost loop runs over them and vectorizes.
+    """
     count, size = left.shape
     for n in range(count):
         for a in range(size):

@@ -99,7 +99,10 @@ def ebw(
 
 
 def moments(model: Model, gaussians: float, weights: float, transitions: float) -> Statistics:
-    """What the model expects of so many frames for each Gaussian, each state and each row of transitions."""
+    """The statistics of frames that the model itself emits, which is what smoothing adds.
+
+    The three numbers are the frames for each Gaussian, for each mixture and for each row of transitions.
+    """
     streams = tuple(
         _moments(stream, np.full(stream.gaussian_count, float(gaussians)), weights)
         for stream in model.streams
@@ -156,9 +159,11 @@ def _least_constant(stream: Stream, net: StreamStatistics) -> np.ndarray:
 def _probabilities(
     old: np.ndarray, groups: np.ndarray, above: np.ndarray, below: np.ndarray, seen: np.ndarray, least: float
 ) -> np.ndarray:
-    """The p that sum to 1 in each group and maximise sum(above log p - below p / old); 0 if seldom `seen`.
+    """New mixture weights or transition probabilities, which sum to 1 within each of `groups`.
 
-    They are above / (x + below / old), and bisection finds each group's x.
+    With the numerator counts `above` and the denominator counts `below`, they maximise
+    sum(above log p - below p / old). The solution is p = above / (x + below / old), and bisection finds
+    each group's x. A group with no more than `least` frames `seen` gets zeros, so it keeps its old values.
     """
     # The ratio of two sums of less than a frame is only noise.
     enough = (np.bincount(groups, seen) > least) & (np.bincount(groups, above) > 1 - _TINY)

@@ -15,7 +15,7 @@ def estimate_pronunciations(
 ) -> Lexicon:
     """The lexicon with probabilities counted from alignments that were made with it.
 
-    A word's commonest variant gets 1, so that words with many variants aren't at a loss; counts start
+    A word's commonest variant gets 1, so that words with many variants aren't penalised. Counts start
     at one. Each variant's chance of a pause is smoothed with `prior` observations of the overall rate.
     """
     uses, pauses = Counter[tuple[str, int]](), Counter[tuple[str, int]]()

@@ -12,8 +12,8 @@ def cluster_questions(
 ) -> list[Question]:
     """Each phone alone, and each set that bottom-up clustering of the phones passes through.
 
-    Phones are clustered by how they start, by how they end, and as wholes, since a neighbour mostly
-    feels the near end of a phone.
+    Phones are clustered by how they start, by how they end, and as wholes, since it is mostly the
+    near end of a phone that affects its neighbour.
     """
     phone, slot = statistics.keys[:, PHONE], statistics.keys[:, SLOT]
     last = np.zeros(len(phones), int)

@@ -127,7 +127,7 @@ def _state_groups(model: Model, level: Level) -> np.ndarray:
 
 
 def _joined(items: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """A number for each of `count` items, the same for those that a chain of common groups links."""
+    """The connected component of each of `count` items, where items in a common group are connected."""
     size = count + groups.max(initial=0) + 1
     links = coo_array((np.ones(len(items)), (items, count + groups)), (size, size))
     return np.unique(connected_components(links, directed=False)[1][:count], return_inverse=True)[1]

@@ -21,7 +21,8 @@ class StageFolders:
 
     That hash changes when a release adds an option, so a finished folder is also found by its record,
     which lists every value that was used, defaults included. An option that the record lacks counts as
-    left at its default. If a default has changed since, the record no longer matches.
+    left at its default. If a default has changed since, the record no longer matches, unless
+    `Stage.as_recorded` allows for that.
     """
 
     def __init__(self, out: Path) -> None:
@@ -58,7 +59,8 @@ def inputs_hash(stage: Stage, job: Job, hashes: FileHashes) -> str:
 
 def _agrees(stage: Stage, recorded: dict[str, Any]) -> bool:
     try:
-        return type(stage).model_validate(recorded).deciding_options() == stage.deciding_options()
+        wanted = stage.as_recorded(recorded).deciding_options()
+        return type(stage).model_validate(recorded).deciding_options() == wanted
     except (ValidationError, WfstAsrError):
         return False
 

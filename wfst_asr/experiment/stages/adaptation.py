@@ -34,7 +34,7 @@ class AdaptationStep(fields_of(TransformOptions, but=["classes"])):  # type: ign
     classes: int = Field(default=1, ge=1, le=MAX_LEAVES)
     """The leaves of the regression tree."""
     trained: str | None = None
-    """Instead of all those: the `vtln` or `cat` stage whose warps or clusters to use."""
+    """In place of the other options: the `vtln` or `cat` stage whose warps or clusters to use."""
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
@@ -56,11 +56,11 @@ class AdaptStage(PassStage):
     needs = ("corpus", "system", "output")
 
     steps: list[AdaptationStep] = Field([AdaptationStep(iterations=2), AdaptationStep()], min_length=1)
-    """Each takes new posteriors. One of the last one's kind refines it, and another kind adds a child."""
+    """The estimates, in order. A step of the same kind as the last refines it, and any other adds a child."""
     supervision: Literal["lattices", "words"] = "lattices"
     """Learn from the lattices of the pass before, or from its best words."""
     lattice_beam: float = Field(LatticeSupervision.BEAM, ge=0)
-    """In natural logs of a path's posterior."""
+    """Drop the paths whose log posterior is this much below the best one's."""
     sharpness: float = Field(LatticeSupervision.SHARPNESS, gt=0)
     """The scale of the lattices' scores, times the LM scale. Lower spreads the posteriors."""
     keep: bool = False

@@ -1,7 +1,7 @@
 """Giving a stage the options that an `Options` class declares."""
 
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, create_model
@@ -13,11 +13,12 @@ Kind = TypeVar("Kind", bound=Options)
 
 def fields_of(kind: type[Options], *only: str, but: Collection[str] = ()) -> Any:
     """A further base class for a stage, which gives it the fields of `kind`, or `only` some."""
-    defaults, chosen = kind(), dict[str, Any]()
+    chosen: dict[str, Any] = {}
     for each in fields(kind):
         if each.name in (only or (each.name,)) and each.name not in but:
             rules = {"description": each.metadata["help"], **each.metadata["limits"]}
-            chosen[each.name] = each.type, Field(getattr(defaults, each.name), **rules)
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            chosen[each.name] = each.type, Field(default, **rules)
     return create_model(f"{kind.__name__}Fields", __module__=__name__, **chosen)
 
 

@@ -59,11 +59,11 @@ class HldaStage(MlStage):
 
     iterations: int = Field(4, ge=1)
     dimension: int | list[int] = 39
-    """After the projection; a list gives each stream's."""
+    """The size of the projected vectors. A list gives each stream's."""
     deltas: int = Field(3, ge=0, le=3)
     """The orders of differentials before the projection."""
     splice: int = Field(0, ge=0, le=20)
-    """With `deltas`, the vectors before the projection."""
+    """The frames on each side that are spliced before the projection."""
     columns: list[list[int]] | None = None
     """For a model of several streams, each one's columns of those vectors."""
     rotations: int = Field(4, ge=1)
@@ -95,7 +95,7 @@ class RetrainStage(MlStage):
     source: str
     """The `features` stage that the model was trained on."""
     iterations: int = Field(2, ge=1)
-    """Of ordinary training, after the single pass."""
+    """How many iterations of ordinary training follow the single pass."""
     columns: list[list[int]] | None = None
     """For a model of several streams, each one's columns of the new features, if their size differs."""
 

@@ -125,7 +125,7 @@ class CatStage(_TrainedMethodStage):
     iterations: int = Field(6, ge=1)
     adapt_at: list[int] = [2, 4]
     clusters: int = Field(8, ge=1, le=1000)
-    """Besides the bias cluster."""
+    """The number of clusters, not counting the bias cluster."""
     classes: int = Field(32, ge=1)
     """The regression classes, within which a cluster moves all means alike."""
 

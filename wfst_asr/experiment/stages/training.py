@@ -108,7 +108,7 @@ class MonophoneStage(MlStage, fields_of(Shapes)):  # type: ignore[misc]
     garbage: str = "spn"
     """The name of the model for unknown words; "" for none."""
     variance_floor: float = Field(0.01, gt=0, le=1)
-    """As a share of the global variance."""
+    """The least variance, as a share of the global one."""
 
     @model_validator(mode="after")
     def _has_usable_shapes(self) -> Self:
@@ -156,7 +156,7 @@ class TriphoneStage(MlStage):
     state_count: float = Field(100.0, gt=0)
     """The fewest frames for a tied state."""
     variance_floor: float = Field(0.01, gt=0, le=1)
-    """As a share of the global variance."""
+    """The least variance, as a share of the global one."""
     lda: int | None = Field(None, ge=1)
     """Project spliced frames to this many dimensions."""
     splice: int = Field(4, ge=0, le=20)

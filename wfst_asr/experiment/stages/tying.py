@@ -22,7 +22,7 @@ class TyingStage(Stage):
     streams: list[PositiveInt] = []
     """Cut the feature vector into streams of these widths."""
     stream_weights: list[PositiveFloat] = []
-    """By default, 1 for each stream."""
+    """The weight of each stream's log likelihood; 1 by default."""
     codebook: PositiveInt | list[PositiveInt] | None = None
     """Tie the mixtures to a codebook of this size: one for all streams, or one for each."""
     codebook_level: Literal["phone", "global"] = "global"
@@ -30,7 +30,7 @@ class TyingStage(Stage):
     means: Level | None = None
     """Share one mean within each state, each phone or the whole model."""
     variances: Level | None = None
-    """Share one variance likewise."""
+    """Share one variance within each state, each phone or the whole model."""
     phones: list[str] = []
     """Share means and variances only in these phones."""
 
