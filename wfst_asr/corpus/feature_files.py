@@ -46,7 +46,7 @@ def write_features(
     names = {
         utterance.name: file_name(f"{utterance.name}.{extension.lstrip('.')}") for utterance in utterances
     }
-    will_write_in(folder, names.values(), inputs={utterance.path for utterance in utterances})
+    will_write_in(folder, names.values(), inputs={utterance.file for utterance in utterances})
     if not front_end.from_audio:
         front_end = _fitted_to_files(front_end, utterances)
     kind = kind or front_end.parameter_kind

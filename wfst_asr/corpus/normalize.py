@@ -233,7 +233,7 @@ class _Speller:
 
     def _with_clitics(self, word: str) -> list[str]:
         """The known clitics that open a word, and then the rest of it, which may be unknown."""
-        parts = []
+        parts: list[str] = []
         while not (match := self._find(word)):
             host, _, ending = word.rpartition("'")
             if host and (known_host := self._find(host)) and (enclitic := self._find(f"'{ending}")):

@@ -1,7 +1,6 @@
 """Kaldi's data folders, with audio in `wav.scp` or features in `feats.scp`, and its archives of features."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 from wfst_asr.base import files
@@ -23,8 +22,10 @@ _LISTS = ("wav.scp", "feats.scp")
 
 def read_folder(folder: Listing) -> list[Utterance] | None:
     """The audio if the folder lists any, and otherwise the features."""
-    listing = next((folder.path / name for name in _LISTS if folder.path / name in folder.files), None)
-    return listing and (lists.read_file(listing) if _is_htk_list(listing) else _read_data_folder(listing))
+    for listing in (folder.path / name for name in _LISTS):
+        if listing in folder.files:
+            return lists.read_file(listing) if _is_htk_list(listing) else _read_data_folder(listing)
+    return None
 
 
 def read_file(path: Path) -> list[Utterance] | None:
@@ -53,22 +54,23 @@ def _read_data_folder(listing: Path) -> list[Utterance]:
     words = first_words(read_text(folder / "text")) if (folder / "text").is_file() else {}
     speakers, sides = _read_speakers(folder), _read_sides(folder / "reco2file_and_channel")
     segments = _optional_table(folder / "segments")
-    is_cut = listing.name == "feats.scp"  # Features are stored for each utterance, not for each recording.
+    has_features = listing.name == "feats.scp"
     utterances = []
-    for name in segments if segments and not is_cut else paths:
+    for name in paths if has_features else segments or paths:
         recording, start, end, channel = name, None, None, 0
         if name in segments:
             recording, start, end, channel = _parse_segment(*segments[name], folder / "segments")
-        if not is_cut and recording not in paths:
-            raise InputError(
-                f"the recording {recording} is not in wav.scp", folder / "segments", segments[name][0]
-            )
         turn = Turn(*sides.get(recording, (recording, str(channel + 1))), None, start or 0.0, end, listing)
-        utterance = Utterance(
-            name, paths[name if is_cut else recording], speakers.get(name, name), words.get(name)
-        )
-        times = {} if is_cut else {"start": start, "end": end, "channel": channel}
-        utterances.append(replace(utterance, turn=turn, **times))  # type: ignore[arg-type]
+        speaker, said = speakers.get(name, name), words.get(name)
+        if has_features:  # They are stored for each utterance, already cut.
+            utterances.append(Utterance(name, paths[name], speaker, said, turn=turn))
+        elif recording in paths:
+            utterances.append(
+                Utterance(name, paths[recording], speaker, said, start, end, channel, turn=turn)
+            )
+        else:
+            cause = f"the recording {recording} is not in wav.scp"
+            raise InputError(cause, folder / "segments", segments[name][0])
     return utterances
 
 

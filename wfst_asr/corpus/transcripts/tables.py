@@ -77,9 +77,11 @@ def _rows(path: StrPath, heading: Heading) -> Iterator[tuple[int, dict[str, str]
     has sentences that open a quotation and never close it.
     """
     lines = files.read_text(path).split("\n")[heading.line :]
-    quoting = csv.QUOTE_MINIMAL if heading.separator in ",; " else csv.QUOTE_NONE
     reader = csv.reader(
-        (line + "\n" for line in lines), delimiter=heading.separator, quoting=quoting, skipinitialspace=True
+        (line + "\n" for line in lines),
+        delimiter=heading.separator,
+        quoting=csv.QUOTE_MINIMAL if heading.separator in ",; " else csv.QUOTE_NONE,
+        skipinitialspace=True,
     )
     try:
         for cells in reader:
