@@ -28,6 +28,9 @@ def as_htk_sees(path):
     """The header, and each link's word, end time and acoustic score."""
     (block,) = read_blocks(path.read_bytes())
     assert "W" not in block.links
+    # HTK takes only letters and digits in a field's name, and knows a link's fields by their first letter.
+    assert all(name.isalnum() for name in (*block.header, *block.links))
+    assert all(len(name) == 1 or name[0] not in "JSEWvalrd" for name in block.links)
     words, places = block.nodes.strings("W")
     ends = block.target
     columns = np.array(words)[places[ends]], block.nodes.numbers("t")[ends], block.links.numbers("a")

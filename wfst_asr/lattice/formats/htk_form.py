@@ -20,7 +20,7 @@ from wfst_asr.lattice.vocabulary import NULL, SENTENCE_MARKS
 END_WORDS = frozenset({"</S>", "!EXIT", "!SENT_END", "SENT-END"})
 START_WORDS = SENTENCE_MARKS - END_WORDS
 
-PAUSE_FIELDS = PAUSE_SECONDS, PAUSE_SCORE = "pause", "pause_a"
+PAUSE_FIELDS = PAUSE_SECONDS, PAUSE_SCORE = "pause", "pausescore"
 """The link fields with the length and the acoustic score of the pause at the end of a word."""
 ADDED = "added"
 """The header field that lists the words of the links that `for_htk` added."""
@@ -60,12 +60,9 @@ def restored(lattice: AnyLattice) -> AnyLattice:
     has_pauses = PAUSE_SECONDS in lattice.link_fields and lattice.link_fields[PAUSE_SECONDS].dtype != object
     if lattice.cyclic or not (added or has_pauses):
         return lattice
-    header = {key: value for key, value in lattice.header.items() if key != ADDED}
-    lattice = lattice.replace(
-        header=header, words=[NULL if word in added else word for word in lattice.words]
-    )
-    if has_pauses:
-        lattice = _pauses_as_links(lattice)
+    lattice = lattice.replace(header={key: value for key, value in lattice.header.items() if key != ADDED})
+    words = [NULL if word in added else word for word in lattice.words]
+    lattice = _pauses_as_links(lattice, words) if has_pauses else lattice.replace(words=words)
     return _without_empty_links(lattice) if added else lattice
 
 
@@ -116,12 +113,12 @@ def _with_more_links(
         filler = "" if column.dtype == object else blank if column.dtype.kind == "f" else 0
         return np.append(column, np.full(count, filler, column.dtype))
 
-    marks = lattice.marks
+    marks, fields = lattice.marks, changes.pop("link_fields", lattice.link_fields)
     parts = {part: longer(getattr(lattice, part)) for part in LINK_ARRAYS[2:]} | {
         "times": lattice.times[nodes],
         "marks": marks and marks._replace(offsets=np.pad(marks.offsets, (0, count), "edge")),
         "node_fields": {name: column[nodes] for name, column in lattice.node_fields.items()},
-        "link_fields": {name: longer(column, np.nan) for name, column in lattice.link_fields.items()},
+        "link_fields": {name: longer(column, np.nan) for name, column in fields.items()},
         "start": 0,
         "end": lattice.node_count - 1,
     }
@@ -199,14 +196,16 @@ def _node_for_each_word(lattice: AnyLattice, limit: int) -> AnyLattice:
     return lattice.expand(nodes, links, np.repeat(np.arange(len(nodes)), counts), 1 + ending_of[links])
 
 
-def _pauses_as_links(lattice: AnyLattice) -> AnyLattice:
-    """The reverse of `_pauses_inside_words`. Words that are followed by the same pause share its link."""
-    fields = dict(lattice.link_fields)
-    seconds, score = fields.pop(PAUSE_SECONDS), fields.pop(PAUSE_SCORE)
-    lattice = lattice.replace(link_fields=fields)
+def _pauses_as_links(lattice: AnyLattice, words: list[str]) -> AnyLattice:
+    """The reverse of `_pauses_inside_words`. Words that are followed by the same pause share its link.
+
+    The lattice gets these `words`. A link whose word is then `!NULL` is a pause already.
+    """
+    seconds, score = lattice.link_fields[PAUSE_SECONDS], lattice.link_fields[PAUSE_SCORE]
+    is_word = np.array([word != NULL for word in words])[lattice.word]
     spans = np.maximum(lattice.times[lattice.target] - lattice.times[lattice.source], 0)
     ticks = np.rint(np.clip(seconds * TICKS_PER_SECOND, 0, spans)).astype(np.int64)
-    paused = np.flatnonzero((ticks > 0) & (lattice.word != 0))
+    paused = np.flatnonzero((ticks > 0) & is_word)
     keys = np.rec.fromarrays([lattice.target[paused], ticks[paused], score[paused]])
     _, places, pause_of = np.unique(keys, return_index=True, return_inverse=True)
     examples = paused[places]
@@ -221,7 +220,11 @@ def _pauses_as_links(lattice: AnyLattice) -> AnyLattice:
         np.append(lattice.source, middles),
         target,
         times=np.append(lattice.times, lattice.times[ends] - ticks[examples]),
+        words=words,
         acoustic=acoustic,
+        link_fields={
+            name: column for name, column in lattice.link_fields.items() if name not in PAUSE_FIELDS
+        },
         marks=lattice.marks and _parted_marks(lattice.marks, word_ticks, examples),
     )
 
