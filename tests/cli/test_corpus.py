@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pytest
 import soundfile
+from praatio import textgrid
+
+from wfst_asr.corpus import read_transcripts
 
 
 def test_validate_reports_everything_at_once(cli, tmp_path):
@@ -79,3 +82,29 @@ def test_names_that_never_match_are_an_error(cli, texts):
     outcome = cli("score", *texts)
     assert outcome.status == 1
     assert "other here, ann-1 there" in outcome.err
+
+
+def test_align_gives_each_speaker_tiers_and_retimes_subtitles(cli, shared, tmp_path):
+    audio = shared / "corpora/librispeech/dev-clean-1h"
+    said = {
+        "1462-170138-0003": "Alexander exclaimed mildly.",
+        "1462-170138-0004": "Myself, I always knew she had it in her.",
+    }
+    clips = [soundfile.read(next(audio.rglob(f"{name}.*")))[0] for name in said]
+    soundfile.write(
+        tmp_path / "talk.wav", np.concatenate([np.pad(c, (0, 48_000 - len(c))) for c in clips]), 16_000
+    )
+    first, second = said.values()
+    (tmp_path / "a.stm").write_text(f"talk 1 Ann 0 3 {first}\ntalk 1 Bob 3 6 {second}\n")
+    assert cli("align", tmp_path / "a.stm", "-o", tmp_path / "a.TextGrid", "--jobs", 1).status == 0
+    grid = textgrid.openTextgrid(tmp_path / "a.TextGrid", False)
+    assert grid.tierNames[:2] == ("Ann - words", "Ann - phones") and grid.maxTimestamp == 6
+    assert len(words := grid.getTier("Bob - words").entries) == 9 and words[0].start >= 3
+
+    late = "1\n00:00:20,000 --> 00:00:21,000\n{}\n\n2\n00:00:30,000 --> 00:00:31,000\n<i>{}</i>\n"
+    (tmp_path / "talk.srt").write_text(late.format(first, second))
+    assert cli("align", tmp_path / "talk.wav", "-o", tmp_path / "new.srt", "--jobs", 1).status == 0
+    assert f"\n<i>{second}</i>\n" in (tmp_path / "new.srt").read_text()
+    assert read_transcripts(tmp_path / "new.srt")[0].segments[3].start / 1e7 == pytest.approx(
+        words[0].start, abs=0.2
+    )

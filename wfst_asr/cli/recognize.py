@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,7 +23,7 @@ from wfst_asr.cli.corpus import Subset, Transcripts
 from wfst_asr.cli.flags import refuse
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
-from wfst_asr.cli.outcome import will_write_lattices, write_outcome
+from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
 from wfst_asr.cli.train import Labels
 
 app = new_app()
@@ -142,6 +143,8 @@ def decode(
         list[Path], typer.Argument(help="Audio or HTK feature files, folders, lists or corpora.")
     ],
     out: Results = None,
+    by_recording: ByRecording = False,
+    digits: Digits = False,
     lattices: Lattices = None,
     marks: Annotated[bool, typer.Option("--marks", help="Put model alignments on the lattices.")] = False,
     within: Annotated[
@@ -207,7 +210,15 @@ def decode(
         utterances = read_inputs(inputs, speakers=speakers)
         will_write_lattices(lattices, utterances)
         results = system.decode(utterances, transforms=by_speaker, lattices=bool(lattices))
-        write_outcome(results, out, lattices=lattices, inputs=inputs)
+        write_outcome(
+            results,
+            out,
+            utterances=utterances,
+            by_recording=by_recording,
+            digits=digits,
+            lattices=lattices,
+            inputs=inputs,
+        )
 
 
 @app.command()
@@ -222,9 +233,12 @@ def align(
     ] = None,
     g2p: G2pModel = None,
     out: Results = None,
+    by_recording: ByRecording = False,
+    digits: Digits = False,
     level: Annotated[
-        Literal["word", "phone", "state"], typer.Option(help="The smallest unit to show.")
-    ] = "word",
+        Literal["word", "phone", "state"] | None,
+        typer.Option(help="The smallest unit to show.  [default: word, or phone in a TextGrid]"),
+    ] = None,
     beam: Beam = None,
     force: Annotated[
         bool, typer.Option("--force", help="Take the transcripts to be right, and seek no mismatches.")
@@ -240,6 +254,7 @@ def align(
     from wfst_asr.acoustic.gaussian.model import Model
     from wfst_asr.acoustic.transform_folders import read_transforms
     from wfst_asr.corpus.inputs import read_corpus
+    from wfst_asr.corpus.results import with_written
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.recognizer.alignment import aligning
     from wfst_asr.recognizer.alignment.labels import align_labels
@@ -248,14 +263,24 @@ def align(
     from wfst_asr.recognizer.recognizer import Result
 
     if out is None:
-        log.info("note: times are not printed; give -o with a .ctm, .mlf, .json or .TextGrid file")
+        log.info(
+            "note: times are not printed; give -o with a .ctm, .mlf, .json, .TextGrid, .srt or .vtt file"
+        )
     with workers(jobs):
         acoustic = Model.load(model) if model else Bundle.english().model
         utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
+        write = partial(
+            write_outcome,
+            out=out,
+            level=level,
+            utterances=utterances,
+            by_recording=by_recording,
+            digits=digits,
+        )
         if labels:
             refuse("with --labels", dict=dictionaries, g2p=g2p)
             timed = align_labels(utterances, acoustic, transforms=transforms, beam=beam)
-            return write_outcome(map(Result, timed), out, level=level)
+            return write(map(Result, timed))
         words = [word for utterance in utterances for word in utterance.words or ()]
         lexicon = read_dictionary(*dictionaries or ())
         if g2p:
@@ -270,4 +295,4 @@ def align(
             beam=beam,
             force=force,
         )
-        write_outcome(map(Result, aligned), out, level=level)
+        write(map(Result, with_written(aligned, utterances)))
