@@ -163,7 +163,10 @@ def _merged(segments: Sequence[Segment], label: str) -> Segment:
         label,
         segments[0].start,
         segments[-1].end,
-        *map(total, ("score", "acoustic", "lm", "pronunciation")),
+        total("score"),
+        total("acoustic"),
+        total("lm"),
+        total("pronunciation"),
         confidence=min(confidences, default=None),
         parts=tuple(part for segment in segments for part in segment.parts),
     )
