@@ -35,7 +35,7 @@ def will_write_lattices(lattices: Path | None, utterances: Iterable["Utterance"]
 
 def script_files(inputs: Iterable[Path]) -> list[Path]:
     """The lists among a command's inputs. Lattices record how those spell the names of files."""
-    from wfst_asr.corpus.layouts.detection import LIST_SUFFIXES
+    from wfst_asr.corpus.layouts.lists import LIST_SUFFIXES
 
     return [path for path in inputs if path.suffix.lower() in LIST_SUFFIXES and path.is_file()]
 

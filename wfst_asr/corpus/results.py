@@ -65,8 +65,10 @@ def write_results(
     if level not in (None, *LEVELS):
         raise WfstAsrError(f"the level must be word, phone or state, not {level!r}")
     form = formats.FORMATS["named"] if path is None else _format_for(path)
-    # Elsewhere than in a CTM the turn is only information. A CTM has the recording in the utterance's place,
-    # which it must if the utterance has no name of its own.
+    if form.format_recording:
+        form.format_recording(Timeline([]), level)  # This refuses a level before any result is computed.
+    # A CTM names the recording of each transcript that has a turn. So there, unless recordings are asked for,
+    # only those utterances get their turns that have no name of their own.
     is_ctm = form is formats.FORMATS["ctm"] and not by_recording
     turns = {
         each.name: _turn_of(each)
