@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from wfst_asr.acoustic.gaussian.model import Model
@@ -170,24 +170,19 @@ class _Development:
         self.lattices = LatticeStore.make(self.speech, model, marked, job.folder / "dev-lattices")
 
     def errors(self, model: Model) -> int:
+        """The word errors of the best paths, when the model rescores the lattices."""
         words = dict(self.words)
-        for more in self.speech.map(model, _Rescoring(Hmms(model), self.lattices)):
+        for more in self.speech.map(model, partial(_best_words, Hmms(model), self.lattices)):
             words |= more
         return self.sets.score("dev", words).errors
 
 
-class _Rescoring:
-    def __init__(self, hmms: Hmms, lattices: LatticeStore) -> None:
-        self.hmms, self.lattices = hmms, lattices
+def _best_words(hmms: Hmms, lattices: LatticeStore, batch: Batch) -> dict[str, tuple[str, ...]]:
+    read = lattices.reader()
 
-    def __call__(self, batch: Batch) -> Mapping[str, tuple[str, ...]]:
-        read = self.lattices.reader()
+    def best(utterance: Utterance, scores: Scores) -> tuple[str, ...]:
+        lattice = read(utterance.name)
+        links = paths.best_links(lattice, LatticeTrellis(lattice, hmms, scores).link_scores())
+        return tuple(lattice.text[label] for label in lattice.label[links].tolist() if label)
 
-        def best(utterance: Utterance, scores: Scores) -> tuple[str, ...]:
-            lattice = read(utterance.name)
-            labels = lattice.label[
-                paths.best_links(lattice, LatticeTrellis(lattice, self.hmms, scores).link_scores())
-            ]
-            return tuple(lattice.text[label] for label in labels[np.flatnonzero(labels)].tolist())
-
-        return batch.attempt_each(best)[0]
+    return batch.attempt_each(best)[0]
