@@ -107,7 +107,7 @@ def best_alignments(lattice: AnyLattice, labels: np.ndarray, sequences: ArrayFst
 
     The acceptor is topologically sorted, and either a tree or part of the determinized `word_fst`.
     """
-    links = _Links(lattice.offsets, lattice.target, labels, lattice.scores)
+    links = _LabelledLinks(lattice.offsets, lattice.target, labels, lattice.scores)
     subset, chains = _Subset.empty(lattice.node_count), _Chains.empty(sequences, len(lattice.words))
     found, state = _Found.with_room(3 * lattice.node_count, 3 * lattice.link_count), 0
     while (state := _recover(links, sequences, state, subset, chains, found)) < sequences.state_count:
@@ -128,7 +128,7 @@ def _beam_reached(partial: pynini.Fst) -> float:
     return float(distances[expanded].max(initial=0))
 
 
-class _Links(NamedTuple):
+class _LabelledLinks(NamedTuple):
     offsets: np.ndarray
     target: np.ndarray
     label: np.ndarray
@@ -205,7 +205,7 @@ _NEXT = _TO
 
 @hot
 def _recover(
-    links: _Links, fst: ArrayFst, first: int, subset: _Subset, chains: _Chains, found: _Found
+    links: _LabelledLinks, fst: ArrayFst, first: int, subset: _Subset, chains: _Chains, found: _Found
 ) -> int:
     """Work through the states from `first` on. Gives the state at which room ran out, or their number."""
     for state in range(first, len(fst.final)):
@@ -244,7 +244,7 @@ def _offer(subset: _Subset, size: int, state: int, node: int, score: float, link
 
 
 @inline
-def _enter_state(links: _Links, state: int, subset: _Subset, chains: _Chains, found: _Found) -> int:
+def _enter_state(links: _LabelledLinks, state: int, subset: _Subset, chains: _Chains, found: _Found) -> int:
     """Start the subset with the nodes that the incoming arcs' candidates reach. Gives its size."""
     size = _offer(subset, 0, state, 0, 0.0, -1, -1) if state == 0 else 0
     arc = chains.first_arc[state]
@@ -280,7 +280,7 @@ def _add_pair(state: int, node: int, subset: _Subset, found: _Found) -> None:
 
 @inline
 def _leave_node(
-    links: _Links,
+    links: _LabelledLinks,
     fst: ArrayFst,
     state: int,
     node: int,
@@ -304,7 +304,9 @@ def _leave_node(
 
 
 @inline
-def _keep_best_candidates(links: _Links, arc: int, subset: _Subset, chains: _Chains, found: _Found) -> None:
+def _keep_best_candidates(
+    links: _LabelledLinks, arc: int, subset: _Subset, chains: _Chains, found: _Found
+) -> None:
     """Keep an arc's best candidate into each node, unless a silent link is a better way into the node."""
     first_row, row = found.counts[_KEPT], chains.first_candidate[arc]
     while row >= 0:
@@ -320,7 +322,7 @@ def _keep_best_candidates(links: _Links, arc: int, subset: _Subset, chains: _Cha
 
 
 @inline
-def _score_after(links: _Links, found: _Found, table: np.ndarray, row: int) -> float:
+def _score_after(links: _LabelledLinks, found: _Found, table: np.ndarray, row: int) -> float:
     return found.pair_score[table[row, _FROM]] + links.score[table[row, _LINK]]
 
 

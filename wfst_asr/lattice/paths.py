@@ -1,4 +1,8 @@
-"""Forward and backward passes: best paths, pruning, posteriors and statistics."""
+"""Forward and backward passes: best paths, pruning, posteriors and statistics.
+
+A lattice's links are sorted by source, and each leads to a higher node. So one pass over the link arrays, in
+either direction, is a Viterbi or forward-backward recursion.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -48,7 +52,7 @@ def best_links(lattice: BaseLattice, scores: np.ndarray | None = None) -> np.nda
     """The links of the best path, in order."""
     require_acyclic(lattice)
     scores = lattice.scores if scores is None else scores
-    return _best_links(lattice.offsets, lattice.target, _one_each(lattice, scores))
+    return viterbi(lattice.offsets, lattice.target, _one_each(lattice, scores))
 
 
 def best(lattice: BaseLattice) -> Transcript:
@@ -173,7 +177,7 @@ def link_posteriors(lattice: BaseLattice, scores: np.ndarray) -> tuple[np.ndarra
     """Each link's posterior under these scores, and the log of the sum over paths of exp(score)."""
     require_acyclic(lattice)
     chances = np.array(_one_each(lattice, scores))
-    return chances, _to_posteriors(lattice.offsets, lattice.target, chances, np.zeros(lattice.node_count))
+    return chances, to_posteriors(lattice.offsets, lattice.target, chances, np.zeros(lattice.node_count))
 
 
 def info(lattice: BaseLattice) -> dict[str, Any]:
@@ -249,7 +253,7 @@ def _relax(
 
 
 @hot
-def _to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, nodes: np.ndarray) -> float:
+def to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, nodes: np.ndarray) -> float:
     """Turn the links' scores into their probabilities given their sources, and then into posteriors.
 
     `nodes` first holds the log sums of the paths ahead, and then the nodes' posteriors.
@@ -276,7 +280,8 @@ def _to_posteriors(offsets: np.ndarray, target: np.ndarray, links: np.ndarray, n
 
 
 @kernel
-def _best_links(offsets: np.ndarray, target: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def viterbi(offsets: np.ndarray, target: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """`best_links` on a lattice's arrays."""
     end = len(offsets) - 2
     ahead, choice = np.empty(end + 1), np.empty(end + 1, np.int32)
     ahead[end] = 0

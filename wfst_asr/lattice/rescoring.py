@@ -85,7 +85,7 @@ def _by_ngram(lattice: AnyLattice, lm: NgramModel, beam: float, weight: float) -
     kept = (is_open & (labels > 0) & ~np.array(known))[lattice.word]
     scale = float(weight * lattice.scales.lm)
     other_scores = lattice.scores - scale * lattice.lm * ~kept
-    links = _Links(lattice.offsets, lattice.target, labels[lattice.word], other_scores, kept, ids)
+    links = _WalkedLinks(lattice.offsets, lattice.target, labels[lattice.word], other_scores, kept, ids)
     dropped = [] if is_open else [lattice.words[label] for label in labels[(labels > 0) & (ids < 0)]]
     lacking = f"the LM has no <unk>, and lacks {_some(dropped)}"
     try:
@@ -187,7 +187,7 @@ class _Walk(NamedTuple):
     """For each node, its best pair's score."""
 
 
-class _Links(NamedTuple):
+class _WalkedLinks(NamedTuple):
     """The lattice as the walk sees it."""
 
     offsets: np.ndarray
@@ -205,7 +205,7 @@ _LOW = (1 << 32) - 1
 _DONE, _NO_ROOM, _TOO_LARGE = range(3)
 
 
-def _reached_part(links: _Links, lm: NgramModel, scale: float, beam: float) -> pynini.Fst:
+def _reached_part(links: _WalkedLinks, lm: NgramModel, scale: float, beam: float) -> pynini.Fst:
     """The deterministic acceptor, over the lattice's word numbers, of the n-grams that it needs."""
     nodes, room, outcome = len(links.offsets) - 1, 4 << len(links.target).bit_length(), _NO_ROOM
     while outcome == _NO_ROOM:
@@ -259,7 +259,9 @@ def _reach(walk: _Walk, node: int, state: int, score: float) -> None:
 
 
 @hot
-def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: float, walk: _Walk) -> int:
+def _walk(
+    links: _WalkedLinks, tables: NgramTables, start: int, scale: float, beam: float, walk: _Walk
+) -> int:
     """Visit the nodes in order, and take each of a node's LM states within the beam across its links."""
     origin, steps = _number(walk.states, start)[0], 0
     _reach(walk, origin, origin, 0.0)
@@ -288,7 +290,7 @@ def _walk(links: _Links, tables: NgramTables, start: int, scale: float, beam: fl
 
 
 @inline
-def _lm_arc(links: _Links, tables: NgramTables, walk: _Walk, state: int, label: int) -> int:
+def _lm_arc(links: _WalkedLinks, tables: NgramTables, walk: _Walk, state: int, label: int) -> int:
     """The number of the arc that leaves an LM state with a label. The n-gram is asked only the first time."""
     arc, new = _number(walk.arcs, (state << 32) | label)
     if new:

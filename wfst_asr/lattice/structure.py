@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.storage import require, require_indices
+from wfst_asr.base.kernels.jit import hot, kernel
+from wfst_asr.base.storage import require
 from wfst_asr.base.units import TICKS_PER_SECOND, Scales
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.lattice import topology
@@ -84,9 +85,9 @@ class BaseLattice:
             nodes, links = np.size(times), np.size(source)
             source, target = _column(source, links, np.int32), _column(target, links, np.int32)
             word = _column(word, links, np.int32)
-            require_indices(source, nodes, "source nodes")
-            require_indices(target, nodes, "target nodes")
-            require_indices(word, len(words), "word numbers")
+            require(_all_between(source, -1, nodes), "source nodes are out of range")
+            require(_all_between(target, -1, nodes), "target nodes are out of range")
+            require(_all_between(word, -1, len(words)), "word numbers are out of range")
             require(len(words) and words[0] == NULL, f"word 0 must be {NULL}")
             start = topology.only_end(nodes, source, target) if start is None else int(start)
             end = topology.only_end(nodes, target, source) if end is None else int(end)
@@ -103,7 +104,7 @@ class BaseLattice:
             }
             for kind, scores in (("acoustic", acoustic), ("lm", lm), ("pronunciation", pronunciation)):
                 parts[kind] = _column(scores, links, np.float64)[order.links]
-                require(np.abs(parts[kind]).max() < 1e30, f"its {kind} scores must be finite")
+                require(_all_between(parts[kind], -1e30, 1e30), f"its {kind} scores must be finite")
             _check_scales(scales)
         except ValueError as error:
             raise WfstAsrError(f"the lattice is not valid: {error}") from None
@@ -140,25 +141,28 @@ class BaseLattice:
     @cached_property
     def offsets(self) -> np.ndarray:
         """(nodes + 1,) int32: node n is the source of the links `offsets[n]:offsets[n + 1]`."""
-        nodes = np.arange(self.node_count + 1, dtype=np.int32)
-        return _frozen(self.source.searchsorted(nodes).astype(np.int32))
+        return _frozen(_offsets(self.source, self.node_count))
 
     @cached_property
     def text(self) -> tuple[str, ...]:
         """What results show for each of `words`; empty if it is silent."""
-        shown = dict.fromkeys(filter(is_silent, self.words), "") | dict(self.outputs)
+        shown = dict.fromkeys(filter(is_silent, self.words), "")
+        shown.update(self.outputs)
         return tuple(map(shown.get, self.words, self.words))
 
     @cached_property
     def label(self) -> np.ndarray:
         """(links,) int32: `word`, with 0 (epsilon) for silent words."""
-        spoken = np.fromiter(map(bool, self.text), bool, len(self.words))
-        return _frozen(self.word * spoken.take(self.word))
+        numbers, silent = np.arange(len(self.words), dtype=np.int32), -1
+        for _ in range(self.text.count("")):  # Few words are silent, so this beats a test of each.
+            silent = self.text.index("", silent + 1)
+            numbers[silent] = 0
+        return _frozen(numbers.take(self.word))
 
     @cached_property
     def text_label(self) -> np.ndarray:
         """(links,) int32: as `label`, but words that share an output symbol have the first one's number."""
-        if not self.outputs:
+        if not any(self.outputs.values()):
             return self.label
         first: dict[str, int] = {}
         numbers = [first.setdefault(text, number) for number, text in enumerate(self.text)]
@@ -168,9 +172,8 @@ class BaseLattice:
     def scores(self) -> np.ndarray:
         """(links,) float64: each link's total under the lattice's scales."""
         scales = self.scales
-        scores = scales.acoustic * self.acoustic + scales.lm * self.lm
-        scores += scales.pronunciation * self.pronunciation
-        return _frozen(scores + scales.word_penalty * (self.word != 0))
+        weights = tuple(map(float, (scales.acoustic, scales.lm, scales.pronunciation, scales.word_penalty)))
+        return _frozen(_totals(self.acoustic, self.lm, self.pronunciation, self.word, weights))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of the constructor's arguments changed: `replace(lm=0.5 * lattice.lm)`."""
@@ -280,14 +283,62 @@ def _check_scales(scales: Scales) -> None:
 
 def _used_words(words: Sequence[str], word: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
     """`!NULL` and the distinct words in use, and the links' new numbers for them."""
-    seen, renumbered = np.zeros(len(words), bool), np.empty(len(words), np.int32)
-    seen[0] = True
-    seen.put(word, True)
-    used = seen.nonzero()[0]
-    names = list(map(words.__getitem__, used.tolist()))
-    distinct = tuple(dict.fromkeys(names))
-    renumbered[used] = np.arange(len(used))
-    if len(distinct) < len(names):
-        numbers = {name: number for number, name in enumerate(distinct)}
-        renumbered[used] = [numbers[name] for name in names]
-    return distinct, renumbered.take(word)
+    used, word = _renumbered(word, len(words))
+    names = tuple(map(words.__getitem__, used.tolist()))
+    if len(set(names)) == len(names):
+        return names, word
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    return tuple(numbers), np.array([numbers[name] for name in names], np.int32).take(word)
+
+
+# Most lattices have under a thousand links, so a numpy call costs more than the work that it does. Each of
+# these kernels stands for several such calls.
+
+
+@hot
+def _all_between(values: np.ndarray, low: float, high: float) -> bool:
+    inside = True
+    for index in range(len(values)):
+        inside &= (values[index] > low) & (values[index] < high)
+    return inside
+
+
+@kernel
+def _renumbered(word: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """0 and the other numbers that are in use, in order, and each link's place among them."""
+    place, used, size = np.zeros(count, np.int32), np.zeros(min(count, len(word) + 1), np.int32), 1
+    for number in word:
+        place[number] = number > 0
+    for number in range(count):
+        if place[number]:
+            place[number], used[size] = size, number
+            size += 1
+    renumbered = np.empty(len(word), np.int32)
+    for link in range(len(word)):
+        renumbered[link] = place[word[link]]
+    return used[:size], renumbered
+
+
+@kernel
+def _offsets(source: np.ndarray, node_count: int) -> np.ndarray:
+    offsets = np.zeros(node_count + 1, np.int32)
+    for node in source:
+        offsets[node + 1] += 1
+    for node in range(node_count):
+        offsets[node + 1] += offsets[node]
+    return offsets
+
+
+@kernel
+def _totals(
+    acoustic: np.ndarray,
+    lm: np.ndarray,
+    pronunciation: np.ndarray,
+    word: np.ndarray,
+    scales: tuple[float, ...],
+) -> np.ndarray:
+    totals = np.empty(len(word))
+    for link in range(len(word)):
+        total = scales[0] * acoustic[link] + scales[1] * lm[link] + scales[2] * pronunciation[link]
+        totals[link] = total + scales[3] * (word[link] != 0)
+    return totals

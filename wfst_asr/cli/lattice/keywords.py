@@ -1,7 +1,7 @@
 """The `lattice` commands for keyword search."""
 
 import logging
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,7 +79,7 @@ def search(
     """
     from wfst_asr.base import files
     from wfst_asr.lattice import Batch, KeywordIndex
-    from wfst_asr.lattice.keywords.hits import format_hits, read_terms
+    from wfst_asr.lattice.keywords.hits import format_hits, read_terms, term_words
 
     wanted = dict.fromkeys([*(term or ()), *(read_terms(terms) if terms else ())])
     if not wanted:
@@ -91,9 +91,10 @@ def search(
             posterior_scale=posterior_scale,
             **vars(flags) | {"jobs": None},
         )
-    pronounce, hits = _pronouncer(dictionary, g2p), []
     with flags.running(Batch([]) if stored else flags.find(inputs, dictionary)) as batch:
         found = KeywordIndex.load(inputs[0]) if stored else KeywordIndex.build(batch, scale=posterior_scale)
+        words = [*found.words[1:], *(word for each in wanted for word in term_words(each))]
+        pronounce, hits = _pronouncer(words, dictionary, g2p), []
         for each in wanted:
             try:
                 hits += found.search(each, threshold=threshold, pronounce=pronounce)
@@ -111,16 +112,16 @@ def search(
             print(text, end="")
 
 
-def _pronouncer(dictionary: Path | None, g2p: Path | None) -> "Pronouncer":
+def _pronouncer(words: list[str], dictionary: Path | None, g2p: Path | None) -> "Pronouncer":
+    """The words are pronounced all at once, and only if some term needs it."""
     from wfst_asr.language import G2p, Lexicon, read_dictionary
     from wfst_asr.recognizer.english.bundle import Bundle
+    from wfst_asr.recognizer.english.vocabulary import bundle_lexicon
     from wfst_asr.recognizer.vocabulary import pronounce
 
     if dictionary or g2p:
-        lexicon, model = (
-            read_dictionary(dictionary) if dictionary else Lexicon(),
-            G2p.load(g2p) if g2p else None,
-        )
-        return lambda words: pronounce(words, lexicon, model.pronounce if model else None)
-    english = cache(Bundle.english)
-    return lambda words: pronounce(words, english().lexicon, lambda rest: english().g2p.pronounce(rest))
+        lexicon = read_dictionary(dictionary) if dictionary else Lexicon()
+        known = cache(partial(pronounce, words, lexicon, G2p.load(g2p).pronounce if g2p else None))
+    else:
+        known = cache(lambda: bundle_lexicon(words, Bundle.english()))
+    return lambda some: known().subset(some)

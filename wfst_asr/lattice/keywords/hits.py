@@ -8,6 +8,7 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.text.file_kinds import check_kind
 from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.corpus.normalize import normalize
 
 
 class Hit(NamedTuple):
@@ -20,6 +21,11 @@ class Hit(NamedTuple):
     posterior: float
     by_sound: bool
     """Whether it was found by pronunciation. `posterior` is then a rough estimate."""
+
+
+def term_words(term: str) -> list[str]:
+    """The words that a search by sound has to pronounce."""
+    return normalize(term) or term.split()
 
 
 def read_terms(path: files.StrPath) -> list[str]:

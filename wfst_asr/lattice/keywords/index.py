@@ -22,11 +22,10 @@ from wfst_asr.base import files, storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import require, require_indices
 from wfst_asr.base.stored import StoredFile
-from wfst_asr.corpus.normalize import normalize
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.lattice.batch import Batch
 from wfst_asr.lattice.defaults import HIT_THRESHOLD
-from wfst_asr.lattice.keywords.hits import Hit
+from wfst_asr.lattice.keywords.hits import Hit, term_words
 from wfst_asr.lattice.keywords.occurrences import Occurrences, cluster, occurrences_of, search_form
 from wfst_asr.lattice.keywords.sounds import Pronouncer, SoundSearch
 from wfst_asr.lattice.lattice import Lattice
@@ -107,9 +106,7 @@ class KeywordIndex(StoredFile):
             first, end, posterior = self._matches(query, len(pieces))
             by_sound = False
         elif pronounce is not None:
-            first, last, posterior = self._sounds(pronounce).matches(
-                normalize(term) or term.split(), threshold
-            )
+            first, last, posterior = self._sounds(pronounce).matches(term_words(term), threshold)
             # Matches that overlap are rival accounts of one place, so the likeliest stands for them.
             heads = np.unique(cluster(self.utterance[first], self.start[first], self.end[last], posterior))
             first, end, posterior, by_sound = first[heads], self.end[last[heads]], posterior[heads], True

@@ -39,7 +39,7 @@ _LOG_ODDS, _PER_PHONE, _PER_COST = -4.9, 1.1, 2.4
 figures come from a logistic regression on the LibriSpeech development set's words that no lattice has."""
 
 
-class _Spellings(NamedTuple):
+class _WordPhones(NamedTuple):
     """The phones of the index's words. A word that can't be pronounced has no variant."""
 
     variants: np.ndarray
@@ -58,7 +58,7 @@ class SoundSearch:
         self._numbers = {phone: number for number, phone in enumerate(lexicon.phones)}
         variants = [[self._numbered(entry.phones) for entry in lexicon.get(word, ())] for word in words]
         rows = list(chain.from_iterable(variants))
-        self._spellings = _Spellings(
+        self._spellings = _WordPhones(
             np.cumsum([0, *map(len, variants)]),
             np.cumsum([0, *map(len, rows)]),
             np.fromiter(chain.from_iterable(rows), np.int32),
@@ -97,7 +97,7 @@ _CELL = np.dtype([("cost", np.float32), ("origin", np.int32)])
 
 @kernel
 def _search(
-    fst: ArrayFst, spellings: _Spellings, term: np.ndarray, limits: np.ndarray, share: float
+    fst: ArrayFst, spellings: _WordPhones, term: np.ndarray, limits: np.ndarray, share: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each occurrence that ends a match of the term: the one that begins it, itself, and the cost."""
     cells, row_of, rows = np.empty((1024, len(limits)), _CELL), np.full(len(fst.final), -1, np.int32), 1
@@ -133,7 +133,7 @@ def _search(
 
 @inline
 def _cross_word(
-    spellings: _Spellings,
+    spellings: _WordPhones,
     word: int,
     term: np.ndarray,
     limits: np.ndarray,

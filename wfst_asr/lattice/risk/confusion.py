@@ -8,8 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from wfst_asr.base.kernels.jit import kernel
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.lattice.risk.confidence import calibrated
+
+_BLANK = vars(Segment(""))
 
 
 class Alternative(NamedTuple):
@@ -41,7 +44,7 @@ class Slots:
         """From the five arrays in any order of entries, with gaps in the slot numbers."""
         order = np.lexsort((-columns[2], columns[0]))
         slot, word, posterior, start, end = (column[order] for column in columns)
-        slot = _opens(slot).cumsum() - 1
+        slot = np.unique(slot, return_inverse=True)[1]
         start, end = np.rint([start, end]).astype(np.int64)
         return cls(name, tuple(vocabulary), slot, word, posterior, start, end, confident)
 
@@ -60,7 +63,7 @@ class Slots:
     @property
     def labels(self) -> np.ndarray:
         """The consensus hypothesis, as indices into `vocabulary`."""
-        return self.word[self._winners()]
+        return _winners(self.slot, self.word, self.posterior, self.start, self.end)[0]
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -69,30 +72,42 @@ class Slots:
 
     def best(self) -> Transcript:
         """The consensus hypothesis with confidences, and with times that don't overlap."""
-        winners = self._winners()
-        start, end = self.start[winners], self.end[winners]
-        middle = (end[:-1] + start[1:]) // 2
-        end[:-1], start[1:] = np.minimum(end[:-1], middle), np.maximum(start[1:], middle)
-        times = np.maximum.accumulate(np.array([start, end]).T.ravel()).reshape(-1, 2).tolist()
-        times = times if self.end.any() else [(None, None)] * len(winners)
-        confidences = (
-            calibrated(self.posterior[winners]).tolist() if self.confident else [None] * len(winners)
-        )
-        segments = (
-            Segment(self.vocabulary[word], start, end, confidence=confidence)
-            for word, (start, end), confidence in zip(
-                self.word[winners].tolist(), times, confidences, strict=True
+        words, posteriors, times = _winners(self.slot, self.word, self.posterior, self.start, self.end)
+        spans = times.tolist() if times.any() else [(None, None)] * len(words)
+        confidences = calibrated(posteriors).tolist() if self.confident else [None] * len(words)
+        segments = []
+        for word, (start, end), confidence in zip(words.tolist(), spans, confidences, strict=True):
+            # A frozen dataclass's constructor sets each field by a call, which would take a tenth of the job.
+            segments.append(segment := object.__new__(Segment))
+            vars(segment).update(
+                _BLANK, label=self.vocabulary[word], start=start, end=end, confidence=confidence
             )
-        )
         return Transcript(self.name, tuple(segments))
 
     def __repr__(self) -> str:
         return f"<ConfusionNetwork {self.name!r}: {len(self)} slots, {' '.join(self.words)!r}>"
 
-    def _winners(self) -> np.ndarray:
-        return (_opens(self.slot) & (self.word != 0)).nonzero()[0]
 
-
-def _opens(slot: np.ndarray) -> np.ndarray:
-    """Whether each entry is the first of its slot."""
-    return slot != np.concatenate([[-1], slot[:-1]])
+@kernel
+def _winners(
+    slot: np.ndarray, word: np.ndarray, posterior: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The word, posterior and (start, end) of each slot that a word wins. Words that overlap meet halfway."""
+    words, posteriors, times = (
+        np.empty(len(slot), np.int64),
+        np.empty(len(slot)),
+        np.empty((len(slot), 2), np.int64),
+    )
+    count = 0
+    for entry in range(len(slot)):
+        if word[entry] != 0 and (entry == 0 or slot[entry] != slot[entry - 1]):
+            words[count], posteriors[count] = word[entry], posterior[entry]
+            times[count, 0], times[count, 1] = start[entry], end[entry]
+            if count and times[count - 1, 1] > start[entry]:
+                times[count - 1, 1] = times[count, 0] = (times[count - 1, 1] + start[entry]) // 2
+            count += 1
+    for place in range(count):
+        if place:
+            times[place, 0] = max(times[place, 0], times[place - 1, 1])
+        times[place, 1] = max(times[place, 1], times[place, 0])
+    return words[:count], posteriors[:count], times[:count]

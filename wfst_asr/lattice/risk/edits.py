@@ -1,9 +1,11 @@
 """The composition of a lattice with an edit transducer and a reference, cut down to what can matter.
 
-A state of the composition is a cell (node, j): the lattice is at that node, and j symbols of the
-reference are used up. d(p, j) is the edit distance from the symbols of a partial path p to those j.
-Most cells lie on no best alignment of any path. Kernels find the others, so that pynini gets a narrow
-band in place of the whole product.
+A state of the composition is a *cell* (node, j): the lattice is at that node, and the first j symbols of the
+reference are used up. d(p, j) is the edit distance between the symbols of a partial path p and those j.
+Tables have a row for each node and a column for each j, and Levenshtein's recursion fills them link by link.
+
+Determinizing the whole composition would be slow, and most of its cells lie on no best alignment of any path.
+So kernels first find the cells that may, and pynini gets only that narrow band.
 """
 
 from typing import NamedTuple
@@ -64,9 +66,10 @@ def least_errors(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 def useful_cells(problem: Problem) -> np.ndarray:
     """A mask of cells within which every path has an alignment with the fewest errors.
 
-    Give each node an anchor k. Over all paths p to the node, bound d(p, j) - d(p, k) from below, and
-    likewise over all paths from it. Where the two bounds add up to more than 0, k beats j for every
-    path. Ties go to the lower cell: each path has one best alignment that is lowest everywhere.
+    Each node gets an *anchor* k, the cell in which its oracle path aligns. One table holds a lower bound on
+    d(p, j) - d(p, k) over all paths p to the node, and another the same for all paths from it. Where the two
+    add up to more than 0, every path through the node aligns better at k than at j, so j can go. Ties go to
+    the lower cell, which is safe because each path has one best alignment that is lowest everywhere.
     """
     length = len(problem.reference)
     anchors = np.add(*least_errors(problem)).argmin(axis=1)

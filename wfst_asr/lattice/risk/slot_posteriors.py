@@ -1,19 +1,24 @@
-"""The edit-distance recursion of Xu, Povey, Mangu and Zhu (2011), over a whole lattice.
+"""The edit-distance recursion of Xu, Povey, Mangu and Zhu (2011), as in Kaldi's `lattice-mbr-decode`.
 
-A hypothesis is padded with an empty slot around each word. A forward pass bounds its expected edit
-distance from the lattice; a backward pass finds gamma(q, w), the probability that word w aligns
-with slot q.
+A hypothesis of n words is laid out as 2n + 1 *slots*: its words, with an empty slot before, between and after
+them. The forward pass fills alpha(node, q), a bound on the expected edit distance between the paths to a node
+and the first q slots. The backward pass follows the choices that gave the bound. Where a link's word fills a
+slot, the link's share of the probability becomes a *vote* for that word in that slot. A word's votes in a
+slot add up to the paper's gamma(q, w).
 
-alpha(n, q), the distance of node n from the first q slots, is kept less the cost of leaving those
-slots unfilled. Deletions are then free, and alpha never rises with q.
+alpha is stored less the cost of leaving those q slots unfilled. Deletions are then free, and alpha never
+rises with q, which both passes rely on.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot, inline, kernel
+from wfst_asr.lattice import paths
+from wfst_asr.lattice.paths import to_posteriors, viterbi
+from wfst_asr.lattice.structure import BaseLattice
 
 MAX_CELLS = 50_000_000
 """The most (nodes + words) x slots."""
@@ -40,61 +45,194 @@ _TIE = 1e-9
 """Of alignments that are this close, the later is taken, so that rounding doesn't choose."""
 
 
+_ITERATIONS = 20
+_MOST_LEFT_OUT = 0.02
+
+
 class LikelyLinks(NamedTuple):
     """The links that take part, and the times of their nodes, which are numbered anew."""
 
     links: np.ndarray
     times: np.ndarray
     label_count: int
+    """One more than the lattice has words. The last label stands for those that it lacks."""
+
+
+def likely_links(lattice: BaseLattice, scale: float | None, floor: float) -> tuple[LikelyLinks, np.ndarray]:
+    """The links whose posterior reaches the floor or that are on the best path, and a mask of them."""
+    likely, kept, _ = _likely_links(*_arguments(lattice, scale, floor))
+    return likely, kept > 0
+
+
+def consensus_slots(lattice: BaseLattice, scale: float | None, floor: float) -> tuple[np.ndarray, ...]:
+    """The columns of a confusion network: slot, word, posterior, start and end."""
+    fits, columns = _consensus(*_arguments(lattice, scale, floor))
+    _require_room(fits)
+    return columns
 
 
 def slot_posteriors(likely: LikelyLinks, labels: np.ndarray) -> np.ndarray:
     """The votes for the slots of a hypothesis without epsilons. Vote q is for leaving slot q empty."""
-    _check_size(likely, labels)
+    _require_room(_fits(likely, labels))
     return _recurse(likely, labels)
 
 
 def risk_bound(likely: LikelyLinks, labels: np.ndarray) -> float:
     """An upper bound on the expected edit distance between the lattice and a hypothesis without epsilons."""
-    _check_size(likely, labels)
+    _require_room(_fits(likely, labels))
     return float(_distances(likely, labels)[1][-1, -1]) + len(labels)
 
 
-def _check_size(likely: LikelyLinks, labels: np.ndarray) -> None:
-    if (len(likely.times) + likely.label_count) * (2 * len(labels) + 1) > MAX_CELLS:
-        raise WfstAsrError(
-            f"{len(likely.times)} nodes are too many for a consensus of {len(labels)} words; prune"
-        )
+def _arguments(lattice: BaseLattice, scale: float | None, floor: float) -> tuple[Any, ...]:
+    """Plain arrays, since numba takes longer to unpack a named tuple than to work on a small lattice."""
+    paths.require_acyclic(lattice)
+    if not 0 <= floor <= 1:
+        raise WfstAsrError(f"the floor is a probability, so it can't be {floor}")
+    arrays = lattice.offsets, lattice.target, lattice.text_label, lattice.times, lattice.scores
+    return *arrays, len(lattice.words) + 1, float(paths.posterior_scale(lattice, scale)), float(floor)
+
+
+def _require_room(fits: bool) -> None:
+    if not fits:
+        raise WfstAsrError("the lattice has too many nodes for a consensus of so many words; prune it")
+
+
+@hot
+def _fits(likely: LikelyLinks, labels: np.ndarray) -> bool:
+    return (len(likely.times) + likely.label_count) * (2 * len(labels) + 1) <= MAX_CELLS
 
 
 @kernel
-def likely_links(
-    source: np.ndarray, target: np.ndarray, label: np.ndarray, times: np.ndarray, posterior: np.ndarray
+def _consensus(
+    offsets: np.ndarray,
+    target: np.ndarray,
+    label: np.ndarray,
+    times: np.ndarray,
+    scores: np.ndarray,
+    label_count: int,
+    scale: float,
+    floor: float,
+) -> tuple[bool, tuple[np.ndarray, ...]]:
+    """Starting from the best path, let each slot take its likeliest word until none changes."""
+    likely, _, labels = _likely_links(offsets, target, label, times, scores, label_count, scale, floor)
+    votes = np.empty(0, VOTE)
+    for _iteration in range(_ITERATIONS):
+        if not _fits(likely, labels):
+            return False, _columns(votes[:0])
+        votes = _recurse(likely, labels)
+        labels, gain = _winners(votes, labels)
+        if gain < 1e-9:
+            break
+    return True, _columns(votes)
+
+
+@kernel
+def _likely_links(
+    offsets: np.ndarray,
+    target: np.ndarray,
+    label: np.ndarray,
+    times: np.ndarray,
+    scores: np.ndarray,
+    label_count: int,
+    scale: float,
+    floor: float,
+) -> tuple[LikelyLinks, np.ndarray, np.ndarray]:
+    """Also gives each link's posterior, or 0 if it is left out, and the labels of the best path."""
+    posterior = np.empty(len(scores))
+    for link in range(len(scores)):
+        posterior[link] = scale * scores[link]
+    to_posteriors(offsets, target, posterior, np.zeros(len(times)))
+    floor = _lowered_floor(posterior, floor)
+    best, words = viterbi(offsets, target, scores), 0
+    kept = np.empty(len(scores))
+    for link in range(len(scores)):
+        kept[link] = posterior[link] * (posterior[link] >= floor)
+    for link in best:  # The labels overwrite links that have been read.
+        kept[link], best[words] = posterior[link] + 1e-300, label[link]
+        words += label[link] != 0
+    links, node_times = _reachable(offsets, target, label, times, kept)
+    return LikelyLinks(links, node_times, label_count), kept, best[:words]
+
+
+@inline
+def _lowered_floor(posterior: np.ndarray, floor: float) -> float:
+    """Links that tie all over can each lie below any fixed floor, and still hold the mass together."""
+    while True:
+        total, left_out = 0.0, 0.0
+        for value in posterior:
+            total += value
+            left_out += value * (value < floor)
+        if left_out <= _MOST_LEFT_OUT * total or floor == 0:
+            return floor
+        floor /= 10
+
+
+@kernel
+def _reachable(
+    offsets: np.ndarray, target: np.ndarray, label: np.ndarray, times: np.ndarray, posterior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The arrays of `LikelyLinks`, from the links with a posterior above 0 that the start leads to."""
-    inflow, count = np.zeros(len(times)), 0
-    inflow[0] = 1
-    links = np.empty(len(source), _LINK)
-    for old in range(len(source)):
-        if posterior[old] > 0 and inflow[source[old]] > 0:
-            link = links[count]
-            link.source, link.target = source[old], target[old]
-            link.label, link.share = label[old], posterior[old]
-            inflow[link.target] += link.share
-            count += 1
-    rank, kept_times, nodes = np.empty(len(times), np.int32), np.empty(len(times)), 0
+    inflow, rank, kept_times = np.zeros(len(times)), np.empty(len(times), np.int32), np.empty(len(times))
+    links, count, nodes = np.empty(len(target), _LINK), 0, 0
     for node in range(len(times)):
-        rank[node], kept_times[nodes] = nodes, times[node]
-        nodes += inflow[node] > 0
+        if node == 0 or inflow[node] > 0:
+            rank[node], kept_times[nodes] = nodes, times[node]
+            for old in range(offsets[node], offsets[node + 1]):
+                link = links[count]
+                link.source, link.target, link.label, link.share = (
+                    nodes,
+                    target[old],
+                    label[old],
+                    posterior[old],
+                )
+                inflow[link.target] += link.share
+                count += link.share > 0
+            nodes += 1
     for index in range(count):
         link = links[index]
         link.share /= inflow[link.target]
-        link.source, link.target = rank[link.source], rank[link.target]
+        link.target = rank[link.target]
     return links[:count], kept_times[:nodes]
 
 
 @kernel
-def winners(votes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
+def _columns(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The votes of the slots that some word fills, in order of slot and then of falling posterior."""
+    # Chain each slot's votes from the likeliest down, reusing `next`. Vote q is slot q's empty word.
+    first, slots = np.empty(len(votes), np.int64), 0
+    for index in range(len(votes)):
+        vote = votes[index]
+        if vote.word == 0:
+            first[index], vote.next, slots = index, -1, slots + 1
+            continue
+        before, after = -1, first[vote.slot]
+        while after >= 0 and votes[after].gamma >= vote.gamma:
+            before, after = after, votes[after].next
+        vote.next = after
+        if before < 0:
+            first[vote.slot] = index
+        else:
+            votes[before].next = index
+    whole, posterior, count, number = np.empty((4, len(votes)), np.int64), np.empty(len(votes)), 0, 0
+    for index in first[:slots]:
+        if votes[index].next < 0:
+            continue
+        while index >= 0:
+            vote = votes[index]
+            if vote.word != 0 or vote.gamma > 1e-12:
+                whole[0, count], whole[1, count], posterior[count] = number, vote.word, vote.gamma
+                whole[2, count], whole[3, count] = (
+                    round(vote.start / vote.gamma),
+                    round(vote.end / vote.gamma),
+                )
+                count += 1
+            index = vote.next
+        number += 1
+    return whole[0, :count], whole[1, :count], posterior[:count], whole[2, :count], whole[3, :count]
+
+
+@kernel
+def _winners(votes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
     """The hypothesis of each slot's likeliest word, and the most that a slot gains over that of `labels`."""
     slots = 2 * len(labels) + 1
     best, held = np.arange(slots), np.zeros(slots)
