@@ -37,6 +37,7 @@ transcribe audio.scp --grammar words.att --symbols words.syms -o >out.json
 compile {SYSTEM} --lm lm.bin --add-dict dict --add-words vocabulary --g2p g2p -o >out --fsts >fsts/HCLG.fst
 compile {SYSTEM} --grammar {GRAMMAR} --verbalizer written.fst -o >out --fsts >fsts/search.fst
 compile {SYSTEM} --grammar words.att --symbols words.syms -o >out
+compile --units units --frame-ms 20 -o >out
 decode recognizer kaldi --within lats --transforms transforms {RESULTS}
 decode recognizer audio.scp --speakers speakers -o >out.mlf --lattices >out.llf
 align labelled {SYSTEM} --g2p g2p -o >out.TextGrid
@@ -103,6 +104,7 @@ NEED_OTHER_FILES = {"model import": {"trees", "transforms"}}
 """Inputs that only a tied or a semi-tied HTK set takes. Both are read through `base.files`."""
 
 TEXTS = {
+    "units": "<blk>\na",
     "labelled/u.txt": "ray held the cat",
     "referenced/transcripts.txt": "u ray held the cat",
     "kaldi/wav.scp": "u ../audio/u.wav\nv ../audio/v.wav",

@@ -20,18 +20,16 @@ from wfst_asr.cli.common import (
     workers,
 )
 from wfst_asr.cli.corpus import Subset, Transcripts
-from wfst_asr.cli.flags import refuse
+from wfst_asr.cli.flags import refuse, with_flags
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
+from wfst_asr.cli.model_choice import ModelChoice
 from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
 from wfst_asr.cli.train import Labels
 
 app = new_app()
 log = logging.getLogger(__name__)
 
-Dictionaries = Annotated[
-    list[Path], typer.Option("--dict", help="A pronouncing dictionary; repeat for more.")
-]
 Lm = Annotated[Path | None, typer.Option(help="An ARPA or binary n-gram model.")]
 GrammarFile = Annotated[
     Path | None, typer.Option("--grammar", help="JSGF, HParse, SLF, phrases or an OpenFst acceptor.")
@@ -66,15 +64,22 @@ def threshold_of(reject: bool, threshold: float | None, usual: float) -> float |
 
 
 @app.command("compile")
+@with_flags
 def compile_recognizer(
-    model: Annotated[Path, typer.Option(help="A trained or imported model.")],
-    dictionaries: Dictionaries,
+    choice: ModelChoice,
     out: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The recognizer to write.")],
+    dictionaries: Annotated[
+        list[Path] | None,
+        typer.Option("--dict", help="A pronouncing dictionary; repeat for more. A CTC network needs none."),
+    ] = None,
     lm: Lm = None,
     grammar: GrammarFile = None,
     rule: Rule = None,
     slots: Slots = None,
     symbols: Symbols = None,
+    closed_vocabulary: Annotated[
+        bool, typer.Option("--closed-vocabulary", help="Let a CTC network spell no word that the LM lacks.")
+    ] = False,
     add_dict: Annotated[
         list[Path] | None, typer.Option(help="A dictionary whose words are also added to the LM.")
     ] = None,
@@ -99,28 +104,36 @@ def compile_recognizer(
     jobs: Jobs = None,
 ) -> None:
     """Compile a model, a dictionary and an LM or grammar into a recognizer."""
-    from wfst_asr.acoustic.kinds import load_model
     from wfst_asr.graph.transducers import NAMES
     from wfst_asr.language.lexicon.coverage import check_coverage
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.language.lexicon.word_lists import read_vocabulary
     from wfst_asr.recognizer.english.vocabulary import completed
     from wfst_asr.recognizer.language import read_language, words_of
+    from wfst_asr.recognizer.open_vocabulary import written_lexicon
     from wfst_asr.recognizer.recognizer import Recognizer
 
     if fsts:
         will_write_in(fsts, (f"{name}.fst" for name in (*NAMES, "search")))
     with workers(jobs):
-        acoustic, added = load_model(model), read_dictionary(*add_dict or ())
+        if (acoustic := choice.open()) is None:
+            raise typer.BadParameter("give --model or --units")
+        added = read_dictionary(*add_dict or ())
         new = [*added, *(word for path in add_words or () for word in read_vocabulary(path))]
-        language = read_language(
-            lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols, words=new
-        )
-        lexicon = read_dictionary(*dictionaries, *add_dict or ())
-        if g2p or verbalizer or new:
+        lexicon, language = read_dictionary(*dictionaries or (), *add_dict or ()), None
+        if acoustic.units is None or lm or grammar or rule or slots or symbols or new:
+            language = read_language(
+                lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols, words=new
+            )
+        if acoustic.units is None or not lm:
+            refuse("without a CTC network and an LM", closed_vocabulary=closed_vocabulary or None)
+        if acoustic.units is not None:
+            refuse("with a CTC network, which spells its words", g2p=g2p, verbalizer=verbalizer)
+            lexicon = written_lexicon(new, acoustic, lexicon)
+        elif language and (g2p or verbalizer or new):
             lexicon = completed(words_of(language), lexicon, g2p, acoustic.hmms, verbalizer_of(verbalizer))
         check_coverage(new, lexicon, acoustic.hmms.context.phones).require_complete()
-        recognizer = Recognizer.compile(acoustic, lexicon, language)
+        recognizer = Recognizer.compile(acoustic, lexicon, language, open_vocabulary=not closed_vocabulary)
         recognizer = replace(
             recognizer, reject=threshold_of(reject, reject_threshold, acoustic.defaults.reject)
         )
