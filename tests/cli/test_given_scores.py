@@ -28,11 +28,16 @@ def folder(tmp_path, monkeypatch):
 def test_a_grammar_with_slots_and_rejection(cli):
     Path("g.jsgf").write_text("#JSGF V1.0;\ngrammar g;\npublic <c> = call <name>;")
     Path("names").write_text("Joe\nJoan\n")
-    assert cli("compile", *CTC, "--grammar", "g.jsgf", "--slot", "name=names", "--reject", "-o", "r").status == 0
+    assert (
+        cli("compile", *CTC, "--grammar", "g.jsgf", "--slot", "name=names", "--reject", "-o", "r").status == 0
+    )
     assert cli("decode", "r", "joan.npy", "now.npy", "-o", "out.json").status == 0
     joan, now = json.loads(Path("out.json").read_text())
     assert (joan["slots"]["name"].lower(), now["rejected"]) == ("joan", True)
-    assert [(word["start"], word["end"]) for word in joan["segments"] if not word.get("silent")] == [(0.08, 0.16), (0.32, 0.56)]
+    assert [(word["start"], word["end"]) for word in joan["segments"] if not word.get("silent")] == [
+        (0.08, 0.16),
+        (0.32, 0.56),
+    ]
 
 
 def test_an_lm_with_added_words_from_a_kaldi_archive(cli):

@@ -43,7 +43,9 @@ def tiny(transformers, folder, kind="Wav2Vec2Config", **saving):
 
 
 def noise(seconds):
-    return 0.1 * np.random.default_rng(int(100 * seconds)).normal(size=int(16000 * seconds)).astype(np.float32)
+    return 0.1 * np.random.default_rng(int(100 * seconds)).normal(size=int(16000 * seconds)).astype(
+        np.float32
+    )
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
@@ -53,7 +55,9 @@ def test_batches_in_reduced_precision_give_the_networks_own_outputs(transformers
     model = load_model(tiny(transformers, tmp_path, kind))
     assert (model.frame_ticks, model.alphabet.units, model.alphabet.blank) == (200_000, tuple(UNITS), 0)
     recordings = [noise(seconds) for seconds in (0.5, 0.21, 0.37)]
-    found = pretrained.pretrained_network(model.source).log_probabilities([(x, 16000) for x in recordings], 200_000)
+    found = pretrained.pretrained_network(model.source).log_probabilities(
+        [(x, 16000) for x in recordings], 200_000
+    )
     network = transformers.AutoModelForCTC.from_pretrained(tmp_path).eval()
     extractor = transformers.AutoFeatureExtractor.from_pretrained(tmp_path)
     for samples, matrix in zip(recordings, found, strict=True):
@@ -107,20 +111,33 @@ def test_a_mistyped_path_is_not_taken_for_a_name_on_the_hub(tmp_path, monkeypatc
 
 def test_a_recipe_decodes_with_a_network_and_stores_its_recognizer(transformers, cli, tmp_path):
     corpus, network = write_corpus(tmp_path / "corpus"), tiny(transformers, tmp_path / "tiny")
-    stages = f'[pretrained]\nmodel = "{network}"\n[first]\ntype = "decode"\nbeam = 3\nlattice_beam = 1\n[mbr]\ntune = false'
+    stages = f'[pretrained]\nmodel = "{network}"\n[first]\ntype = "decode"\n'
+    stages += "beam = 3\nlattice_beam = 1\n[mbr]\ntune = false"
     (corpus / "recipe.toml").write_text(f'[corpus]\ndev = "dev"\n[lm]\norder = 2\n{stages}')
-    assert cli("run", corpus / "recipe.toml", "--corpus", corpus, "--out", tmp_path / "exp", "--jobs", 1).status == 0
+    assert (
+        cli("run", corpus / "recipe.toml", "--corpus", corpus, "--out", tmp_path / "exp", "--jobs", 1).status
+        == 0
+    )
     first, _ = read_results(tmp_path / "exp")["systems"]
     assert 0.3 < first["scales"]["lm"] < 0.8
-    assert cli("decode", tmp_path / "exp/recognizer", corpus / "dev/dev01/dev01-01.wav", "--jobs", 1).status == 0
+    assert (
+        cli("decode", tmp_path / "exp/recognizer", corpus / "dev/dev01/dev01-01.wav", "--jobs", 1).status == 0
+    )
 
 
-@pytest.mark.skipif("WFST_ASR_TEST_NETWORK" not in os.environ, reason="set WFST_ASR_TEST_NETWORK to download one")
+@pytest.mark.skipif(
+    "WFST_ASR_TEST_NETWORK" not in os.environ, reason="set WFST_ASR_TEST_NETWORK to download one"
+)
 def test_a_real_network_transcribes_a_long_recording_with_pauses(shared, cli, tmp_path):
     utterances = read_corpus(shared / "corpora/librispeech/dev-clean-1h")[:3]
     parts = [part for each in utterances for part in (soundfile.read(each.path)[0], np.zeros(30 * 16000))]
     soundfile.write(tmp_path / "talk.wav", np.concatenate(parts), 16000)
     out = tmp_path / "talk.ctm"
-    assert cli("transcribe", "--model", os.environ["WFST_ASR_TEST_NETWORK"], tmp_path / "talk.wav", "-o", out).status == 0
+    assert (
+        cli(
+            "transcribe", "--model", os.environ["WFST_ASR_TEST_NETWORK"], tmp_path / "talk.wav", "-o", out
+        ).status
+        == 0
+    )
     assert score({"talk": [word for each in utterances for word in each.words]}, read_words(out)).wer < 15
     assert all(0 < float(line.split()[5]) <= 1 for line in out.read_text().splitlines())
