@@ -87,14 +87,14 @@ def word_network(
     states = np.append(fst.start, entries[:, 0])
     offsets, arcs = gather_runs(fst.offsets, states)
     nodes, last = 1 + np.arange(len(states)), np.isfinite(fst.final[states])
-    end, finals, marks = len(states) + 1, np.count_nonzero(last), len(lattice.words)
+    end, finals, opening = len(states) + 1, np.count_nonzero(last), len(lattice.words)
     return type(lattice)(
         name=lattice.name,
         words=[*lattice.words, SENTENCE_START, SENTENCE_END],
         times=np.zeros(end + 1),
         source=np.concatenate([[0], np.repeat(nodes, np.diff(offsets)), nodes[last]]),
         target=np.concatenate([[1], 2 + entry_of_arc[arcs], np.full(finals, end)]),
-        word=np.concatenate([[marks], fst.ilabel[arcs], np.full(finals, marks + 1)]),
+        word=np.concatenate([[opening], fst.ilabel[arcs], np.full(finals, opening + 1)]),
         lm=np.concatenate([[0], -fst.weight[arcs], -fst.final[states[last]]]),
         scales=lattice.scales,
         outputs=lattice.outputs,

@@ -56,7 +56,7 @@ def best_links(lattice: BaseLattice, scores: np.ndarray | None = None) -> np.nda
 
 
 def best(lattice: BaseLattice) -> Transcript:
-    """The best path, with times and scores. Pauses and sentence marks are silent segments."""
+    """The best path, with times and scores. Pauses and sentence boundaries are silent segments."""
     return transcript(lattice, best_links(lattice))
 
 

@@ -28,7 +28,7 @@ from wfst_asr.lattice.nbest import SentenceScorer, rescore_sentences
 from wfst_asr.lattice.structure import OPEN_VOCABULARY, AnyLattice, BaseLattice
 from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.lattice.transducers import link_fst, link_labels, unfold
-from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
+from wfst_asr.lattice.vocabulary import SENTENCE_BOUNDARIES
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,7 @@ def _some(words: list[str]) -> str:
 def _labels(lattice: BaseLattice, numbers: np.ndarray, known: list[bool]) -> np.ndarray:
     """Each word's number, or epsilon if the LM doesn't see it. A silent word that it knows is seen."""
     seen = [
-        bool(text) or (in_lm and word.upper() not in SENTENCE_MARKS)
+        bool(text) or (in_lm and word.upper() not in SENTENCE_BOUNDARIES)
         for word, text, in_lm in zip(lattice.words, lattice.text, known, strict=True)
     ]
     seen[0] = False
@@ -138,11 +138,11 @@ def _prepared(acceptor: WordAcceptor) -> tuple[pynini.Fst, dict[str, int]]:
     if (acceptor.fst.ilabel == BACK_OFF).any():
         raise WfstAsrError("this acceptor has back-off arcs; rescore with the n-gram model itself")
     numbers = {word: label for label, word in enumerate(acceptor.words) if label >= len(RESERVED)}
-    # An HTK grammar has its sentence marks as words, and `_labels` hides those of the lattice.
+    # An HTK grammar has its sentence boundaries as words, and `_labels` hides those of the lattice.
     fst = acceptor.fst
-    is_mark = np.array([word.upper() in SENTENCE_MARKS for word in acceptor.words])[fst.ilabel]
-    label = np.where(is_mark, np.int32(0), fst.ilabel)
-    weight = np.where(is_mark, np.maximum(fst.weight, 0), fst.weight)  # Or a cycle could gain for ever.
+    is_boundary = np.array([word.upper() in SENTENCE_BOUNDARIES for word in acceptor.words])[fst.ilabel]
+    label = np.where(is_boundary, np.int32(0), fst.ilabel)
+    weight = np.where(is_boundary, np.maximum(fst.weight, 0), fst.weight)  # Or a cycle could gain for ever.
     fst = fst._replace(ilabel=label, olabel=label, weight=weight)
     return fst.to_pynini().rmepsilon().arcsort("ilabel"), numbers
 

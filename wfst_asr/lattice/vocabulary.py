@@ -7,15 +7,15 @@ from wfst_asr.base.errors import InputError
 from wfst_asr.base.text.htk_strings import split_fields
 
 NULL = "!NULL"
-SENTENCE_MARKS = frozenset(
+SENTENCE_BOUNDARIES = frozenset(
     {"<S>", "</S>", "!ENTER", "!EXIT", "!SENT_START", "!SENT_END", "SENT-START", "SENT-END"}
 )
-_SILENT = SENTENCE_MARKS | {NULL, "<EPS>", "<SIL>", "!SIL"}
+_SILENT = SENTENCE_BOUNDARIES | {NULL, "<EPS>", "<SIL>", "!SIL"}
 
 
 @lru_cache(maxsize=1 << 17)
 def is_silent(word: str) -> bool:
-    """Whether a word is a pause or a sentence mark by its name alone, in either letter case."""
+    """Whether a word is a pause or a sentence boundary by its name alone, in either letter case."""
     return word.upper() in _SILENT
 
 

@@ -15,7 +15,7 @@ from wfst_asr.language.ngram.estimation import train_lm
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.lattice.vocabulary import NULL, SENTENCE_MARKS
+from wfst_asr.lattice.vocabulary import NULL, SENTENCE_BOUNDARIES
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.lattice.forward_backward import Hmms
 from wfst_asr.search.lattice.marking import Marker
@@ -138,4 +138,4 @@ def reference_lattice(alignment: Alignment, model: Model) -> Lattice:
 
 def _sentence_marks(lattice: Lattice) -> int:
     words = lattice.word[paths.best_links(lattice)].tolist()
-    return sum(lattice.words[word].upper() in SENTENCE_MARKS for word in words)
+    return sum(lattice.words[word].upper() in SENTENCE_BOUNDARIES for word in words)

@@ -15,10 +15,10 @@ from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.lattice.formats.kaldi import ALIGNMENT_FIELD
 from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.structure import LINK_ARRAYS, AnyLattice, BaseLattice
-from wfst_asr.lattice.vocabulary import NULL, SENTENCE_MARKS
+from wfst_asr.lattice.vocabulary import NULL, SENTENCE_BOUNDARIES
 
 END_WORDS = frozenset({"</S>", "!EXIT", "!SENT_END", "SENT-END"})
-START_WORDS = SENTENCE_MARKS - END_WORDS
+START_WORDS = SENTENCE_BOUNDARIES - END_WORDS
 
 PAUSE_FIELDS = PAUSE_SECONDS, PAUSE_SCORE = "pause", "pausescore"
 """The link fields with the length and the acoustic score of the pause at the end of a word."""
@@ -133,7 +133,7 @@ def _as_sentence(lattice: AnyLattice) -> tuple[AnyLattice, list[str]]:
     words, last = [*lattice.words, *added], lattice.node_count - 1
     word = np.append(lattice.word, np.arange(len(lattice.words), len(words)))
     # HTK finds a word's output symbol, which is empty for these, only through its variant.
-    is_end = np.array([text.upper() in SENTENCE_MARKS for text in words])[word]
+    is_end = np.array([text.upper() in SENTENCE_BOUNDARIES for text in words])[word]
     variant = np.maximum(np.pad(lattice.variant, (0, len(added))), is_end)
     nodes = np.pad(np.arange(lattice.node_count), (before, after), "edge")
     source = np.append(lattice.source + before, [0] * before + [last + before] * after)

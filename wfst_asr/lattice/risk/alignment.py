@@ -119,7 +119,9 @@ def exact_risk(
 ) -> float | None:
     """The expected edit distance from the links' labels to a hypothesis; None if that is too much work."""
     arrays = np.append(0, np.cumsum(labels != 0)), labels[labels != 0], np.array(hypothesis)
-    fst = _determinized(edits.Problem.of(lattice.node_count, lattice.source, lattice.target, *arrays), None)
+    fst = _determinized(
+        edits.EditProblem.of(lattice.node_count, lattice.source, lattice.target, *arrays), None
+    )
     return None if fst is None else _with_errors(lattice, fst, len(hypothesis)).expected_errors(scale=scale)
 
 
@@ -130,7 +132,7 @@ def _with_errors(lattice: AnyLattice, fst: ArrayFst, length: int) -> AlignedLatt
     return AlignedLattice(aligned, aligned.link_fields["errors"], length)
 
 
-def _oracle_links(lattice: BaseLattice, problem: edits.Problem) -> tuple[np.ndarray, int]:
+def _oracle_links(lattice: BaseLattice, problem: edits.EditProblem) -> tuple[np.ndarray, int]:
     behind, ahead = edits.least_errors(problem)
     errors = int(ahead[0, 0])
     product = edits.edit_acceptor(problem, behind + ahead == errors)
@@ -144,7 +146,7 @@ def _oracle_links(lattice: BaseLattice, problem: edits.Problem) -> tuple[np.ndar
     return ArrayFst.from_pynini(path).ilabel - 1, errors
 
 
-def _determinized(problem: edits.Problem, limit: int | None) -> ArrayFst | None:
+def _determinized(problem: edits.EditProblem, limit: int | None) -> ArrayFst | None:
     """The composition, determinized over links; None if it passes the limit."""
     product = edits.edit_acceptor(problem, edits.useful_cells(problem))
     if product is None:
@@ -157,7 +159,7 @@ def _determinized(problem: edits.Problem, limit: int | None) -> ArrayFst | None:
 
 def _problem(
     lattice: BaseLattice, reference: Reference, level: Level, lexicon: Lexicon | None, pauses: Collection[str]
-) -> edits.Problem:
+) -> edits.EditProblem:
     paths.require_acyclic(lattice)
     reference = reference.split() if isinstance(reference, str) else reference
     if level == "word":
@@ -176,7 +178,7 @@ def _problem(
     symbols = np.array([numbers.get(name, -1) for name in names], np.int32)[symbols]
     counted = (symbols != 0) & (lattice.label[links] != 0)
     offsets = np.append(0, np.cumsum(np.bincount(links[counted], minlength=lattice.link_count)))
-    return edits.Problem.of(
+    return edits.EditProblem.of(
         lattice.node_count, lattice.source, lattice.target, offsets, symbols[counted], sought
     )
 

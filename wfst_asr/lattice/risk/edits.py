@@ -23,7 +23,7 @@ MAX_ARCS = 20_000_000
 _FAR = 1 << 28
 
 
-class Problem(NamedTuple):
+class EditProblem(NamedTuple):
     """Link i, in topological order, has the symbols `symbols[offsets[i]:offsets[i + 1]]`. All int32."""
 
     source: np.ndarray
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
     node_count: int
 
     @classmethod
-    def of(cls, node_count: int, *arrays: np.ndarray) -> "Problem":
+    def of(cls, node_count: int, *arrays: np.ndarray) -> "EditProblem":
         source, target, offsets, symbols, reference = (np.array(array, np.int32) for array in arrays)
         if node_count * (len(reference) + 1) > MAX_CELLS:
             raise WfstAsrError(
@@ -42,11 +42,11 @@ class Problem(NamedTuple):
             )
         return cls(source, target, offsets, symbols, reference, node_count)
 
-    def mirrored(self) -> "Problem":
+    def mirrored(self) -> "EditProblem":
         """The same from the end backwards, so that one kernel serves for both directions."""
         last, offsets = self.node_count - 1, self.offsets[-1] - self.offsets
         arrays = (last - self.target, last - self.source, offsets, self.symbols, self.reference)
-        return Problem.of(self.node_count, *(array[::-1] for array in arrays))
+        return EditProblem.of(self.node_count, *(array[::-1] for array in arrays))
 
     def table(self) -> np.ndarray:
         """(nodes, reference + 1), with the start's row filled in."""
@@ -55,7 +55,7 @@ class Problem(NamedTuple):
         return rows
 
 
-def least_errors(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+def least_errors(problem: EditProblem) -> tuple[np.ndarray, np.ndarray]:
     """For each cell, the fewest errors of any path up to it, and of any path on from it."""
     behind, ahead = problem.table(), problem.table()
     _least_errors(problem, behind, np.empty((2, behind.shape[1]), np.int32))
@@ -63,7 +63,7 @@ def least_errors(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     return behind, ahead[::-1, ::-1]
 
 
-def useful_cells(problem: Problem) -> np.ndarray:
+def useful_cells(problem: EditProblem) -> np.ndarray:
     """A mask of cells within which every path has an alignment with the fewest errors.
 
     Each node gets an *anchor* k, the cell in which its oracle path aligns. One table holds a lower bound on
@@ -80,7 +80,7 @@ def useful_cells(problem: Problem) -> np.ndarray:
     return behind + ahead[::-1, ::-1] < (np.arange(length + 1) <= anchors[:, None])
 
 
-def edit_acceptor(problem: Problem, cells: np.ndarray) -> tuple[ArrayFst, np.ndarray] | None:
+def edit_acceptor(problem: EditProblem, cells: np.ndarray) -> tuple[ArrayFst, np.ndarray] | None:
     """The composition within a mask of cells, and each state's flat index in the mask. None if too large.
 
     It accepts link numbers + 1. The arc from (m, i) to (n, j) weighs the edit distance from its
@@ -101,7 +101,7 @@ def edit_acceptor(problem: Problem, cells: np.ndarray) -> tuple[ArrayFst, np.nda
 
 
 @inline
-def _extend(problem: Problem, link: int, rows: np.ndarray, low: int, high: int) -> None:
+def _extend(problem: EditProblem, link: int, rows: np.ndarray, low: int, high: int) -> None:
     """Take `rows[0, low : high + 1]` across a link by Levenshtein's recursion. `rows[1]` is scratch."""
     row, step, reference = rows[0, low : high + 1], rows[1, low : high + 1], problem.reference[low:high]
     for at in range(problem.offsets[link], problem.offsets[link + 1]):
@@ -114,7 +114,7 @@ def _extend(problem: Problem, link: int, rows: np.ndarray, low: int, high: int) 
 
 
 @hot
-def _least_errors(problem: Problem, table: np.ndarray, rows: np.ndarray) -> None:
+def _least_errors(problem: EditProblem, table: np.ndarray, rows: np.ndarray) -> None:
     length = len(problem.reference)
     for link in range(len(problem.source)):
         before, after = table[problem.source[link]], table[problem.target[link]]
@@ -126,7 +126,7 @@ def _least_errors(problem: Problem, table: np.ndarray, rows: np.ndarray) -> None
 
 
 @inline
-def _costs_to(problem: Problem, link: int, anchor: int, costs: np.ndarray) -> None:
+def _costs_to(problem: EditProblem, link: int, anchor: int, costs: np.ndarray) -> None:
     """costs[i] bounds d(p + link, anchor) - d(p, i) from above, for any path p."""
     for i in range(len(costs)):
         costs[i] = abs(anchor - i)
@@ -142,7 +142,7 @@ def _costs_to(problem: Problem, link: int, anchor: int, costs: np.ndarray) -> No
 
 
 @hot
-def _regrets(problem: Problem, anchors: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
+def _regrets(problem: EditProblem, anchors: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
     """table[n, j] bounds d(p, j) - d(p, anchors[n]) from below, over the paths p to node n."""
     length, costs = len(problem.reference), rows[2]
     for link in range(len(problem.source)):
@@ -159,7 +159,7 @@ def _regrets(problem: Problem, anchors: np.ndarray, table: np.ndarray, rows: np.
 
 
 @kernel
-def _arcs(problem: Problem, first: np.ndarray, position: np.ndarray) -> np.ndarray:
+def _arcs(problem: EditProblem, first: np.ndarray, position: np.ndarray) -> np.ndarray:
     """Rows of (state, state, label, errors). Node n has the states `first[n]:first[n + 1]`."""
     arcs, count = np.empty((len(problem.source), 4), np.int32), 0
     rows = np.empty((2, len(problem.reference) + 1), np.int32)

@@ -19,7 +19,7 @@ from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.topology import EmptyLatticeError
-from wfst_asr.lattice.vocabulary import SENTENCE_MARKS
+from wfst_asr.lattice.vocabulary import SENTENCE_BOUNDARIES
 from wfst_asr.search.lattice.scores import HmmTable
 from wfst_asr.search.lattice.spelling import OPEN, Reading, Speller, Spellings
 from wfst_asr.search.lattice.viterbi import align_sequences
@@ -121,7 +121,7 @@ class Marker:
         """Pairs of a link and one of its readings, and the distinct readings."""
         if trailing_pauses is None:
             silent = np.unique(lattice.word[lasts & (lattice.label == 0)])
-            trailing_pauses = all(lattice.words[word].upper() in SENTENCE_MARKS for word in silent)
+            trailing_pauses = all(lattice.words[word].upper() in SENTENCE_BOUNDARIES for word in silent)
         keys = lattice.word.astype(np.int64) << 32 | lattice.variant.astype(np.uint32)
         keys, key_of = np.unique(np.where(lasts | (lattice.label != 0), keys, -1), return_inverse=True)
         numbers: dict[Reading, int] = {}
