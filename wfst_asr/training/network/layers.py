@@ -12,7 +12,6 @@ import torch
 from torch import nn
 
 _BACK, _AHEAD = 5, 1
-_PLANES = 32, 48
 _EXPANSION = 3
 _INPUT_SCALE = 0.3
 
@@ -25,7 +24,7 @@ class Network(nn.Module):
         self.filters, self.stride = filters, stride
         self.reach = 2 + blocks * _BACK, 2 + blocks * _AHEAD
         """How many frames before and after it can change a frame's output."""
-        first, second = _PLANES
+        first, second = -(-width // 4), -(-3 * width // 8)
         self.spectral = nn.Sequential(
             nn.Conv2d(3 * stride, first, (1, 5), stride=(1, 2), padding=(0, 2), bias=False),
             nn.BatchNorm2d(first),

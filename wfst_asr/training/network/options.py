@@ -22,10 +22,10 @@ class NetworkOptions(Options):
     blocks: int = option(0, "The residual blocks. 0 chooses from the hours.", ge=0, le=100)
     states: int = option(0, "The most tied states. 0 chooses from the hours.", ge=0)
     filters: int = option(40, "The log filter outputs that the network reads.", ge=8, le=128)
-    stride: int = option(3, "How many frames of features make one frame of the network.", ge=1, le=8)
-    learning_rate: float = option(0.003, "The highest learning rate.", gt=0)
+    stride: int = option(4, "How many frames of features make one frame of the network.", ge=1, le=8)
+    learning_rate: float = option(0.006, "The highest learning rate.", gt=0)
     weight_decay: float = option(0.1, "How much weights shrink in a step, over the learning rate.", ge=0)
-    dropout: float = option(0.0, "The share of each block's outputs that training drops.", ge=0, le=0.9)
+    dropout: float = option(0.05, "The share of each block's outputs that training drops.", ge=0, le=0.9)
     seed: int = option(0, "Decides the first weights, the order of the speech and its augmentation.", ge=0)
 
     def sized_for(self, hours: float) -> "NetworkOptions":
@@ -36,7 +36,7 @@ class NetworkOptions(Options):
 
         return replace(
             self,
-            passes=self.passes or scaled(40, -0.3, 5, 80),
+            passes=self.passes or scaled(55, -0.3, 5, 100),
             width=self.width or 32 * scaled(8, 0.2, 4, 24),
             blocks=self.blocks or scaled(6, 0.15, 4, 10),
             states=self.states or scaled(500, 0.4, 100, 3000),

@@ -1,6 +1,6 @@
 """The HMMs that a network scores: left biphones that can be passed in one frame (Povey et al., 2016).
 
-At 30 ms a frame, three states would make every phone too long. So a phone's first frame is in its first
+At 40 ms a frame, three states would make every phone too long. So a phone's first frame is in its first
 state, and any further frames are in its second. All transitions are equally likely, which leaves
 durations to the network.
 """
