@@ -21,7 +21,7 @@ from wfst_asr.experiment.starter.writing import write_recipe
 from wfst_asr.features import FrontEnd
 from wfst_asr.language import G2p, read_dictionary, read_grammar, read_lm, read_vocabulary, write_lm
 from wfst_asr.language.lexicon.dictionary import fewest_phones
-from wfst_asr.lattice import Batch, Lattice, write
+from wfst_asr.lattice import Batch, KeywordIndex, Lattice, write
 from wfst_asr.lattice.batch import combined
 from wfst_asr.recognizer import Recognizer, System, Transcriber, align
 from wfst_asr.recognizer.training_lattices import recognize_lattices, speech_marker
@@ -181,6 +181,8 @@ JOBS = {
         "lattices lattices",
         lambda: list(combined([Batch.of(["lattices"])] * 2).map(lambda network: network.best())),
     ),
+    "lattice index": ("lattices -o out/a", lambda: KeywordIndex.build(Batch.of(["lattices"])).save("out/a")),
+    "lattice search": ("lattices -t ONE", lambda: KeywordIndex.build(Batch.of(["lattices"])).search("ONE")),
     "lattice oracle": ("lattices --reference speech/text", oracle),
     "lattice align": ("lattices --reference speech/text -o out/a", align_lattices),
     "lattice prune": (
