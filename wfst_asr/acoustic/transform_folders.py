@@ -26,7 +26,7 @@ def read_transforms(folders: Paths, model: Model) -> Mapping[str, Transform]:
     """Each speaker's transform, read when it is asked for.
 
     A file is named after its speaker, with one extension: `fcaw.transform`, or `fcaw.cmllr` from HTK.
-    Of a speaker's files, the parents of others are passed over, and then the first folder wins.
+    If a speaker has several, those that are the parent of another are passed over, and the first folder wins.
     The parents and classes that HTK's files name may also lie in folders beside the given ones.
     """
     return _Transforms(as_paths(folders), model)

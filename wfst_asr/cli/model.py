@@ -1,9 +1,8 @@
 """The `model` commands."""
 
 import logging
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,12 +11,6 @@ from wfst_asr.cli.common import Json, new_app, print_figures
 log = logging.getLogger(__name__)
 
 app = new_app("Open HTK model sets, write models for HTK, and describe models.")
-
-
-class ContextChoice(Enum):
-    MONOPHONE = "monophone"
-    WORD_INTERNAL = "word-internal"
-    CROSS_WORD = "cross-word"
 
 
 @app.command("import")
@@ -43,7 +36,10 @@ def import_(
     dictionary: Annotated[
         Path | None, typer.Option("--dict", help="A dictionary, to help tell which models are pauses.")
     ] = None,
-    context: Annotated[ContextChoice | None, typer.Option(help="[default: from the list and config]")] = None,
+    context: Annotated[
+        Literal["monophone", "word-internal", "cross-word"] | None,
+        typer.Option(help="[default: from the list and config]"),
+    ] = None,
     pause: Annotated[
         str | None, typer.Option(help="The pause model, or none.  [default: worked out]")
     ] = None,
@@ -67,7 +63,7 @@ def import_(
         trees=trees,
         transform_dirs=transforms or (),
         pronunciations=[entry.phones for entry in entries],
-        context=context.value if context else None,
+        context=context,
         pause=pause,
         short_pause=short_pause,
         sample_rate=sample_rate,

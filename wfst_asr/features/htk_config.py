@@ -1,5 +1,6 @@
 """HTK configuration files, and the front end that they describe."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath, read_lines
 from wfst_asr.base.text.htk_keys import complaint_about
+from wfst_asr.base.text.htk_strings import unquote
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features.front_end import CEPSTRAL_KINDS, FILE_KINDS, FILTER_KINDS, FrontEnd, FrontEndError
 from wfst_asr.features.parameter_kind import ParameterKind
@@ -229,9 +231,9 @@ def _source_lines(front_end: FrontEnd) -> list[str]:
 def _read(path: Path, settings: dict[str, Value], included: list[Path]) -> None:
     for number, line in read_lines(path):
         if match := _INCLUDE.fullmatch(line):
-            name = _unquote(match[1]) if match[1][0] in "\"'<" else match[1]
+            name = match[1][1:-1] if match[1][0] == "<" else unquote(match[1], path, number)
             # HTK looks in the working folder; a system that has been moved keeps its files together.
-            found = next((place for place in (path.parent / name, Path(name)) if _is_file(place)), None)
+            found = next(filter(os.path.isfile, (path.parent / name, Path(name))), None)
             if found is None:
                 raise InputError(f"the included file {name} is missing", path, number)
             included.append(found)
@@ -250,20 +252,9 @@ def _read(path: Path, settings: dict[str, Value], included: list[Path]) -> None:
             raise InputError(cause, path, number)
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # The name is too long.
-        return False
-
-
-def _unquote(token: str) -> str:
-    return re.sub(r"\\(.)", r"\1", token[1:-1])
-
-
 def _value(token: str) -> Value:
     if token[0] in "\"'":
-        return _unquote(token)
+        return unquote(token)
     if match := _NUMBER.fullmatch(token):
         return float(token) if any(match.groups()) else int(token)
     return _TRUTHS.get(token.upper(), token)

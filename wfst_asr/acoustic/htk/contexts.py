@@ -23,7 +23,7 @@ _PAUSE_NAMES = ("sil", "silence", "<sil>", "_sil_", "pau", "h#", "#", "silb", "s
 _SHORT_PAUSE_NAMES = ("sp", "<sp>", "_sp_")
 
 
-class Topology(NamedTuple):
+class PauseTraits(NamedTuple):
     """The traits of an HMM that tell whether it is a pause."""
 
     states: frozenset[int]
@@ -95,6 +95,7 @@ class ContextRules:
                 and (self.uses_right or not right)
             ):
                 table[index[left], index[phone], index[right]] = hmm
+        # A context-free neighbour counts as a pause, and so does the utterance's edge if it has no models.
         free = [index[phone] for phone in sorted(set(self.phones) - set(self.contexts))]
         pause = index[self.silence.phone or ""] if self.kind == "cross-word" else -1
         if self.uses_left and self.uses_right and pause >= 0:
@@ -109,7 +110,7 @@ class ContextRules:
 
 
 def infer_rules(
-    models: Mapping[str, Topology],
+    models: Mapping[str, PauseTraits],
     *,
     pronunciations: Iterable[tuple[str, ...]] = (),
     kind: ContextKind | None = None,
@@ -117,7 +118,7 @@ def infer_rules(
     pause: str | None = None,
     short_pause: str | None = None,
 ) -> ContextRules:
-    """The rules that the logical models' names and topologies, and a dictionary's phones, point to.
+    """The rules that the logical models' names and traits, and a dictionary's phones, point to.
 
     Contexts are used where HVite would use them. `kind` and the names of the pauses overrule what is found.
     """
@@ -133,11 +134,9 @@ def infer_rules(
     for name in (pause, short_pause):
         if name not in (None, NONE) and name not in independent:
             raise WfstAsrError(f"the model list has no context-independent model named {name}")
-    free = {
-        phone: topology for phone, topology in independent.items() if phone not in seen and phone != pause
-    }
+    free = {phone: traits for phone, traits in independent.items() if phone not in seen and phone != pause}
     short_pause = short_pause or _short_pause(free, independent, spoken, by_name=bool(dependent))
-    rest = {phone: topology for phone, topology in independent.items() if phone != short_pause}
+    rest = {phone: traits for phone, traits in independent.items() if phone != short_pause}
     pause = pause or _pause(rest, independent.get(short_pause), seen if dependent else None, spoken)
     if not dependent:
         kind = "monophone"
@@ -164,7 +163,7 @@ def infer_rules(
     return ContextRules(kind, phones, frozenset(independent), tuple(contexts), uses_left, uses_right, silence)
 
 
-def _expands(models: Mapping[str, Topology], spoken: list[tuple[str, ...]], expansion: Expansion) -> bool:
+def _expands(models: Mapping[str, PauseTraits], spoken: list[tuple[str, ...]], expansion: Expansion) -> bool:
     """Unless it is forced to, HVite adds no contexts if every phone of the dictionary is in the list.
 
     Without a dictionary, that is sure to be so if the list has a model for each of its bare phones.
@@ -183,7 +182,7 @@ def _expands(models: Mapping[str, Topology], spoken: list[tuple[str, ...]], expa
 
 
 def _has_word_internal_models(
-    models: Mapping[str, Topology], spoken: list[tuple[str, ...]], contexts: set[str]
+    models: Mapping[str, PauseTraits], spoken: list[tuple[str, ...]], contexts: set[str]
 ) -> bool:
     """Whether the dictionary can do without cross-word contexts, which HVite then leaves out."""
     for phones in spoken:
@@ -195,15 +194,16 @@ def _has_word_internal_models(
 
 
 def _short_pause(
-    free: dict[str, Topology],
-    independent: dict[str, Topology],
+    free: dict[str, PauseTraits],
+    independent: dict[str, PauseTraits],
     spoken: list[tuple[str, ...]],
     *,
     by_name: bool,
 ) -> str:
-    """It is put after every word, so being context free is not enough: a noise model may be that too.
+    """The context-free model that is most like HTK's `sp`, or NONE.
 
-    Among monophones, one that can't be skipped is best left to the dictionary, whatever its name.
+    The compiler puts it after every word, so being context free is not enough: a noise model may be that too.
+    Among monophones only a tee model counts, since the dictionary should place any other.
     """
     endings = Counter(phones[-1] for phones in spoken if len(phones) > 1)
 
@@ -220,11 +220,12 @@ def _short_pause(
 
 
 def _pause(
-    candidates: dict[str, Topology],
-    short: Topology | None,
+    candidates: dict[str, PauseTraits],
+    short: PauseTraits | None,
     seen: set[str] | None,
     spoken: list[tuple[str, ...]],
 ) -> str:
+    """The model that is most like HTK's `sil`, or NONE. Each piece of evidence outweighs all later ones."""
     alone = Counter(phones[0] for phones in spoken if len(phones) == 1)
     inside = {phone for phones in spoken for phone in phones[:-1]}
 

@@ -111,10 +111,10 @@ def _notes(model: Model, *, imported: bool) -> Iterator[str]:
             "means were removed by speaker, while HTK's _Z removes them by file; "
             "`features --model` writes feature files without the speaker's mean"
         )
-    if PhoneNames(context).marked:
+    if PhoneNames(context).by_position:
         yield (
-            "HTK has no word positions, so phones are marked _B, _I, _E or _S (first, inner, last or only "
-            "phone), and the dictionary must be too; `model export --dict` writes one"
+            "HTK has no word positions, so phones end in _B, _I, _E or _S (first, inner, last or only "
+            "phone), as they must in the dictionary; `model export --dict` writes one"
         )
     if len(model.streams) > HTK_MAX_STREAMS:
         yield f"HTK takes {HTK_MAX_STREAMS} streams unless it is built with a larger SMAX"

@@ -13,11 +13,11 @@ import numpy as np
 from wfst_asr.acoustic.context import ContextKind
 from wfst_asr.acoustic.gaussian.classes import BaseClasses, gaussian_layout
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.htk.contexts import ContextRules, Expansion, Topology, infer_rules
+from wfst_asr.acoustic.htk.contexts import ContextRules, Expansion, PauseTraits, infer_rules
 from wfst_asr.acoustic.htk.mmf.items import Item, ItemFile
 from wfst_asr.acoustic.htk.mmf.layout import pack_items, pack_text, structure_of
 from wfst_asr.acoustic.htk.mmf.macros import MacroLibrary
-from wfst_asr.acoustic.htk.mmf.parser import Hmm, ModelSet
+from wfst_asr.acoustic.htk.mmf.parser import HmmItems, ModelSet
 from wfst_asr.acoustic.htk.mmf.streams import build_stream, stream_columns
 from wfst_asr.acoustic.htk.mmf.writer import hmm_items
 from wfst_asr.acoustic.htk.transform_reader import TransformReader
@@ -66,9 +66,9 @@ def import_model(
     )
     settings = read_config(*as_paths(configs))
     transitions = _transitions(model_set)
-    topologies = {name: _topology(hmm, transitions) for name, hmm in model_set.hmms.items()}
+    traits = {name: _traits(hmm, transitions) for name, hmm in model_set.hmms.items()}
     rules = infer_rules(
-        {name: topologies[physical] for name, physical in listing.items()},
+        {name: traits[physical] for name, physical in listing.items()},
         pronunciations=pronunciations,
         pause=pause,
         short_pause=short_pause,
@@ -135,7 +135,7 @@ def _read_set(paths: list[Path], folders: list[Path], tied_list: StrPath | None)
 
 
 def _is_definition_file(path: Path) -> bool:
-    """Lists, configs and logs often lie beside the HMMs."""
+    """Whether a file starts like an HMM or a macro. Lists, configs and logs often lie in the same folder."""
     start = next(files.read_chunks(path, 256), b"") if path.is_file() else b""
     return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*(?:[~<:]|#!MMF)", start))
 
@@ -145,7 +145,7 @@ def _has(file: ItemFile, key: str) -> bool:
 
 
 def _transitions(model_set: ModelSet) -> dict[int, np.ndarray]:
-    """The matrices in use, by item."""
+    """The transition matrices that the HMMs use, by the number of their item."""
     matrices = {}
     for at in sorted({hmm.transitions for hmm in model_set.hmms.values()}):
         item = model_set.items[at]
@@ -158,9 +158,9 @@ def _transitions(model_set: ModelSet) -> dict[int, np.ndarray]:
     return matrices
 
 
-def _topology(hmm: Hmm, transitions: dict[int, np.ndarray]) -> Topology:
+def _traits(hmm: HmmItems, transitions: dict[int, np.ndarray]) -> PauseTraits:
     matrix = transitions[hmm.transitions]
-    return Topology(frozenset(hmm.states), matrix[0, -1] > 0, len(matrix) > 3 and matrix[-2, 1] > 0)
+    return PauseTraits(frozenset(hmm.states), matrix[0, -1] > 0, len(matrix) > 3 and matrix[-2, 1] > 0)
 
 
 def _add_unseen(
@@ -179,7 +179,7 @@ def _add_unseen(
     items: list[Item] = []
     taken = set(model_set.hmms)
 
-    def physical(name: str, leaves: dict[int | None, str], example: Hmm) -> str:
+    def physical(name: str, leaves: dict[int | None, str], example: HmmItems) -> str:
         for state, leaf in leaves.items():
             if leaf not in model_set.hmms if state is None else ("~s", leaf) not in model_set.macros:
                 raise InputError(f"the model set doesn't define the leaf {leaf}", path)
@@ -188,7 +188,7 @@ def _add_unseen(
         names = [leaves.get(place, state_names.get(state)) for place, state in enumerate(example.states, 2)]
         if None in names:
             raise InputError(f"there is no tree for state {names.index(None) + 2} of {name}", path)
-        hmm = Hmm(tuple(model_set.macros["~s", str(leaf)] for leaf in names), example.transitions)
+        hmm = HmmItems(tuple(model_set.macros["~s", str(leaf)] for leaf in names), example.transitions)
         if hmm not in known:
             while name in taken:
                 name += "_"

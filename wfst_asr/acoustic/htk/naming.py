@@ -24,11 +24,11 @@ class PhoneNames:
         table, self.silence = context.table, context.silence
         self.independent = {p for n, p in enumerate(context.phones) if np.ptp(table[:, :, n]) == 0}
         """The phones that have one HMM in all contexts."""
-        self.marked = set(context.phones) - self.independent if (table != table[:1]).any() else set()
+        self.by_position = set(context.phones) - self.independent if (table != table[:1]).any() else set()
         """The phones whose names get a suffix for their position."""
 
     def name(self, phone: str, position: int) -> str:
-        return phone + _SUFFIXES[position] if phone in self.marked else phone
+        return phone + _SUFFIXES[position] if phone in self.by_position else phone
 
     def spoken(self, phones: Sequence[str]) -> tuple[str, ...]:
         """A pronunciation as HDecode needs it: with the suffixes, and without any pause at its end."""
@@ -60,7 +60,7 @@ def physical_names(model: Model) -> list[str]:
     context, names, seen = model.context, list(model.hmm_names), set()
     context_free = _context_free(context)
     places = {phone: place for place, phone in enumerate((*context.phones, ""))}
-    table = None if PhoneNames(context).marked else context.full_table[0]
+    table = None if PhoneNames(context).by_position else context.full_table[0]
 
     def misleads(name: str, hmm: int) -> bool:
         left, phone, right = split_name(name)
@@ -89,7 +89,7 @@ def model_list(model: Model) -> dict[str, str]:
     own = {names[hmm]: names[hmm] for hmm in used_hmms(model).tolist()}
     # Physical names may have phones that the logical ones have only with suffixes, and HVite refuses a phone
     # that has contexts unless it is also a context somewhere.
-    for name in list(own) if PhoneNames(model.context).marked else ():
+    for name in list(own) if PhoneNames(model.context).by_position else ():
         left, phone, right = split_name(name)
         own.setdefault(join_name(left and phone, phone, right and phone), name)
     return own | {name: names[hmm] for name, hmm in logical_models(model.context).items()}
@@ -100,12 +100,12 @@ def logical_models(context: Context) -> dict[str, int]:
     names, silence, table = PhoneNames(context), context.silence, context.full_table
     inner = context.kind == "word-internal"
     units = [
-        (names.name(phone, position), number, position if phone in names.marked else None)
+        (names.name(phone, position), number, position if phone in names.by_position else None)
         for number, phone in enumerate(context.phones)
-        for position in (_SUFFIXES if phone in names.marked else [0])
+        for position in (_SUFFIXES if phone in names.by_position else [0])
     ]
     if len({name for name, _, _ in units}) < len(units):
-        raise WfstAsrError("marking word positions with _B, _I, _E and _S would give two phones one name")
+        raise WfstAsrError("the suffixes _B, _I, _E and _S for word positions would give two phones one name")
     if context.kind != "monophone" and (bad := [name for name, _, _ in units if "-" in name or "+" in name]):
         raise WfstAsrError(
             f"HTK can't express contexts with the phone {bad[0]}, which has - or + in its name"
@@ -114,7 +114,7 @@ def logical_models(context: Context) -> dict[str, int]:
     pause = -1 if inner or not silence.phone else context.phones.index(silence.phone)
 
     def neighbours(position: int | None, edge: int, size: int) -> list[tuple[str, int]]:
-        """The units that can stand on one side, and last no unit."""
+        """The name and number of each phone that can stand on one side. The last entry is for none."""
         at_edge = position is not None and bool(position & edge)
         if size == 1 or (inner and at_edge):
             return [("", -1)]

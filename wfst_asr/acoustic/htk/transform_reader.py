@@ -45,9 +45,9 @@ class TransformReader:
     def __init__(self, model: Model, library: MacroLibrary) -> None:
         self.model, self.library = model, library
         self.variance_floors: list[np.ndarray] = []
-        """Those that came with the semi-tied transforms read so far."""
+        """The variance floors that the semi-tied transforms read so far have held."""
         self.assumed_global: set[str] = set()
-        """The names of the one-class definitions that were done without."""
+        """The names of the missing class files that were taken to define one global class."""
         self._lists = ItemLists(model)
         self._classes: dict[tuple[ItemFile, int], tuple[BaseClasses, int]] = {}
 
@@ -55,7 +55,11 @@ class TransformReader:
     def near(cls, model: Model, folders: Iterable[StrPath]) -> "TransformReader":
         """A reader that finds macros in the imported model set, in these folders, and in their siblings."""
         paths = [Path(folder) for folder in folders]
-        library = MacroLibrary(paths, _sibling_folders(paths))
+        # HTK's users keep class files and earlier transforms in the folders beside a speaker's transform.
+        parents = sorted({path.resolve().parent for path in paths})
+        library = MacroLibrary(
+            paths, [sibling for parent in parents for sibling in sorted(parent.glob("*/"))]
+        )
         packed = model.macros.get("items")
         if packed and any(head[0] in ("~a", "~b", "~f", "~g", "~y") for head in packed["heads"]):
             library.add(ItemFile("the model", unpack_items(packed)))
@@ -82,7 +86,8 @@ class TransformReader:
         cursor = self.library.follow(cursor, "~a")
         cursor.take("ADAPTKIND")
         cursor.take("BASECLASS")
-        # One class holds every Gaussian, so its file is not needed. Only the end shows how many there are.
+        # If there is only one class, it holds every Gaussian and we can do without its file. The number of
+        # classes shows only at the end of the transform, so remember this place and come back to it.
         class_place = Cursor(cursor.file, cursor.at)
         if not cursor.accept("~b"):
             self.classes(cursor)
@@ -208,10 +213,3 @@ class TransformReader:
             left_out = np.count_nonzero(classes[needed] < 0)
             cursor.require(not left_out, f"the classes leave out {left_out} of the model's Gaussians")
         return BaseClasses() if count == 1 else BaseClasses.for_model(model, members, count)
-
-
-def _sibling_folders(folders: Iterable[Path]) -> list[Path]:
-    """The folders beside these, where HTK users keep class files and earlier transforms."""
-    return [
-        path for parent in sorted({f.resolve().parent for f in folders}) for path in sorted(parent.glob("*/"))
-    ]

@@ -65,8 +65,8 @@ def best(
     flags: LatticeFlags,
 ) -> None:
     """Find the best paths. CTM and JSON files also get word confidences."""
+    from wfst_asr.corpus.names import suffix_of
     from wfst_asr.lattice import Lattice
-    from wfst_asr.lattice.formats.table import suffix_of
 
     job = Lattice.confidences if out and suffix_of(out) in (".ctm", ".json") else Lattice.best
     with flags.batch(lattices, dictionary) as batch:
@@ -197,7 +197,7 @@ def _write(batch: "Batch", job: Callable[[Any], list["Transcript"]], out: Path |
 
 
 def _write_networks(batch: "Batch", job: Callable[[Any], Any], out: Path | None) -> None:
-    from wfst_asr.lattice.formats.table import suffix_of
+    from wfst_asr.corpus.names import suffix_of
 
     if out and (out.is_dir() or suffix_of(out) in ("", ".lat", ".slf", ".llf", ".lats")):
         batch.write(lambda item: job(item).to_lattice(), out)

@@ -9,8 +9,9 @@ from typing import Generic, NamedTuple, TypeVar
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
+from wfst_asr.corpus.names import suffix_of
 from wfst_asr.lattice.formats.format import KaldiOptions, LatticeFile, name_of
-from wfst_asr.lattice.formats.table import DEFAULT_KALDI, FORMATS, suffix_of
+from wfst_asr.lattice.formats.table import DEFAULT_KALDI, FORMATS
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.structure import BaseLattice
 
@@ -85,19 +86,15 @@ def _list_sources(path: Path, options: KaldiOptions) -> Iterator[Source[Lattice]
         if "\0" in line or len(line) > 4096:
             raise InputError("this is not a list of file names", path)
         if not (entry := _ARCHIVE_LINE.fullmatch(line)):
-            yield from _sources(_listed(line, path), options, listed=True)
+            yield from _sources(files.locate(line.strip('"'), path), options, listed=True)
             continue
         name, archive = entry.groups()
         if archive not in archives:
-            archives[archive] = {s.name: s for s in _sources(_listed(archive, path), options, listed=True)}
+            archives[archive] = {
+                s.name: s for s in _sources(files.locate(archive, path), options, listed=True)
+            }
         missing = InputError(f"no lattice named {name} can be read from {archive}", path, number)
         yield archives[archive].get(name) or Source(name, path, partial(_fail, missing))
-
-
-def _listed(text: str, list_path: Path) -> Path:
-    """A list's names are relative to the working folder, as in HTK, or else to the list."""
-    path = Path(text.strip('"'))
-    return path if path.exists() else list_path.parent / path
 
 
 def _load(parse: Callable[[], BaseLattice]) -> Lattice:

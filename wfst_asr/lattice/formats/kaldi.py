@@ -20,7 +20,7 @@ from wfst_asr.base.text.columns import choices, numbers, render
 from wfst_asr.fst import files as fst_files
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.formats.format import Entry, Format, KaldiOptions, LatticeFile, distinct, write_pieces
-from wfst_asr.lattice.formats.kaldi_binary import FST_MAGIC, Rows, split_binary
+from wfst_asr.lattice.formats.kaldi_binary import FST_MAGIC, KaldiRows, split_binary
 from wfst_asr.lattice.structure import BaseLattice
 from wfst_asr.lattice.vocabulary import NULL
 
@@ -79,7 +79,7 @@ def _entries(file: LatticeFile, options: KaldiOptions) -> Iterator[Entry]:
         yield name, partial(_lattice, name, rows, options, file.path, line)
 
 
-def _text_rows(text: str, path: Path, first_line: int) -> Rows:
+def _text_rows(text: str, path: Path, first_line: int) -> KaldiRows:
     rows = _LINE.findall(text)
     if len(rows) != text.strip().count("\n") + 1:
         for line, content in enumerate(text.split("\n"), first_line):
@@ -92,11 +92,11 @@ def _text_rows(text: str, path: Path, first_line: int) -> Rows:
     alignment[moves] = transition[moves]
     graph, acoustic = (np.where(cost == "", 0, cost).astype(float) for cost in (graph, acoustic))
     target = np.where(target == "", -1, target).astype(int)
-    return Rows(int(source[0]), source.astype(int), target, label, graph, acoustic, alignment)
+    return KaldiRows(int(source[0]), source.astype(int), target, label, graph, acoustic, alignment)
 
 
 def _lattice(
-    name: str, read_rows: Callable[[], Rows], options: KaldiOptions, path: Path, line: int | None
+    name: str, read_rows: Callable[[], KaldiRows], options: KaldiOptions, path: Path, line: int | None
 ) -> BaseLattice:
     """Graph costs become LM scores, and final weights `!NULL` links."""
     try:

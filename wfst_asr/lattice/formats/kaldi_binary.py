@@ -31,7 +31,7 @@ _SIZES = struct.Struct("<iiQqqq")  # Version, flags, properties, start, states a
 _SYMBOL_FLAGS = 3
 
 
-class Rows(NamedTuple):
+class KaldiRows(NamedTuple):
     """A lattice's arcs and final weights, as both of Kaldi's forms give them."""
 
     start: int
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
     """Strings of transition numbers, joined by `_`."""
 
 
-def split_binary(data: bytes, path: Path) -> Iterator[tuple[str, Callable[[], Rows]]]:
+def split_binary(data: bytes, path: Path) -> Iterator[tuple[str, Callable[[], KaldiRows]]]:
     """Each entry's name, and the function that reads its rows."""
     at, name = 0, None
     while data[at : at + 4096].strip():
@@ -70,7 +70,7 @@ def _integers(data: bytes) -> np.ndarray:
     return np.ndarray((len(data) - 3,), "<i4", data, strides=(1,))
 
 
-def _rows(data: bytes, first: int, states: int, compact: bool, count: int, start: int) -> Rows:
+def _rows(data: bytes, first: int, states: int, compact: bool, count: int, start: int) -> KaldiRows:
     integers, found = _integers(data), np.empty((count, 3), np.int64)
     _walk(integers, first, states, compact, found)
     source, target, weights = found.T
@@ -86,7 +86,7 @@ def _rows(data: bytes, first: int, states: int, compact: bool, count: int, start
     alignments = [text[begin:end][:-1] for begin, end in pairwise(rendered.offsets[offsets].tolist())]
     graph, acoustic = (integers[weights + place].view("<f4") for place in (0, 4))
     label = integers[weights - 4] * is_arc
-    return Rows(start, source, target, label, graph, acoustic, np.array(alignments, object))
+    return KaldiRows(start, source, target, label, graph, acoustic, np.array(alignments, object))
 
 
 @hot

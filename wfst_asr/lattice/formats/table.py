@@ -6,6 +6,7 @@ from pathlib import Path
 from wfst_asr.base import files
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.corpus.names import suffix_of
 from wfst_asr.lattice.formats import kaldi, lats, llf, slf
 from wfst_asr.lattice.formats.format import Format, KaldiOptions
 from wfst_asr.lattice.structure import BaseLattice
@@ -42,11 +43,6 @@ def format_named(path: StrPath) -> Format | None:
     """The format that is written to this path, or None if it stands for a folder."""
     fitting = (each for each in FORMATS if suffix_of(path) in each.suffixes)
     return None if Path(path).is_dir() else next(fitting, None)
-
-
-def suffix_of(path: StrPath) -> str:
-    """In lower case, and without that of compression."""
-    return files.plain_name(path).suffix.lower()
 
 
 def _distinct(lattices: Iterable[BaseLattice]) -> Iterator[BaseLattice]:

@@ -89,7 +89,7 @@ class MacroLibrary:
 
 
 def _files_named(name: str, folders: list[Path]) -> list[Path]:
-    """Only the last part of a name counts, so that a file can't send the reader to other folders."""
+    """The files of this name in the folders. Its own folder is dropped, so it can't lead anywhere else."""
     name = Path(name).name
     paths = (folder / f"{name}{suffix}" for folder in folders for suffix in ("", ".gz", ".bz2", ".xz"))
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113  Unlike Path's, this never raises.

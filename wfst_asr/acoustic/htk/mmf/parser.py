@@ -1,4 +1,7 @@
-"""The grammar of HTK's model sets. Parameters stay in their items, and are known by item number."""
+"""The grammar of HTK's model sets.
+
+The parser copies no numbers. It refers to each mean, variance or matrix by its place in the list of items.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -34,30 +37,30 @@ _FLAGS = ("NULLD", "POISSOND", "GAMMAD", "RELD", "GEND", "DIAGC", "FULLC", "XFOR
 
 
 class Gaussian(NamedTuple):
-    """Item numbers, with -1 for a missing <GCONST>."""
+    """The items that hold a Gaussian's parts. `constant` is -1 if it has no <GCONST>."""
 
     mean: int
     covariance: int
     constant: int
 
 
-class Hmm(NamedTuple):
+class HmmItems(NamedTuple):
     states: tuple[int, ...]
     transitions: int
     """The number of its <TRANSP> item."""
 
 
 @dataclass
-class Mixtures:
+class MixtureItems:
     """One stream's mixture components, state after state."""
 
     sizes: list[int] = field(default_factory=list)
     gaussians: list[int] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     weight_items: list[int] = field(default_factory=list)
-    """The <MIXTURE> or <TMIX> item, or -1."""
+    """The <MIXTURE> or <TMIX> item that holds each weight, or -1 for a state's only Gaussian."""
     numbers: list[int] = field(default_factory=list)
-    """HTK's number of the component in its state, which passes over defunct components."""
+    """HTK's number of each component in its state. It has gaps where HTK has dropped a component."""
 
     def append(
         self, numbers: Sequence[int], gaussians: Iterable[int], weights: Iterable[float], items: Iterable[int]
@@ -81,9 +84,9 @@ class ModelSet:
         self.parent_transform: str | None = None
         self.macros: dict[tuple[str, str], int] = {}
         self.gaussians: list[Gaussian] = []
-        self.mixtures: list[Mixtures] = []
+        self.mixtures: list[MixtureItems] = []
         self.stream_weights: list[np.ndarray] = []
-        self.hmms: dict[str, Hmm] = {}
+        self.hmms: dict[str, HmmItems] = {}
         self._codebooks: dict[tuple[str, int, int], list[int]] = {}
         self._files: list[tuple[int, ItemFile]] = []
 
@@ -155,7 +158,7 @@ class ModelSet:
         size = self.options.get("VECSIZE", (sum(self.widths),))[0]
         cursor.require(sum(self.widths) == size, f"the stream widths don't add up to <VECSIZE> {size}")
 
-    def _hmm(self) -> Hmm:
+    def _hmm(self) -> HmmItems:
         cursor = self._cursor
         cursor.take("BEGINHMM")
         self._options()
@@ -172,7 +175,7 @@ class ModelSet:
         if cursor.key in ("~d", "DURATION"):
             self._duration()
         cursor.take("ENDHMM")
-        return Hmm(tuple(states[number] for number in sorted(states)), transitions)
+        return HmmItems(tuple(states[number] for number in sorted(states)), transitions)
 
     def _state(self) -> int:
         cursor, widths = self._cursor, self.widths
@@ -181,7 +184,7 @@ class ModelSet:
         cursor.require(
             widths and "KIND" in self.options, "no ~o macro has given <VECSIZE> and the parameter kind"
         )
-        self.mixtures = self.mixtures or [Mixtures() for _ in widths]
+        self.mixtures = self.mixtures or [MixtureItems() for _ in widths]
         sizes = (cursor.accept("NUMMIXES") or Item("", (1,) * len(widths))).args
         cursor.require(len(sizes) == len(widths), "<NUMMIXES> needs a number for each stream")
         weights = np.ones(len(widths), np.float32)
@@ -203,7 +206,7 @@ class ModelSet:
         self.stream_weights.append(weights)
         return len(self.stream_weights) - 1
 
-    def _mixture(self, mixtures: Mixtures, size: int, width: int) -> None:
+    def _mixture(self, mixtures: MixtureItems, size: int, width: int) -> None:
         cursor = self._cursor
         if item := cursor.accept("TMIX"):
             cursor.require(

@@ -34,8 +34,9 @@ def has_full_covariances(model: Model) -> bool:
 
 
 def space_biases(model: Model, stream: Stream) -> np.ndarray:
-    """(R + 1, D) the constant that the projection and each space, or last no space, add to the features.
+    """(R + 1, D) the constant that the projection and then each of the R spaces add to the features.
 
+    The last row is for Gaussians that have no space.
     HTK's input and semi-tied transforms have no bias, so export takes it off the means instead.
     """
     bias = np.zeros(stream.dimension) if model.projection is None else model.projection[stream.columns, -1]
