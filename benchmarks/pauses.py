@@ -43,7 +43,7 @@ def music(count: int, random: np.random.Generator) -> np.ndarray:
     """A plucked or bowed tune, with or without a bass line and drums."""
     beat, strengths = int(RATE * random.uniform(0.15, 0.6)), random.random(8) / np.arange(1, 9)
     time, (bowed, bass, drums) = np.arange(beat) / RATE, random.random(3) < 0.5
-    envelope = np.sin(np.pi * time / time[-1]) ** 0.3 if bowed else np.exp(-5 * time)
+    envelope = np.sin(np.pi * time * RATE / beat) ** 0.3 if bowed else np.exp(-5 * time)
     pitches = random.uniform(130, 330) * 2 ** (np.array([0, 2, 4, 5, 7, 9, 11, 12]) / 12)
     notes = np.array([tone(pitch, beat, strengths, 0.015 * bowed) * envelope for pitch in pitches])
     lows = np.array([tone(pitch / 3, beat, strengths[:3]) * envelope for pitch in pitches])

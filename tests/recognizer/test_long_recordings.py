@@ -12,7 +12,7 @@ from wfst_asr.features.htk_file import HtkFeatures, write_htk
 from wfst_asr.language import Grammar
 from wfst_asr.recognizer import Stream, System, align
 from wfst_asr.recognizer.alignment.loose_alignment import _places_of
-from wfst_asr.recognizer.recordings import can_cut, cut
+from wfst_asr.recognizer.recordings import can_cut, cut_features
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +40,15 @@ def test_pieces_have_the_frames_of_the_whole_and_are_cut_between_words(demo, lon
         replace(long[0], start=1.5, end=80.0),
         replace(long[0], first_frame=1001, last_frame=round(70 * read_audio(long[0].path)[1])),
     ):
-        pieces = cut(whole, front_end)
+        pieces = cut_features(whole, front_end)
         parts = [read_statics(piece.utterance, front_end)[0][0] for piece in pieces]
         assert len(parts) > 2 and all(1000 <= len(part) <= 3000 for part in parts)
         assert np.allclose(np.concatenate(parts), read_statics(whole, front_end)[0][0], atol=1e-3)
         assert [piece.offset for piece in pieces] == [*np.cumsum([0, *map(len, parts[:-1])]) * 100_000]
     words = spoken(aligned(demo, long[0], force=True))
-    assert not any(a < piece.offset / 1e7 < b for piece in cut(long[0], front_end) for _, a, b in words)
+    assert not any(
+        a < piece.offset / 1e7 < b for piece in cut_features(long[0], front_end) for _, a, b in words
+    )
 
 
 def test_a_long_feature_file_is_cut_too(demo, long, tmp_path):
@@ -54,7 +56,7 @@ def test_a_long_feature_file_is_cut_too(demo, long, tmp_path):
     statics = read_statics(long[0], front_end)[0][0]
     kind = front_end.replace(deltas=0, mean_norm="none").parameter_kind
     write_htk(tmp_path / "a.mfc", HtkFeatures(statics, kind, front_end.frame_ticks))
-    pieces = cut(replace(long[0], path=tmp_path / "a.mfc"), front_end)
+    pieces = cut_features(replace(long[0], path=tmp_path / "a.mfc"), front_end)
     assert len(pieces) > 2
     assert np.array_equal(
         np.concatenate([read_statics(p.utterance, front_end)[0][0] for p in pieces]), statics
@@ -81,7 +83,7 @@ def test_a_system_of_several_passes_joins_words_and_lattices_with_right_times(de
             any(w == word and abs(a - start) < 0.1 for w, a, _ in truth) for word, start, _ in spoken(found)
         ]
         assert np.mean(near) > 0.65
-    assert lattice.seconds == pytest.approx(long[1][-1], abs=0.05)
+    assert lattice.seconds == pytest.approx(long[1][-1], abs=0.3)
 
 
 def test_aligning_in_stretches_gives_the_times_of_aligning_in_one(demo, long):
@@ -135,15 +137,15 @@ def test_a_subsequence_is_placed_with_the_fewest_gaps():
         assert places in fitting and gaps(places) == min(map(gaps, fitting))
 
 
-def test_a_long_stream_starts_afresh_at_a_pause(demo, long):
+def test_a_stream_without_long_pauses_is_cut_at_short_ones(demo, long):
     samples, rate = read_audio(long[0].path)
-    stream = Stream(demo.recognizer, rate, name="talk", lattice=True)
+    stream = Stream(demo.recognizer, rate, name="talk", lattice=True, pause=5)
     for piece in np.array_split(samples, 40):
         stream.feed(piece)
     partial, (transcript, lattice) = stream.partial(), stream.finish()
-    (cut_at, _) = [s.start / 1e7 for s in transcript.segments if s.label == "</s>"]
-    assert 60 < cut_at < 70 and np.abs(long[1] - cut_at).min() < 0.5
-    assert partial.words[:-3] == transcript.words[: len(partial.words) - 3]
+    cuts = [s.start / 1e7 for s in transcript.segments if s.label == "</s>"]
+    assert np.diff([0, *cuts]).max() < 31 and all(np.abs(long[1] - each).min() < 0.5 for each in cuts)
+    assert errors(partial.words, transcript.words) < 0.1 * len(transcript.words)
     assert lattice.best().words == transcript.words
     ((batch, _),) = System.of(demo.recognizer).decode([long[0]])
     assert errors(long[0].words, transcript.words) < 1.3 * errors(long[0].words, batch.words)

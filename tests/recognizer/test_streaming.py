@@ -1,10 +1,16 @@
+import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from tests.features.signals import hiss, hum, tune
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.features import FrontEnd
 from wfst_asr.features.audio import read_audio
+from wfst_asr.features.audio.samples import to_int16
 from wfst_asr.language import Grammar
 from wfst_asr.recognizer import Audio, Recognizer, Stream
 from wfst_asr.search.beam.lookahead import StateLoop
@@ -16,7 +22,10 @@ def test_a_stream_gives_the_batchs_words_and_times_however_it_is_fed(demo, tmp_p
     features = Audio(demo.dev[:12], tmp_path).features(recognizer.model.front_end)
     for utterance, (batch, _) in zip(features.utterances, recognizer.decode(features), strict=True):
         samples, rate = read_audio(utterance.path)
-        stream, partials = Stream(recognizer, rate, moments=features.moments(utterance)), []
+        stream, partials = (
+            Stream(recognizer, rate, moments=features.moments(utterance), detect_speech=False),
+            [],
+        )
         for piece in np.split(samples, np.sort(generator.integers(len(samples), size=12))):
             stream.feed(piece)
             partials.append(stream.partial().words)
@@ -31,7 +40,7 @@ def test_bytes_may_be_split_anywhere(demo):
     whole, split, data = (
         Stream(demo.recognizer, rate),
         Stream(demo.recognizer, rate),
-        samples.astype("<i2").tobytes(),
+        to_int16(samples).astype("<i2").tobytes(),
     )
     whole.feed(samples)
     for first in range(0, len(data), 3001):
@@ -55,7 +64,7 @@ def test_a_stream_rejects_as_a_batch_does(demo):
 def test_misuse_is_an_error_and_no_audio_a_problem(demo):
     stream = Stream(demo.recognizer, 16000)
     for bad in (np.zeros((100, 2)), np.full(100, np.nan)):
-        with pytest.raises(WfstAsrError, match="one channel"):
+        with pytest.raises(WfstAsrError, match=r"channels|not numbers"):
             stream.feed(bad)
     assert stream.partial().words == () and "shorter" in stream.finish().transcript.problem
     with pytest.raises(WfstAsrError, match="has ended"):
@@ -76,13 +85,97 @@ def test_leading_digital_silence_only_delays_the_words(demo):
     assert transcript.segments[-1].end / 1e7 == pytest.approx(5 + len(samples) / rate, abs=0.05)
 
 
-def test_samples_on_the_scale_of_one_get_a_warning(demo, caplog):
+def test_floats_and_16_bit_samples_give_the_same_words(demo):
     samples, rate = read_audio(demo.dev[0].path)
-    for scale, warned in ((1, False), (32768, True)):
+    heard = []
+    for given in (samples, samples.astype(np.float64), to_int16(samples), samples * 32768):
         stream = Stream(demo.recognizer, rate)
-        stream.feed(samples / scale)
-        stream.finish()
-        assert ("16-bit scale" in caplog.text) == warned
+        stream.feed(given)
+        heard.append(stream.finish().transcript.words)
+    assert len(set(heard)) == 1 and heard[0]
+
+
+def compiled(demo, grammar, **changes):
+    return replace(Recognizer.compile(demo.recognizer.model, demo.recognizer.lexicon, grammar), **changes)
+
+
+def listen(stream, samples, chunk=320):
+    """Each result, with the seconds that had been fed when it came."""
+    ends = range(chunk, len(samples) + chunk, chunk)
+    return [
+        (each.transcript, end / 16000) for end in ends for each in stream.feed(samples[end - chunk : end])
+    ]
+
+
+def test_each_utterance_has_its_result_soon_after_its_end(demo):
+    first, second, other = (read_audio(each.path)[0] for each in demo.dev[:3])
+    grammar = Grammar.from_phrases([each.words for each in demo.dev[:2]])
+    samples = np.r_[
+        hiss(2, 0.002), first, hiss(1, 0.002), tune(3), hiss(1, 0.002), other, hum(3), second, hiss(1, 0.002)
+    ]
+    stream = Stream(compiled(demo, grammar, reject=5), 16000)
+    results = listen(stream, samples)
+    assert [(each.words, each.rejected) for each, _ in results] == [
+        (demo.dev[0].words, False),
+        ((), True),
+        (demo.dev[1].words, False),
+    ]
+    for (transcript, now), start in zip(
+        results[::2], (2, (len(samples) - len(second)) / 16000 - 1), strict=True
+    ):
+        words = [segment for segment in transcript.segments if not segment.silent]
+        assert 0 <= words[0].start / 1e7 - start < 0.5 and 0.3 < now - words[-1].end / 1e7 < 0.7
+        assert all(word.confidence > 0.9 for word in words)
+    assert stream.flush() == [] and stream.finish().transcript.words == demo.dev[0].words + demo.dev[1].words
+    at_once = Stream(stream.recognizer, 16000).feed(samples)
+    assert [each.transcript.words for each in at_once] == [each.words for each, _ in results]
+
+
+def test_a_sentence_of_the_grammar_may_have_a_pause_in_it(demo):
+    first, second = (read_audio(each.path)[0] for each in demo.dev[:2])
+    sentence = demo.dev[0].words + demo.dev[1].words
+    stream = Stream(compiled(demo, Grammar.from_phrases([sentence])), 16000)
+    [(transcript, _)] = listen(stream, np.r_[first, hiss(1, 0.002), second, hiss(1, 0.002)])
+    starts = [segment.start / 1e7 for segment in transcript.segments if not segment.silent]
+    assert transcript.words == sentence and 1 <= starts[len(demo.dev[0].words)] - len(first) / 16000 < 1.5
+
+
+def test_partial_results_come_within_the_first_two_seconds(demo):
+    stream = Stream(compiled(demo, Grammar.from_phrases([each.words for each in demo.dev[:5]])), 16000)
+    assert stream.feed(read_audio(demo.dev[0].path)[0][:24000]) == []
+    words = stream.current().words
+    assert words and words == demo.dev[0].words[: len(words)] == stream.partial().words
+
+
+def test_a_model_that_scores_only_whole_utterances(demo):
+    """Like a pretrained network, it makes its own features from files."""
+    gaussians = demo.recognizer.model
+
+    class Whole(AcousticModel):
+        hmms, defaults = gaussians.hmms, gaussians.defaults
+        front_end = FrontEnd(kind="user", coefficients=gaussians.front_end.dimension)
+        scores = staticmethod(gaussians.scores)
+
+        def features(self, audio):
+            made = audio.features(gaussians.front_end)
+            return SimpleNamespace(load=lambda utterance, _: made.load(utterance))
+
+    recognizer = compiled(demo, Grammar.from_phrases([each.words for each in demo.dev[:5]]), model=Whole())
+    stream = Stream(recognizer, 16000)
+    stream.feed(read_audio(demo.dev[0].path)[0])
+    assert stream.current().words[:2] == demo.dev[0].words[:2]
+    assert [each.transcript.words for each in stream.feed(np.zeros(16000))] == [demo.dev[0].words]
+
+
+def test_memory_does_not_grow_while_nobody_speaks(demo):
+    stream, second = Stream(demo.recognizer, 16000), hiss(1)
+    stream.feed(second)
+    tracemalloc.start()
+    for _ in range(100):
+        stream.feed(second)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 500_000
 
 
 def test_the_free_loop_finds_the_best_path_through_the_states(demo):

@@ -19,6 +19,9 @@ MAX_NUMBER = 1e9
 
 Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use; 1 means one thread.  [default: all]")]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+DetectSpeech = Annotated[
+    bool, typer.Option(help="Leave out long pauses, noise and music; turn it off to decode all the audio.")
+]
 Speakers = Annotated[
     str | None,
     typer.Option(help="A file of `utterance speaker` lines, or an HTK mask such as '*-%%%%*'."),

@@ -1,21 +1,32 @@
 """`wfst-asr transcribe`."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wfst_asr.cli.common import Jobs, Results, Speakers, new_app, workers
+from wfst_asr.cli.common import DetectSpeech, Jobs, Results, Speakers, new_app, workers
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
-from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold, threshold_of
+from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold
+
+if TYPE_CHECKING:
+    from wfst_asr.recognizer.recognizer import Result
+    from wfst_asr.recognizer.streaming import Stream
 
 app = new_app()
 
 
 @app.command()
 def transcribe(
-    audio: Annotated[list[Path], typer.Argument(help="Audio files, folders, lists or corpora.")],
+    audio: Annotated[
+        list[Path],
+        typer.Argument(help="Audio files, folders, lists or corpora; or - for live audio from a pipe."),
+    ],
     out: Results = None,
     by_recording: ByRecording = False,
     digits: Digits = False,
@@ -33,6 +44,11 @@ def transcribe(
     adapt: Annotated[
         bool, typer.Option(help="Adapt to each speaker who says enough, and decode again.")
     ] = True,
+    detect_speech: DetectSpeech = True,
+    rate: Annotated[
+        int | None,
+        typer.Option(help="For -: the rate in Hz of 16-bit mono samples that come without a WAV header."),
+    ] = None,
     lattices: Lattices = None,
     speakers: Speakers = None,
     cache: Annotated[
@@ -45,10 +61,14 @@ def transcribe(
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.recognizer.english.transcribing import Transcriber
     from wfst_asr.recognizer.language import read_language
-    from wfst_asr.recognizer.rejection import LENIENT_THRESHOLD
 
+    live = Path("-") in audio
+    if live and (len(audio) > 1 or speakers):
+        raise typer.BadParameter("- goes with no other audio, and not with --speakers")
+    if rate is not None and not live:
+        raise typer.BadParameter("it is only for audio from a pipe (-)", param_hint="--rate")
     with workers(jobs):
-        utterances, language = read_inputs(audio, speakers=speakers), None
+        utterances, language = [] if live else read_inputs(audio, speakers=speakers), None
         if grammar or lm or rule or slots or symbols:
             language = read_language(
                 lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols
@@ -58,9 +78,31 @@ def transcribe(
             language,
             dictionary=read_dictionary(*dictionaries) if dictionaries else None,
             cache=cache,
-            reject=threshold_of(reject, reject_threshold, LENIENT_THRESHOLD),
+            reject=reject if reject_threshold is None else reject_threshold,
         )
-        results = transcriber.transcribe(utterances, adapt=adapt, lattices=bool(lattices))
+        if live:
+            stream = partial(
+                transcriber.stream, name="stdin", lattice=bool(lattices), detect_speech=detect_speech
+            )
+            results = _listen(stream, rate, as_one=bool(out or lattices))
+        else:
+            results = transcriber.transcribe(
+                utterances, adapt=adapt, lattices=bool(lattices), detect_speech=detect_speech
+            )
         write_outcome(
             results, out, utterances=utterances, by_recording=by_recording, digits=digits, lattices=lattices
         )
+
+
+def _listen(start: Callable[[float], "Stream"], rate: int | None, *, as_one: bool) -> Iterator["Result"]:
+    """Each utterance's result as it ends, or else one for them all at the end of the audio or at Ctrl-C."""
+    from wfst_asr.features.audio.files import open_pipe
+
+    with open_pipe(sys.stdin.fileno(), rate) as (blocks, own_rate):
+        stream = start(own_rate)
+        with suppress(KeyboardInterrupt):
+            for block in blocks:
+                ended = stream.feed(block)
+                yield from () if as_one else ended
+    last, whole = stream.flush(), stream.finish()
+    yield from [whole] if as_one or not whole.transcript.segments else last

@@ -5,6 +5,7 @@ amplified first, since the network misses speech at low levels. And a sound whos
 never speech, since the network's state can carry on into a hum that follows speech.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,12 @@ STEP = WINDOW / RATE
 PAUSE = 0.5
 """By default, spans are at least so many seconds apart."""
 
-_LEVEL, _MOST_GAIN, _LEVEL_WINDOWS = 0.25, 100.0, 312
-"""Audio is amplified until its peak in the last 10 s is at this level."""
+_LEVEL, _BACKGROUND, _MOST_GAIN, _LEVEL_WINDOWS = 0.25, 0.03, 100.0, 312
+"""Audio is amplified until the highest or the lowest peak of the last 10 s reaches its level. Without the
+second limit, a pause would be as loud as the word that follows it."""
 _STEADY_WINDOWS, _STEADY_RATIO, _CLIPPED = 10, 1.12, 0.7
 """A sound is steady if its peaks stay within 1 dB for 0.3 s, unless clipping may be the cause."""
-_POSSIBLE, _LIKELY, _SURE, _SURE_WINDOWS = 0.25, 0.5, 0.7, 3
+_POSSIBLE, _LIKELY, _SURE, _SURE_WINDOWS = 0.25, 0.45, 0.7, 3
 """A run of possible windows counts if one is likely. A span needs a run with several sure ones."""
 _SHORT_WINDOWS = 32
 """In a recording of under a second the network has no time to become sure."""
@@ -60,6 +62,8 @@ class SpeechDetector:
         """The length of what was fed."""
         self.probabilities = np.zeros(0, np.float32)
         """One for each `STEP`, from the first that isn't forgotten."""
+        self.levels = np.zeros(0, np.float32)
+        """The largest sample in each of those steps."""
         self._rate, self._samples, self._forgotten, self._ended = rate, 0, 0, False
         self._network = Network()
         self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="LQ")
@@ -78,6 +82,11 @@ class SpeechDetector:
         if count:
             self._judge(sliding_window_view(samples, CONTEXT + WINDOW)[::WINDOW])
 
+    @property
+    def judged(self) -> float:
+        """The time at which the probabilities end."""
+        return (self._forgotten + len(self.probabilities)) * STEP
+
     def spans(self, pause: float = PAUSE, *, doubtful: bool = False) -> list[Span]:
         """The speech so far, as for `speech_spans`. `doubtful` adds what may yet turn out to be speech."""
         short = self._ended and self.seconds < _SHORT_WINDOWS * STEP
@@ -90,16 +99,26 @@ class SpeechDetector:
         edges = np.c_[runs[firsts, 0], np.maximum.reduceat(runs[:, 1], firsts)][sure | short | doubtful]
         return [Span(*span) for span in np.minimum((edges + self._forgotten) * STEP, self.seconds).tolist()]
 
+    def widened(self, span: Span, margin: float) -> Span:
+        """The span with up to `margin` seconds on each side. A margin stops short of another sound."""
+        first, last = (round(edge / STEP) - self._forgotten for edge in span)
+        before, after = _margin(self.levels[:first][::-1], margin), _margin(self.levels[last:], margin)
+        return Span(max(span.start - before, 0), min(span.end + after, self.seconds))
+
     def forget(self, before: float) -> None:
         """Drop what is known up to so many seconds, so that a live stream needs no more and more memory."""
-        count = min(max(int(before / STEP + 1e-6) - self._forgotten, 0), len(self.probabilities))
+        count = min(max(math.ceil(before / STEP - 1e-6) - self._forgotten, 0), len(self.probabilities))
         self.probabilities, self._forgotten = self.probabilities[count:], self._forgotten + count
+        self.levels = self.levels[count:]
 
     def _judge(self, windows: np.ndarray) -> None:
         peaks = np.concatenate([self._peaks, np.maximum(windows.max(axis=1), -windows.min(axis=1))])
         self._peaks, recent = peaks[len(windows) :], sliding_window_view(peaks, _LEVEL_WINDOWS)
-        gains = np.maximum(_LEVEL / np.maximum(recent.max(axis=1), _LEVEL / _MOST_GAIN), 1)
-        known = len(self.probabilities)
+        background = sliding_window_view(np.where(peaks > 0, peaks, 1), _LEVEL_WINDOWS).min(axis=1)
+        background[: max(_SHORT_WINDOWS // 2 - round(self.judged / STEP), 0)] = 0  # It isn't known yet.
+        level = np.maximum(recent.max(axis=1) / _LEVEL, background / _BACKGROUND)
+        gains = 1 / level.clip(1 / _MOST_GAIN, 1)
+        known, self.levels = len(self.levels), np.concatenate([self.levels, recent[:, -1]])
         self.probabilities = np.concatenate([self.probabilities, self._network(windows, gains)])
         latest = recent[:, -_STEADY_WINDOWS:]
         steady = latest.max(axis=1) < np.minimum(_STEADY_RATIO * latest.min(axis=1), _CLIPPED)
@@ -108,3 +127,11 @@ class SpeechDetector:
 
     def _count_above(self, level: float, runs: np.ndarray) -> np.ndarray:
         return np.diff(np.append(0, np.cumsum(self.probabilities > level))[runs]).ravel()
+
+
+def _margin(levels: np.ndarray, seconds: float) -> float:
+    """`levels` lead away from the speech. Those beyond the margin tell whether another sound is near."""
+    count = round(seconds / STEP)
+    inside, beyond = levels[:count], levels[count : 2 * count]
+    quiet = np.flatnonzero(inside < np.median(beyond) / 3) if len(beyond) > 2 else []
+    return min(STEP * (quiet[-1] + 1), seconds) if len(quiet) else seconds

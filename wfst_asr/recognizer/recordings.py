@@ -1,86 +1,173 @@
-"""Cutting long recordings into pieces at pauses, and joining the pieces' results."""
+"""Cutting recordings into the pieces that are decoded: their speech, half a minute at a time.
 
-from collections.abc import Iterable, Sequence
+The speech detector reads each recording once. The stretches of speech, each with a margin, are written end to
+end to scratch files, and those are what the passes see. So normalisation, adaptation and rejection never
+meet a long pause, noise or music, and a sentence with a pause in it is still decoded as one.
+
+Feature files hold no audio for the detector, so a long one is only cut where it is quiet.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import soundfile
 
-from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.parallel import parallel_map
-from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.base.scratch import partial_path
 from wfst_asr.corpus.feature_set import read_statics
-from wfst_asr.corpus.transcripts.transcript import Segment, Transcript
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.features.audio import duration, feature_header
+from wfst_asr.features.audio import duration, feature_header, open_audio
 from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
+from wfst_asr.features.speech import STEP, Span, SpeechDetector
 from wfst_asr.language.acceptor import BACK_OFF
 from wfst_asr.language.grammar.grammar import Grammar
-from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.lattice.marks import Marks
-from wfst_asr.lattice.vocabulary import NULL
+from wfst_asr.recognizer.joining import Timeline
 from wfst_asr.recognizer.language import Language
-from wfst_asr.recognizer.recognizer import Result
 
 LONG_SECONDS = 60.0
-"""A longer recording is cut."""
+"""A recording with more speech is cut into pieces."""
+SHORTEST, LONGEST = 10.0, 30.0
+"""The seconds in a piece."""
+MARGIN = 0.25
+"""The seconds that are kept on each side of speech, for weak consonants and for the model's pause."""
+KEPT_PAUSE = 0.8
+"""A shorter pause within speech is kept whole."""
 
-_SHORTEST, _LONGEST, _PAUSE = 10.0, 30.0, 0.4
+_QUIET_SECONDS = 0.4  # A cut goes in the middle of the quietest stretch of this length.
+_ORDINARY_PAUSE = 1.5  # Seconds, besides the margins.
+_HELD_SAMPLES = 1 << 23  # A longer recording is read again, rather than held in memory.
 
 
 class Piece(NamedTuple):
     utterance: Utterance
-    offset: int
-    """Ticks from the start of the whole."""
+    timeline: Timeline
 
-    def as_own_speaker(self) -> "Piece":
-        """For a recording of unknown speakers: normalising several voices as one costs far more than this."""
-        return self._replace(utterance=replace(self.utterance, speaker=self.utterance.name))
+    @property
+    def offset(self) -> int:
+        """Ticks from the start of the recording."""
+        return int(self.timeline.shifts[0])
 
 
-def cut_all(utterances: Iterable[Utterance], front_end: FrontEnd) -> dict[str, list[Piece]]:
-    """`cut` of each utterance, by name."""
-    given = list(utterances)
-    names = {utterance.name for utterance in given}
-    if len(names) < len(given):
+def whole(utterance: Utterance) -> list[Piece]:
+    """The recording as its own only piece."""
+    return [Piece(utterance, Timeline.of([(0, 0)]))]
+
+
+def separator_for(utterances: Sequence[Utterance]) -> str:
+    """What goes between a recording's name and a piece's time, so that no piece takes another's name."""
+    names = {utterance.name for utterance in utterances}
+    if len(names) < len(utterances):
         raise WfstAsrError("two utterances have the same name")
-    mark = "@" * (1 + max((name.count("@") for name in names), default=0))  # No piece takes another's name.
-    pieces = parallel_map(lambda utterance: cut(utterance, front_end, mark), given)
-    return {utterance.name: own for utterance, own in zip(given, pieces, strict=True)}
+    return "@" * (1 + max((name.count("@") for name in names), default=0))
 
 
-def cut(utterance: Utterance, front_end: FrontEnd, mark: str = "@") -> list[Piece]:
-    """Pieces of 10 to 30 s, of the same speaker, whose frames are those of the whole.
+class Cutter(NamedTuple):
+    """How recordings are cut."""
 
-    A recording that is short, or can't be read, is its own only piece.
-    """
-    whole, shift = [Piece(utterance, 0)], front_end.shift_ms / 1000
-    with suppress(WfstAsrError, OSError):  # Audio without a header has to be read.
-        if duration(utterance.path, *utterance.times()) <= LONG_SECONDS:
-            return whole
-    try:
-        statics = read_statics(utterance, front_end)[0][0]
-    except (WfstAsrError, OSError):
-        return whole
-    if len(statics) * shift <= LONG_SECONDS:
-        return whole
-    origin = utterance.times(front_end.raw_format)[0] or 0
-    overlap = 0 if feature_header(utterance.path) else (front_end.window_ms - 0.5 * front_end.shift_ms) / 1000
-    plain = replace(utterance, words=None, first_frame=None, last_frame=None)
+    front_end: FrontEnd
+    """Says which channel to read, how to read audio without a header, and what a feature file holds."""
+    detect_speech: bool = True
+    """Whether to leave out what is not speech."""
+    divide: bool = True
+    """Whether a long recording may give several pieces."""
+    keep_trimmed: bool = True
+    """Whether a recording with only short, quiet pauses stays whole. It then gives the result that a recipe
+    gets for it, or HTK. But a lone word is normalised better without them."""
+    separator: str = "@"
+
+    def cut(self, utterance: Utterance, folder: Path) -> list[Piece]:
+        """The pieces, with their audio in `folder`. A recording without speech has none.
+
+        One that can't be read is its own only piece, so that reading its features will say why.
+        """
+        with suppress(InputError, OSError):
+            if feature_header(utterance.path):
+                return (
+                    cut_features(utterance, self.front_end, self.separator)
+                    if self.divide
+                    else whole(utterance)
+                )
+            if self.detect_speech or (self.divide and not _is_short(utterance)):
+                return self._cut_audio(utterance, folder)
+        return whole(utterance)
+
+    def _cut_audio(self, utterance: Utterance, folder: Path) -> list[Piece]:
+        raw, (start, end) = self.front_end.raw_format, utterance.times(self.front_end.raw_format)
+        channel = self.front_end.channel if utterance.channel is None else utterance.channel
+        with open_audio(utterance.path, start, end, channel, raw=raw) as (blocks, rate):
+            detector, held = SpeechDetector(rate), []
+            for block in blocks:
+                detector.feed(block)
+                held = [*held, block] if detector.seconds * rate <= _HELD_SAMPLES else []
+        detector.feed(np.zeros(0, np.float32), last=True)
+        if detector.seconds < STEP:
+            return whole(utterance)
+
+        def read(span: Span) -> Iterator[np.ndarray]:
+            if held:
+                yield held[0][round(span.start * rate) : round(span.end * rate)]
+                return
+            first, last = np.add(span, start or 0)
+            with open_audio(utterance.path, first, last, channel, raw=raw) as (blocks, _):
+                yield from blocks
+
+        held = held and [np.concatenate(held)]
+        kept = with_margins(detector)
+        if not self.detect_speech or (self.keep_trimmed and _is_trimmed(kept, detector)):
+            kept = [Span(0, detector.seconds)]
+        groups = _divided(kept, detector) if self.divide or not kept else [kept]
+        pieces = []
+        for spans in groups:
+            name = utterance.name + f"{self.separator}{spans[0].start:.2f}" * (len(groups) > 1)
+            piece = write_piece(chain.from_iterable(map(read, spans)), rate, folder)
+            pieces.append(Piece(replace(piece, name=name, speaker=utterance.speaker), Timeline.of(spans)))
+        return pieces
+
+
+def with_margins(detector: SpeechDetector, earliest: float = 0.0) -> list[Span]:
+    """The stretches to decode. They start on the 10 ms grid, so that the words' times do too."""
+    spans = (detector.widened(span, MARGIN) for span in detector.spans(KEPT_PAUSE))
     return [
-        Piece(
-            replace(
-                plain,
-                name=f"{utterance.name}{mark}{first * shift:.2f}",
-                start=origin + first * shift,
-                end=origin + last * shift + overlap,
-            ),
-            first * front_end.frame_ticks,
-        )
-        for first, last in pairwise(_cuts(_loudness(statics, front_end), shift))
+        Span(max(round(start, 2), earliest), min(round(end, 2), detector.seconds)) for start, end in spans
     ]
+
+
+def _is_trimmed(kept: list[Span], detector: SpeechDetector) -> bool:
+    """Whether all that is not speech is short and quiet, as in the sentences that models are trained on."""
+    gaps = np.reshape([0, *chain.from_iterable(kept), detector.seconds], (-1, 2))
+    speech = np.searchsorted(gaps.ravel(), STEP * (np.arange(len(detector.levels)) + 0.5)) % 2 == 0
+    if not kept or np.diff(gaps).max() > _ORDINARY_PAUSE:
+        return False
+    loud = detector.levels[~speech] > detector.levels[speech].max() / 10
+    return bool(loud.sum() * STEP < MARGIN)
+
+
+def quietest(detector: SpeechDetector, start: float) -> float:
+    """Where to end a piece that began at `start`, in speech that goes on without a pause."""
+    first = round((start + SHORTEST - detector.judged) / STEP) + len(detector.probabilities)
+    level = _smoothed(detector.probabilities, STEP)[first:][
+        : round((LONGEST - SHORTEST - _QUIET_SECONDS) / STEP)
+    ]
+    return round(start + SHORTEST + STEP * int(level.argmin()), 2)
+
+
+def write_piece(blocks: Iterable[np.ndarray], rate: float, folder: Path) -> Utterance:
+    """An utterance whose samples, without loss, are in a new file in a scratch folder."""
+    path, count = partial_path(folder), 0
+    try:
+        with soundfile.SoundFile(path, "w", int(rate), 1, "FLOAT", format="RF64") as sound:
+            for block in blocks:
+                sound.write(block)
+                count += len(block)
+    except (soundfile.LibsndfileError, AssertionError):  # The latter is how soundfile reports a short write.
+        raise WfstAsrError(f"can't write to {folder}; free some space there, or set TMPDIR") from None
+    return Utterance("piece", path, "piece", end=count / int(rate), channel=0)
 
 
 def can_cut(language: Language) -> bool:
@@ -93,30 +180,77 @@ def can_cut(language: Language) -> bool:
     return bool((restarts[final] >= len(first)).all())
 
 
-def join(name: str, offsets: Sequence[int], results: Sequence[Result]) -> Result:
-    """The result of a recording from those of its pieces. It is rejected only if all of them are."""
-    parts = [(offset, result.transcript) for offset, result in zip(offsets, results, strict=True)]
-    problems = [f"from {offset / TICKS_PER_SECOND:.2f} s: {t.problem}" for offset, t in parts if t.problem]
-    transcript = Transcript(
-        name,
-        tuple(shifted(segment, offset) for offset, part in parts for segment in part.segments),
-        "; ".join(problems) or None,
-        all(part.rejected for _, part in parts),
-        tuple(tag for _, part in parts for tag in part.tags),
-        {slot: value for _, part in parts for slot, value in part.slots.items()},
-    )
-    lattices = {
-        offset: r.lattice for offset, r in zip(offsets, results, strict=True) if r.lattice is not None
-    }
-    return Result(transcript, _concatenated(name, lattices) if lattices else None)
+def _is_short(utterance: Utterance) -> bool:
+    with suppress(WfstAsrError, OSError):  # Audio without a header has to be read.
+        return duration(utterance.path, *utterance.times()) <= LONG_SECONDS
+    return False
 
 
-def shifted(segment: Segment, ticks: int) -> Segment:
-    """The segment and its parts, so much later."""
-    if not ticks or segment.start is None or segment.end is None:
-        return segment
-    parts = tuple(shifted(part, ticks) for part in segment.parts)
-    return replace(segment, start=segment.start + ticks, end=segment.end + ticks, parts=parts)
+def _divided(kept: list[Span], detector: SpeechDetector) -> list[list[Span]]:
+    """The stretches of each piece. The longer a pause that was left out, the likelier a cut is there."""
+    lengths = [span.end - span.start for span in kept]
+    if sum(lengths) <= LONG_SECONDS:
+        return [kept] if kept else []
+    steps = [np.arange(int(span.start / STEP), int(span.end / STEP)) for span in kept]
+    level = _smoothed(detector.probabilities[np.concatenate(steps)], STEP)
+    joints = np.cumsum([0, *map(len, steps)])
+    level[joints[1:-1]] = [earlier.end - later.start for earlier, later in pairwise(kept)]
+    cuts, groups = set(_cuts(level, STEP)), list[list[Span]]()
+    inner = np.array(sorted(cuts))
+    for span, own, first, last in zip(kept, steps, joints, joints[1:], strict=False):
+        if first in cuts:
+            groups.append([])
+        times = (own[inner[(first < inner) & (inner < last)] - first] * STEP).round(2).tolist()
+        head, *others = (Span(*each) for each in pairwise([span.start, *times, span.end]))
+        groups[-1].append(head)
+        groups += [[each] for each in others]
+    return groups
+
+
+def _smoothed(level: np.ndarray, shift: float) -> np.ndarray:
+    return np.convolve(level, np.ones(max(round(_QUIET_SECONDS / shift), 1)), "same")
+
+
+def _cuts(level: np.ndarray, shift: float) -> list[int]:
+    """Places from 0 to the end, in steps of `shift` seconds. Each is the lowest within reach of the last."""
+    shortest, longest = (max(round(seconds / shift), 1) for seconds in (SHORTEST, LONGEST))
+    cuts = [0]
+    while len(level) - cuts[-1] > longest:
+        first = cuts[-1] + shortest
+        cuts.append(first + int(level[first : min(cuts[-1] + longest, len(level) - shortest)].argmin()))
+    return [*cuts, len(level)]
+
+
+def cut_all(utterances: Sequence[Utterance], front_end: FrontEnd) -> dict[str, list[Piece]]:
+    """`cut_features` of each utterance, by name."""
+    separator = separator_for(utterances)
+    pieces = parallel_map(lambda utterance: cut_features(utterance, front_end, separator), utterances)
+    return {utterance.name: own for utterance, own in zip(utterances, pieces, strict=True)}
+
+
+def cut_features(utterance: Utterance, front_end: FrontEnd, separator: str = "@") -> list[Piece]:
+    """Pieces that are cut where the features are quiet, and whose frames are those of the whole."""
+    statics, shift = np.zeros((0, 0)), front_end.shift_ms / 1000
+    with suppress(WfstAsrError, OSError):
+        statics = statics if _is_short(utterance) else read_statics(utterance, front_end)[0][0]
+    if len(statics) * shift <= LONG_SECONDS:
+        return whole(utterance)
+    origin = utterance.times(front_end.raw_format)[0] or 0
+    overlap = 0 if feature_header(utterance.path) else (front_end.window_ms - 0.5 * front_end.shift_ms) / 1000
+    plain = replace(utterance, words=None, first_frame=None, last_frame=None)
+    times = shift * np.array(_cuts(_smoothed(_loudness(statics, front_end), shift), shift))
+    return [
+        Piece(
+            replace(
+                plain,
+                name=f"{plain.name}{separator}{start:.2f}",
+                start=origin + start,
+                end=origin + end + overlap,
+            ),
+            Timeline.of([(start, end)]),
+        )
+        for start, end in pairwise(times.tolist())
+    ]
 
 
 def _loudness(statics: np.ndarray, front_end: FrontEnd) -> np.ndarray:
@@ -128,41 +262,3 @@ def _loudness(statics: np.ndarray, front_end: FrontEnd) -> np.ndarray:
     else:  # Without a measure of loudness, pauses are where the spectrum stays the same.
         level = np.abs(statics - np.roll(statics, 4, axis=0)).sum(axis=1)
     return np.where(statics.any(axis=1), level, level.min())
-
-
-def _cuts(loudness: np.ndarray, shift: float) -> list[int]:
-    """Frames, from 0 to the end: each is the middle of the quietest stretch within reach of the last."""
-    shortest, longest, pause = (max(round(seconds / shift), 1) for seconds in (_SHORTEST, _LONGEST, _PAUSE))
-    smooth, cuts = np.convolve(loudness, np.ones(pause), "same"), [0]
-    while len(smooth) - cuts[-1] > longest:
-        first = cuts[-1] + shortest
-        cuts.append(first + int(smooth[first : min(cuts[-1] + longest, len(smooth) - shortest)].argmin()))
-    return [*cuts, len(smooth)]
-
-
-def _concatenated(name: str, by_offset: dict[int, Lattice]) -> Lattice:
-    """Each lattice's end is the next one's start."""
-    lattices = list(by_offset.values())
-    nodes = np.cumsum([0, *(lattice.node_count - 1 for lattice in lattices)])
-    words = np.cumsum([1, *(len(lattice.words) for lattice in lattices)])
-    times = np.zeros(nodes[-1] + 1, np.int64)
-    for first, (offset, lattice) in zip(nodes, by_offset.items(), strict=False):
-        times[first : first + lattice.node_count] = lattice.times + offset
-    shifts = {"source": nodes, "target": nodes, "word": words}
-    shifts |= dict.fromkeys(("acoustic", "lm", "pronunciation", "variant"), 0 * nodes)
-    columns: dict = {
-        part: np.concatenate([getattr(each, part) + add for each, add in zip(lattices, adds, strict=False)])
-        for part, adds in shifts.items()
-    }
-    rows = (
-        each.marks.row(link) if each.marks else () for each in lattices for link in range(each.link_count)
-    )
-    return Lattice(
-        name=name,
-        words=[NULL, *(word for lattice in lattices for word in lattice.words)],
-        times=times,
-        scales=lattices[0].scales,
-        marks=Marks.of(list(rows)) if lattices[0].marks else None,
-        outputs={word: shown for lattice in lattices for word, shown in lattice.outputs.items()},
-        **columns,
-    )

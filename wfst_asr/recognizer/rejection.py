@@ -4,20 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.corpus.transcripts.transcript import Transcript
 
-LENIENT_THRESHOLD = 6.0
-"""For a model that was trained on other kinds of speech and microphones, where right words fit worse too."""
-_LEAST_FRAMES = 30
-"""A short word is judged as if it were this long, since a few frames say little."""
+_LEAST_SECONDS = 0.8
+"""Shorter words are judged as if they were this long. A few frames say little, and the misfit of the pauses
+around them is counted too, since a pause may hide other speech."""
 
 
 def misfit(transcript: Transcript, gains: np.ndarray, frame_ticks: int) -> float:
     """By how much the path's acoustic score falls short of the free loop's, for each frame of its words."""
-    spoken = sum((s.end or 0) - (s.start or 0) for s in transcript.segments if not s.silent) // frame_ticks
-    return float(gains.sum(dtype=np.float64) - sum(s.acoustic or 0.0 for s in transcript.segments)) / max(
-        spoken, _LEAST_FRAMES
-    )
+    spoken = sum((s.end or 0) - (s.start or 0) for s in transcript.segments if not s.silent)
+    shortfall = float(gains.sum(dtype=np.float64)) - sum(s.acoustic or 0.0 for s in transcript.segments)
+    return shortfall * frame_ticks / max(spoken, _LEAST_SECONDS * TICKS_PER_SECOND)
 
 
 def rejected(transcript: Transcript) -> Transcript:

@@ -1,35 +1,56 @@
-"""Recognition of audio that arrives in pieces."""
+"""Recognition of audio that arrives in pieces, an utterance at a time.
 
-import logging
-from collections.abc import Iterator
-from dataclasses import replace
+The speech detector says where each utterance ends (endpointing). Its final result then comes from decoding
+it whole, just as a file is decoded, so it works with every kind of model. Partial results come from a search
+of their own, which runs only when they are asked for.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wfst_asr.acoustic.gaussian.transform import Transform, adapted
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.kernels.simd import WIDTH
-from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.corpus.transcripts.transcript import Transcript
+from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.features.audio.samples import as_floats
 from wfst_asr.features.moments import Moments
+from wfst_asr.features.speech import STEP, Span, SpeechDetector
 from wfst_asr.features.streaming import FeatureStream
-from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.recognizer.hypotheses import to_transcript
+from wfst_asr.recognizer.joining import Timeline, join
+from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import Recognizer, Result
-from wfst_asr.recognizer.recordings import LONG_SECONDS, can_cut, join
+from wfst_asr.recognizer.recordings import LONGEST, MARGIN, can_cut, quietest, with_margins, write_piece
+from wfst_asr.recognizer.rejection import misfit
 from wfst_asr.search.beam.decoder import Search
 
-log = logging.getLogger(__name__)
-
-_PAUSE_SECONDS = 0.25
+_COMMAND_PAUSE, _DICTATION_PAUSE = 0.4, 0.6
+"""By default, so many seconds without speech end an utterance: with a grammar, and with an LM."""
+_UNFINISHED_PAUSE = 2.0
+"""In the middle of a grammar's sentence, the speaker may pause for this long."""
+_WARM_UP_SECONDS = 2.0
+"""Until an utterance is this long, its mean still moves, so each partial result starts from its beginning."""
+_REMEMBERED_SECONDS = 20.0
+"""Earlier speech counts for at most this much in normalisation, so that another voice soon takes over."""
+_REPEAT_GROWTH = 1.25
+"""A model that scores only whole utterances is run again for a partial result after this much growth."""
 
 
 class Stream:
-    """Recognizes one recording as it comes: `feed` it, read `partial` at any time, and `finish` it.
+    """Recognizes a recording or a live microphone as the audio comes.
 
-    With the speaker's `moments`, the words are those of batch decoding. Without them, or with `adapt`,
-    normalisation follows what has been heard, and nothing is recognized until that is two seconds.
-    After a minute the search starts afresh at the next pause, so only the result grows with the recording.
+    `feed` gives the final result of each utterance that has ended, which is after `pause` seconds without
+    speech. `current` and `partial` give words at any time. `finish` ends the stream, and joins all results.
+    Times are from the start of the stream. To fill a slot anew, assign to `recognizer` between utterances.
+
+    With the speaker's `moments`, normalisation is fixed. Without them, or with `adapt`, it follows the
+    speech that has been heard. `passes` refine each utterance's lattice, as `Rescore` and `Consensus` do.
     """
 
     def __init__(
@@ -42,115 +63,232 @@ class Stream:
         transform: Transform | None = None,
         name: str = "",
         lattice: bool = False,
+        pause: float | None = None,
+        detect_speech: bool = True,
+        passes: Sequence[Pass] = (),
     ) -> None:
-        model = recognizer.model
-        self.recognizer, self.name, self._lattice = recognizer, name, lattice
-        self._features = FeatureStream(model.front_end, rate, moments, adapt=adapt)
-        self._score = adapted(model, transform).score_stream()
-        self._waiting = np.empty((0, model.front_end.dimension), np.float32)
-        self._odd_byte, self._peak, self._finished = b"", 0.0, False
-        frames_a_second = TICKS_PER_SECOND / model.hmms.frame_ticks
-        self._longest = LONG_SECONDS * frames_a_second if can_cut(recognizer.language) else np.inf
-        self._pause, self._silent = model.hmms.frames_in(_PAUSE_SECONDS), model.hmms.silence_states()
-        self._offsets, self._results = [0], list[Result]()
-        self._settled = Transcript(name)
-        self._fed: int
-        self._quiet: int
-        self._start()
+        if pause is None:
+            pause = _COMMAND_PAUSE if isinstance(recognizer.language, Grammar) else _DICTATION_PAUSE
+        if not pause >= MARGIN:
+            raise WfstAsrError(f"the pause that ends an utterance must be at least {MARGIN:g} s")
+        self.name, self._rate, self._transform, self._lattice = name, rate, transform, lattice
+        self._pause, self._detect_speech, self._passes = pause, detect_speech, passes
+        self.recognizer = recognizer
+        front_end = recognizer.model.front_end
+        self.moments = moments or front_end.moments(np.zeros((0, front_end.static_dimension)))
+        """Those in use, with which the same speaker's next stream can start."""
+        self._adapt = adapt or moments is None
+        self._detector, self._results = SpeechDetector(rate), list[Result]()
+        self._samples, self._origin = [np.zeros(0, np.float32)], 0.0  # The audio since `_origin` seconds.
+        self._odd_byte, self._finished = b"", False
+        self._unfinished_at: float | None = None
 
     @property
-    def moments(self) -> Moments:
-        """Those in use, with which the same speaker's next stream can start."""
-        return self._features.moments
+    def recognizer(self) -> Recognizer:
+        """That of the utterance under way, and of those to come."""
+        return self._recognizer
 
-    def feed(self, samples: np.ndarray | bytes) -> None:
-        """Take any number of mono samples: numbers on the 16-bit scale, or the bytes of little-endian PCM."""
+    @recognizer.setter
+    def recognizer(self, recognizer: Recognizer) -> None:
+        if hasattr(self, "_recognizer") and recognizer.model.front_end != self._model.front_end:
+            raise WfstAsrError("a stream's recognizers must all have the same front end")
+        self._recognizer, self._can_cut = recognizer, can_cut(recognizer.language)
+        self._model: AcousticModel = adapted(recognizer.model, self._transform)
+        self._live: _LiveSearch | None = None
+
+    def feed(self, samples: ArrayLike | bytes) -> list[Result]:
+        """Take mono samples: floats from -1 to 1, 16-bit integers, or the bytes of little-endian PCM.
+
+        Gives the results of the utterances that ended, which is mostly none.
+        """
+        if self._finished:
+            raise WfstAsrError("the stream has ended; start another for the next recording")
         if isinstance(samples, bytes | bytearray | memoryview):
             data = self._odd_byte + bytes(samples)
             samples, self._odd_byte = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) & ~1 :]
-        samples = np.asarray(samples, np.float32)
-        if samples.shape[1:] not in ((), (1,)) or not np.isfinite(samples).all():
-            raise WfstAsrError("a stream takes finite samples of one channel")
-        self._peak = float(np.abs(samples).max(initial=self._peak))
-        self._take(self._features.feed(samples.ravel()), whole_blocks=True)
+        floats, results, step = as_floats(samples), [], int(LONGEST * self._rate)
+        for first in range(0, len(floats), step):
+            self._samples.append(floats[first : first + step].copy())  # The caller may reuse its buffer.
+            self._detector.feed(self._samples[-1])
+            while (end := self._endpoint()) is not None:
+                results += self._settle(end)
+            if self._detect_speech and not self._spans():
+                doubtful = self._detector.spans(self._pause, doubtful=True)
+                now = self._detector.seconds
+                # Only what is recent can still become the start of speech.
+                starts = [span.start for span in doubtful if span.end > now - 1]
+                self._drop(round(max(min([now - 1, *starts]), now - LONGEST) - MARGIN, 2))
+        return results
+
+    def flush(self) -> list[Result]:
+        """End the utterance under way, if there is one, and give its result. The stream goes on."""
+        return self._settle(self._detector.seconds)
+
+    def current(self) -> Transcript:
+        """The likeliest finished words of the utterance under way. They may yet change."""
+        if not (spans := self._stretches(self._detector.seconds)):
+            return Transcript(self.name)
+        return Timeline.of(spans).restore(Result(self._words_so_far(self._audio(spans)))).transcript
 
     def partial(self) -> Transcript:
-        """The likeliest words so far, without the one being spoken. The last few may yet change."""
-        if self._finished:
-            return self._settled
-        self._take(self._waiting[:0], whole_blocks=False)
-        self._search.catch_up()
-        ticks = self.recognizer.model.hmms.frame_ticks
-        latest = to_transcript(self._search, self.recognizer.language, ticks, self.name)
-        return join(self.name, [0, self._offsets[-1]], [Result(self._settled), Result(latest)]).transcript
+        """All the words so far: those of the final results, and then the `current` ones."""
+        parts = [Result(result.transcript) for result in self._results]
+        return join(self.name, [*parts, Result(self.current())]).transcript
 
     def finish(self) -> Result:
-        """End the recording, and give its result."""
-        self._take(self._features.flush(), whole_blocks=False, last=True)
-        self._finished = True
-        if 0 < self._peak <= 1:
-            log.warning("no sample was above 1, but a stream takes the 16-bit scale; multiply them by 32768")
-        if self._fed:
-            self._settle()
-        if self._offsets == [0]:
+        """End the stream, and give the results of all its utterances as one."""
+        if not self._finished:
+            self._finished = True
+            self._detector.feed(np.zeros(0, np.float32), last=True)
+            self.flush()
+        if self._detector.seconds < STEP:
             return Result(Transcript(self.name, problem="the audio is shorter than one frame"))
-        if not self._results:  # It was all digital silence.
+        if not self._results:
             return Result(Transcript(self.name, rejected=self.recognizer.reject is not None))
-        if self._offsets[:-1] == [0]:
-            return self._results[0]
-        return join(self.name, self._offsets[:-1], self._results)
+        return self._results[0] if len(self._results) == 1 else join(self.name, self._results)
 
-    def _take(self, frames: np.ndarray, *, whole_blocks: bool, last: bool = False) -> None:
-        """Scoring one frame costs as much as scoring a block, so frames wait until they are needed."""
-        if not self.moments.frames:  # Only digital silence so far, which would look like average speech.
-            self._offsets[0] += len(frames) * self.recognizer.model.front_end.frame_ticks
-            return
-        frames = np.concatenate([self._waiting, frames])
-        count = len(frames) - len(frames) % WIDTH * whole_blocks
-        self._waiting = frames[count:]
-        if not (count or last):
-            return
-        for block in self._blocks(frames[:count], last):
-            if (place := self._place_to_cut(block)) is not None:
-                self._advance(block[:place])
-                self._settle()
-                self._start()
-                block = block[place:]
-            self._advance(block)
+    def _spans(self) -> list[Span]:
+        return (
+            self._detector.spans(self._pause)
+            if self._detect_speech
+            else [Span(self._origin, self._detector.seconds)]
+        )
 
-    def _blocks(self, frames: np.ndarray, last: bool) -> Iterator[np.ndarray]:
-        for first in range(0, max(len(frames), 1), WIDTH):
-            yield self._score(frames[first : first + WIDTH], last and first + WIDTH >= len(frames))
-
-    def _place_to_cut(self, block: np.ndarray) -> int | None:
-        if self._fed + len(block) <= self._longest:
-            return None
-        for place, silent in enumerate(self._silent[block.argmax(axis=1)].tolist()):
-            if self._fed + place >= self._longest:
-                self._quiet = self._quiet + 1 if silent else max(self._quiet - 5, 0)
-                if self._quiet >= self._pause or self._fed + place >= 2 * self._longest:
-                    return place
+    def _endpoint(self) -> float | None:
+        """The time at which the first utterance that is still held ends, if it has ended."""
+        spans = self._spans()
+        for span, following in zip(spans, [*spans[1:], Span(self._detector.judged, np.inf)], strict=False):
+            if self._can_cut and span.end - spans[0].start > LONGEST:
+                return quietest(self._detector, spans[0].start)
+            silence, end = following.start - span.end, round(span.end + MARGIN, 2)
+            if silence >= self._pause and (silence >= _UNFINISHED_PAUSE or not self._is_unfinished(end)):
+                return end
         return None
 
-    def _advance(self, block: np.ndarray) -> None:
-        self._search.feed(block)
-        self._fed += len(block)
-        if self.recognizer.reject is not None:
-            self._gains.append(self._free.feed(block))
+    def _is_unfinished(self, end: float) -> bool:
+        """Whether the speech up to `end` is the start of a sentence of the grammar, but not a whole one."""
+        grammar = self.recognizer.language
+        if not isinstance(grammar, Grammar):
+            return False
+        if end != self._unfinished_at:
+            features = self._features(self._audio(self._stretches(end)))[0]
+            search = _LiveSearch(self.recognizer, self._model, features)
+            self._unfinished_at = end if search.is_mid_sentence(grammar) else None
+        return end == self._unfinished_at
 
-    def _start(self) -> None:
-        recognizer = self.recognizer
-        # An n-gram's exact best path is found in the lattice, and there can be no second search for it.
-        keep = self._lattice or isinstance(recognizer.language, NgramModel)
-        self._search = Search(recognizer.decoder, recognizer.beams, lattice=keep)
-        self._free, self._gains = recognizer.free_loop(), list[np.ndarray]()
-        self._fed, self._quiet = 0, 0
+    def _stretches(self, end: float) -> list[Span]:
+        """The audio to decode, up to `end`."""
+        spans = with_margins(self._detector, self._origin) if self._detect_speech else self._spans()
+        return [
+            Span(span.start, min(span.end, end)) for span in spans if min(span.end, end) - span.start > STEP
+        ]
 
-    def _settle(self) -> None:
-        self._search.finish()
-        gains = np.concatenate(self._gains) if self._gains else None
-        result = self.recognizer.result(self._search, name=self.name, lattice=self._lattice, gains=gains)
-        self._results.append(result)
-        settled = join(self.name, [0, self._offsets[-1]], [Result(self._settled), Result(result.transcript)])
-        self._settled = replace(settled.transcript, problem=None)
-        self._offsets.append(self._offsets[-1] + self._fed * self.recognizer.model.hmms.frame_ticks)
+    def _audio(self, spans: Sequence[Span]) -> np.ndarray:
+        held = self._samples = [np.concatenate(self._samples)]
+        places = np.rint(np.multiply(spans, self._rate)).astype(int) - round(self._origin * self._rate)
+        return np.concatenate([held[0][first:last] for first, last in places])
+
+    def _drop(self, end: float) -> None:
+        if end > self._origin:
+            count = round(end * self._rate) - round(self._origin * self._rate)
+            self._samples, self._origin, self._live = [np.concatenate(self._samples)[count:]], end, None
+            self._detector.forget(end)
+
+    def _settle(self, end: float) -> list[Result]:
+        """Decode the speech up to `end`, if there is any, and forget its audio."""
+        spans, results = self._stretches(end), []
+        if spans:
+            features, moments = self._features(self._audio(spans))
+            if self._adapt:
+                most = _REMEMBERED_SECONDS * 1000 / self._model.front_end.shift_ms
+                self.moments = moments._replace(frames=min(moments.frames, most))
+            if len(features):
+                results = [Timeline.of(spans).restore(self._decode(features))]
+        self._drop(end)
+        self._results += results
+        return results
+
+    def _decode(self, features: np.ndarray) -> Result:
+        name = self.name
+        transcript, lattice = self.recognizer.decode_scores(
+            self._model.scores(features), name=name, lattice=True
+        )
+        if lattice is not None and not transcript.rejected:
+            transcript = lattice.confidences(transcript)
+            audio = Audio([Utterance(name, Path(), name)], Path())  # These passes read no audio.
+            output = Output({name: transcript}, {name: lattice})
+            for work in self._passes:
+                output = work.run(audio, [output])
+            transcript, lattice = output.transcripts[name], output.lattices.get(name)
+        return Result(transcript, lattice if self._lattice else None)
+
+    def _features(self, samples: np.ndarray) -> tuple[np.ndarray, Moments]:
+        """The features of a whole utterance, and the moments that normalised them."""
+        front_end = self._model.front_end
+        if not front_end.from_audio:  # The model makes its features in its own way, from a file.
+            with scratch_folder() as folder:
+                piece = write_piece([samples], self._rate, folder)
+                return self._model.features(Audio([piece], folder)).load(piece, front_end), self.moments
+        statics = front_end.statics(samples, self._rate)
+        moments = Moments.pool([self.moments, front_end.moments(statics)]) if self._adapt else self.moments
+        if not statics.any():  # Normalised by itself, digital silence would look like average speech.
+            return np.zeros((0, front_end.dimension), np.float32), moments
+        return front_end.finish(statics, moments), moments
+
+    def _words_so_far(self, samples: np.ndarray) -> Transcript:
+        live, front_end = self._live, self._model.front_end
+        warm = len(samples) >= _WARM_UP_SECONDS * self._rate
+        streams = front_end.from_audio and not (front_end.energy and front_end.normalise_energy)
+        if live and live.features:
+            live.extend(samples)
+        elif warm and streams:
+            features = FeatureStream(front_end, self._rate, self._features(samples)[1], adapt=self._adapt)
+            live = _LiveSearch(self.recognizer, self._model, features)
+            live.extend(samples)
+        elif not live or len(samples) > live.samples * (1 if streams else _REPEAT_GROWTH):
+            live = _LiveSearch(self.recognizer, self._model, self._features(samples)[0])
+            live.samples = len(samples)
+        self._live = live
+        return live.best(self.name)
+
+
+class _LiveSearch:
+    """A search that is never finished, so that its best path may stop anywhere in the graph."""
+
+    def __init__(
+        self, recognizer: Recognizer, model: AcousticModel, features: np.ndarray | FeatureStream
+    ) -> None:
+        """`features` are those of all the audio so far, or a stream that `extend` will feed."""
+        self._recognizer, self._search = recognizer, Search(recognizer.decoder, recognizer.beams)
+        self.features, self.samples = features if isinstance(features, FeatureStream) else None, 0
+        if isinstance(features, FeatureStream):
+            self._score = model.score_stream()
+        elif len(features):
+            self._scores = model.scores(features).matrix()
+            self._search.feed(self._scores)
+            # The last frames would otherwise wait for the frames that they look ahead to.
+            self._search.feed(np.zeros((recognizer.decoder.loop.horizon, model.hmms.state_count), np.float32))
+
+    def extend(self, samples: np.ndarray) -> None:
+        """Go on to the end of the utterance's samples so far."""
+        if self.features and len(samples) > self.samples:
+            if len(frames := self.features.feed(samples[self.samples :])):
+                self._search.feed(self._score(frames, False))
+            self.samples = len(samples)
+
+    def best(self, name: str) -> Transcript:
+        self._search.catch_up()
+        return to_transcript(
+            self._search, self._recognizer.language, self._recognizer.model.hmms.frame_ticks, name
+        )
+
+    def is_mid_sentence(self, grammar: Grammar) -> bool:
+        """Speech that would be rejected is no start of a sentence, and must not hold up the next one."""
+        recognizer, heard = self._recognizer, self.best("")
+        if not heard.words or grammar.accepts(heard.words):
+            return False
+        if recognizer.reject is None:
+            return True
+        ticks = recognizer.model.hmms.frame_ticks
+        gains = recognizer.free_loop().feed(self._scores[: (heard.segments[-1].end or 0) // ticks])
+        return misfit(heard, gains, ticks) <= recognizer.reject

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
-from itertools import pairwise
 from typing import NamedTuple
 
 from wfst_asr.acoustic.gaussian.transform import Transform, check_speakers
@@ -11,15 +11,16 @@ from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.corpus.utterance import Utterance, by_speaker
+from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.recognizer.batches import recognize_in_batches
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.passes.tags_and_slots import Interpreter
 from wfst_asr.recognizer.recognizer import FORMAT_VERSION, Recognizer, Result
-from wfst_asr.recognizer.recordings import Piece, can_cut, cut_all, join
+from wfst_asr.recognizer.recordings import Cutter, can_cut
 
 PASS_TYPES = {
     "decode": ("decoding", "Decode"),
@@ -27,6 +28,7 @@ PASS_TYPES = {
     "incremental": ("incremental", "IncrementalDecode"),
     "group-decode": ("groups", "GroupDecode"),
     "rescore": ("lattice_passes", "Rescore"),
+    "neural-rescore": ("lattice_passes", "NeuralRescore"),
     "consensus": ("lattice_passes", "Consensus"),
     "acoustic-rescore": ("acoustic_rescoring", "AcousticRescore"),
     "mark": ("given_lattices", "AddMarks"),
@@ -34,8 +36,6 @@ PASS_TYPES = {
 """Each stored kind's module and class. They are imported when needed, for a quick start."""
 
 _GROUP_UTTERANCES = 500
-_GROUP_PIECES = 20
-"""About six minutes of a long recording go through the passes together, which is plenty to adapt on."""
 
 
 class Step(NamedTuple):
@@ -113,38 +113,41 @@ class System:
         *,
         transforms: Mapping[str, Transform] | None = None,
         lattices: bool = False,
+        detect_speech: bool = True,
     ) -> Iterator[Result]:
         """A result for each utterance, in the order given within each group of speakers.
 
         `transforms` adapt the steps that read no other. An utterance that fails has a `problem`.
-        A long recording comes last, and is decoded in pieces unless a grammar or a given lattice spans it.
+        Only the speech in audio is decoded, unless `detect_speech` is off. A long recording is decoded in
+        pieces, unless a grammar or a given lattice spans it.
         """
-        given, recognizers = list(utterances), self.recognizers.values()
+        given = list(utterances)
         check_speakers(transforms, (utterance.speaker for utterance in given))
-        if recognizers and all(can_cut(recognizer.language) for recognizer in recognizers):
-            wholes = cut_all(given, self.first_model.front_end)
-            for each in given:
-                if each.speaker == each.name and each.speaker not in (transforms or {}):
-                    wholes[each.name] = [piece.as_own_speaker() for piece in wholes[each.name]]
-        else:
-            wholes = {utterance.name: [Piece(utterance, 0)] for utterance in given}
-        with scratch_folder() as folder:
-            audio = Audio((piece.utterance for each in given for piece in wholes[each.name]), folder)
+        yield from recognize_in_batches(
+            given,
+            self.cutter(detect_speech=detect_speech),
+            partial(self.results, transforms=transforms, lattices=lattices),
+            rejecting=any(each.reject is not None for each in self.recognizers.values()),
+            known=list(transforms or ()),
+        )
 
-            def results(group: list[Utterance]) -> Iterator[Result]:
-                output = self.run(audio.subset(group), transforms=transforms, lattices=lattices)
-                for name in (utterance.name for utterance in group):
-                    yield Result(output.transcripts[name], output.lattices.get(name) if lattices else None)
+    def cutter(self, *, detect_speech: bool = True) -> Cutter:
+        """How it cuts recordings. Given lattices and model marks must account for every frame."""
+        if not self.recognizers:
+            return Cutter(FrontEnd(), detect_speech=False, divide=False)
+        marks = any(step.work.kind == "mark" for step in self.steps)
+        divide = all(can_cut(recognizer.language) for recognizer in self.recognizers.values())
+        return Cutter(self.first_model.front_end, detect_speech and not marks, divide)
 
-            for group in speaker_groups(tuple(each for each in given if len(wholes[each.name]) == 1)):
-                yield from results(group)
-            for name, pieces in wholes.items():
-                if len(pieces) > 1:
-                    count = -(-len(pieces) // _GROUP_PIECES)
-                    edges = [len(pieces) * part // count for part in range(count + 1)]
-                    groups = ([piece.utterance for piece in pieces[a:b]] for a, b in pairwise(edges))
-                    done = [result for group in groups for result in results(group)]
-                    yield join(name, [piece.offset for piece in pieces], done)
+    def results(
+        self, audio: Audio, *, transforms: Mapping[str, Transform] | None = None, lattices: bool = False
+    ) -> dict[str, Result]:
+        """What `run` gives for each utterance, by name."""
+        output = self.run(audio, transforms=transforms, lattices=lattices)
+        kept = output.lattices if lattices else {}
+        return {
+            each.name: Result(output.transcripts[each.name], kept.get(each.name)) for each in audio.utterances
+        }
 
     def run(
         self, audio: Audio, *, transforms: Mapping[str, Transform] | None = None, lattices: bool = False

@@ -77,7 +77,9 @@ def test_digital_silence_has_no_words_and_is_no_failure(demo, bundle, tmp_path, 
 def test_incremental_adaptation_goes_on_after_audio_too_short_for_a_word(demo, tmp_path):
     soundfile.write(tmp_path / "click.wav", np.random.default_rng(0).uniform(-0.1, 0.1, 400), 16_000)
     system = with_adaptation(System.of(demo.recognizer), second_pass=False, incremental=True)
-    click, speech = system.decode(read_inputs([tmp_path / "click.wav", demo.dev[0].path]))
+    click, speech = system.decode(
+        read_inputs([tmp_path / "click.wav", demo.dev[0].path]), detect_speech=False
+    )
     assert "no path" in click.transcript.problem and speech.transcript.words
 
 

@@ -18,7 +18,7 @@ from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.features import htk_file
 from wfst_asr.features.audio.compressed import Decoded, decode_with_ffmpeg, decoded
-from wfst_asr.features.audio.samples import FULL_SCALE
+from wfst_asr.features.audio.samples import FULL_SCALE, to_int16
 
 MIN_RATE, MAX_RATE = 1000, 768_000
 
@@ -79,6 +79,30 @@ def open_audio(
         if channel is not None and not 0 <= channel < source.channels:
             raise InputError(f"there is no channel {channel}: the file has {source.channels}, from 0", path)
         yield _blocks(source, span, channel, path), source.rate
+
+
+@contextmanager
+def open_pipe(descriptor: int, rate: int | None = None) -> Iterator[tuple[Iterator[np.ndarray], float]]:
+    """`open_audio` for live audio, in blocks of 20 ms: WAV, or 16-bit mono samples at `rate`."""
+    layout = () if rate is None else (rate, 1, "PCM_16", "LITTLE", "RAW")
+    unknown = InputError("expected WAV, or 16-bit mono samples and their --rate", "standard input")
+    try:
+        sound = soundfile.SoundFile(os.dup(descriptor), "r", *layout)
+    except (soundfile.LibsndfileError, OverflowError):
+        raise unknown from None
+
+    def blocks() -> Iterator[np.ndarray]:
+        first = True
+        while len(block := sound.read(max(sound.samplerate // 50, 2), "float32", always_2d=True)):
+            if first and rate and to_int16(block[:2]).astype("<i2").tobytes() == b"RIFF":
+                raise InputError("this is WAV, which gives its own rate; leave out --rate", unknown.path)
+            first = False
+            yield block.mean(axis=1)
+
+    with sound:
+        if sound.format not in ("WAV", "WAVEX", "RAW"):
+            raise unknown
+        yield blocks(), float(sound.samplerate)
 
 
 def duration(path: StrPath, start: float | None = None, end: float | None = None) -> float:

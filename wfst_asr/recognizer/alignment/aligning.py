@@ -15,7 +15,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.recognizer.alignment.loose_alignment import LooseAligner, Recording
-from wfst_asr.recognizer.recordings import Piece, cut_all
+from wfst_asr.recognizer.recordings import cut_all, whole
 from wfst_asr.statistics.speech import Batch, Speech, best_alignment, search_batch
 
 DEFAULT_BEAM = 600.0
@@ -48,7 +48,7 @@ def align(
     words = sorted({word for utterance in given for word in utterance.words or ()})
     compiler = Compiler.for_transcripts(model, lexicon, words)
     loose = None if force or model.context.silence.phone is None else LooseAligner(compiler, beam)
-    wholes = cut_all(given, model.front_end) if loose else {each.name: [Piece(each, 0)] for each in given}
+    wholes = cut_all(given, model.front_end) if loose else {each.name: whole(each) for each in given}
     with scratch_folder() as folder:
         pieces = [piece.utterance for utterance in given for piece in wholes[utterance.name]]
         features = FeatureSet.extract(pieces, model.front_end, folder, log_failures=False)

@@ -20,7 +20,6 @@ from wfst_asr.corpus.transcripts.transcript import UNSPOKEN, UNTRANSCRIBED, Segm
 from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.recognizer.alignment.mismatches import Heard, Listener, untranscribed, without_strays
-from wfst_asr.recognizer.recordings import shifted
 from wfst_asr.search.trellis.trellis import NoPathError, Trellis
 from wfst_asr.statistics.speech import best_alignment
 
@@ -128,9 +127,7 @@ class LooseAligner:
         alignment = best_alignment(Trellis(graph, model, scores, beam=self.beam * (1 if check else 4)))
         if check and self.listener.suspects(alignment, scores):
             raise NoPathError("the words may not be those that were spoken")
-        return [
-            shifted(segment, first * model.front_end.frame_ticks) for segment in alignment.segments(model)
-        ]
+        return [segment.shifted(first * model.front_end.frame_ticks) for segment in alignment.segments(model)]
 
 
 def _runs(heard: Heard) -> Iterator[tuple[slice | None, int, int]]:

@@ -1,34 +1,44 @@
 """Recognition with a bundled system, such as the English one that comes with the package."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
+from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.corpus.utterance import Utterance
+from wfst_asr.corpus.audio import Audio
+from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.features.audio import duration
 from wfst_asr.language.grammar.grammar import Grammar
+from wfst_asr.language.grammar.slots import fill_slots
 from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.recognizer.batches import recognize_in_batches
 from wfst_asr.recognizer.english.bundle import Bundle
 from wfst_asr.recognizer.english.cache import cached
 from wfst_asr.recognizer.english.vocabulary import bundle_lexicon
 from wfst_asr.recognizer.language import Language, words_of
 from wfst_asr.recognizer.passes.decoding import Decode
+from wfst_asr.recognizer.passes.interface import Pass
 from wfst_asr.recognizer.recognizer import FORMAT_VERSION, Recognizer, Result
+from wfst_asr.recognizer.streaming import Stream
 from wfst_asr.recognizer.system import Step, System
 from wfst_asr.search.beam.decoder import Beams
 
 ADAPTATION_SECONDS = 6.0
-"""A speaker with less audio gets no second pass."""
+"""A speaker with less speech gets no second pass."""
 
 _LM_BEAMS, _GRAMMAR_BEAMS = Beams(190.0, lattice=120.0), Beams(250.0)
 _SHARPNESS = 0.6
 _UNWEIGHTED_PENALTY = -70.0
 """Takes the place of an LM's cost for each word, without which a loop inserts short words."""
+_LENIENCE = 1.2
+"""Gaussians fit right words worse too, when voices and microphones are unlike those that trained them."""
 _LARGEST_UNCACHED = 5000
 """A smaller grammar or LM compiles about as quickly as it loads."""
 
@@ -37,7 +47,7 @@ class Transcriber:
     """Turns audio into words with a bundle's models, and with its LM or any other `language`.
 
     `dictionary` has pronunciations that go before the bundle's. Large graphs are kept in the folder `cache`,
-    by default `cache_folder()`. `reject` is as for `Recognizer`.
+    by default `cache_folder()`. `reject` is a threshold as for `Recognizer`, or True for the model's own.
     """
 
     def __init__(
@@ -47,10 +57,13 @@ class Transcriber:
         bundle: Bundle | None = None,
         dictionary: Lexicon | None = None,
         cache: StrPath | None = None,
-        reject: float | None = None,
+        reject: float | bool | None = None,
     ) -> None:
         self.bundle = bundle or Bundle.english()
-        self._language, self._dictionary, self._cache, self._reject = language, dictionary, cache, reject
+        self._language, self._dictionary, self._cache = language, dictionary, cache
+        if reject is True:
+            reject = self.bundle.model.defaults.reject * (_LENIENCE if self._adapts else 1)
+        self._reject = None if reject is False else reject
 
     @cached_property
     def recognizer(self) -> Recognizer:
@@ -71,38 +84,76 @@ class Transcriber:
 
     def system(self, *, adapt: bool = True) -> System:
         """The passes: decoding, adaptation and decoding again, and for an n-gram, rescoring and consensus."""
-        steps = list((self._adapting() if adapt else System.of(self.recognizer)).steps)
-        if not isinstance(self._language, Grammar):
-            from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
-
-            if self._language is None and self.bundle.rescoring_lm is not None:
-                work = Rescore(self.bundle.rescoring_lm, self.bundle.scales, _LM_BEAMS.beam)
-                steps.append(Step("rescore", work, (steps[-1].name,)))
-            steps.append(Step("consensus", Consensus(_SHARPNESS), (steps[-1].name,)))
+        steps = list((self._adapting() if adapt and self._adapts else System.of(self.recognizer)).steps)
+        for work in self._lattice_passes():
+            steps.append(Step(work.kind, work, (steps[-1].name,)))
         return System(tuple(steps))
 
-    def transcribe(
-        self, utterances: Iterable[Utterance], *, adapt: bool = True, lattices: bool = False
-    ) -> Iterator[Result]:
-        """A result for each utterance, in the order given. Speakers with enough audio are adapted to."""
-        given, seconds = list(utterances), Counter[str]()
-        for utterance in given if adapt else ():
-            with suppress(WfstAsrError, OSError):  # Decoding will say what is wrong with it.
-                seconds[utterance.speaker] += duration(utterance.path, *utterance.times())  # type: ignore[assignment]
-        adapts = [seconds[utterance.speaker] >= ADAPTATION_SECONDS for utterance in given]
-        sources = {
-            kind: self.system(adapt=kind).decode(
-                [utterance for utterance, own in zip(given, adapts, strict=True) if own == kind],
-                lattices=lattices,
-            )
-            for kind in set(adapts)
+    def stream(self, rate: float, **options: Any) -> Stream:
+        """A `Stream` with all the passes but adaptation. `options` are those of `Stream`."""
+        return Stream(self.recognizer, rate, passes=self._lattice_passes(), **options)
+
+    def with_slots(self, slots: Mapping[str, Grammar | Iterable[str]]) -> "Transcriber":
+        """A copy whose grammar or LM has these slots filled, each with a grammar or with phrases."""
+        language = self._language or self.bundle.lm
+        grammars = {
+            name: each if isinstance(each, Grammar) else Grammar.from_phrases(each)
+            for name, each in slots.items()
         }
-        ready: dict[str, Result] = {}
-        for utterance, kind in zip(given, adapts, strict=True):
-            while utterance.name not in ready:
-                result = next(sources[kind])
-                ready[result.transcript.name] = result
-            yield ready.pop(utterance.name)
+        filled = copy(self)
+        vars(filled).pop("recognizer", None)
+        filled._language = fill_slots(
+            language if isinstance(language, Grammar) else language.to_acceptor(), grammars
+        )
+        return filled
+
+    def transcribe(
+        self,
+        utterances: Iterable[Utterance],
+        *,
+        adapt: bool = True,
+        lattices: bool = False,
+        detect_speech: bool = True,
+    ) -> Iterator[Result]:
+        """A result for each utterance, in the order given. Speakers with enough speech are adapted to."""
+        given, plain = list(utterances), self.system(adapt=False)
+        adapting = self.system() if adapt and self._adapts else plain
+
+        def run(audio: Audio) -> dict[str, Result]:
+            shares: dict[bool, set[str]] = defaultdict(set)
+            for speaker, own in by_speaker(audio.utterances).items():
+                shares[adapting is not plain and sum(map(_seconds, own)) >= ADAPTATION_SECONDS].add(speaker)
+            results = {}
+            for enough, speakers in shares.items():
+                some = audio.subset(each for each in audio.utterances if each.speaker in speakers)
+                results |= (adapting if enough else plain).results(some, lattices=lattices)
+            return results
+
+        cutter, ready = (
+            plain.cutter(detect_speech=detect_speech)._replace(keep_trimmed=False),
+            dict[str, Result](),
+        )
+        results = recognize_in_batches(given, cutter, run, rejecting=self._reject is not None)
+        with closing(results):
+            for utterance in given:
+                while utterance.name not in ready:
+                    result = next(results)
+                    ready[result.transcript.name] = result
+                yield ready.pop(utterance.name)
+
+    @property
+    def _adapts(self) -> bool:
+        """Only Gaussians can be adapted."""
+        return isinstance(self.bundle.model, Model)
+
+    def _lattice_passes(self) -> list[Pass]:
+        if isinstance(self._language, Grammar):
+            return []
+        from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
+
+        larger = self.bundle.rescoring_lm if self._language is None else None
+        rescoring = [] if larger is None else [Rescore(larger, self.bundle.scales, _LM_BEAMS.beam)]
+        return [*rescoring, Consensus(_SHARPNESS)]
 
     def _adapting(self) -> System:
         from wfst_asr.recognizer.passes.adaptive import Adapt
@@ -124,6 +175,12 @@ class Transcriber:
         language = self.bundle.lm if self._language is None else self._language
         lexicon = bundle_lexicon(words_of(language), self.bundle, self._dictionary)
         return Recognizer.compile(self.bundle.model, lexicon, language)
+
+
+def _seconds(utterance: Utterance) -> float:
+    with suppress(WfstAsrError, OSError):  # Decoding will say what is wrong with it.
+        return duration(utterance.path, *utterance.times())
+    return 0.0
 
 
 def _size(language: Language) -> int:
