@@ -1,5 +1,6 @@
 """Recordings with pauses, noise and music. All the sounds are synthetic."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -43,6 +44,10 @@ def test_other_sounds_give_no_words(demo, tmp_path, with_grammar):
 def test_gaps_change_only_the_times(demo, tmp_path, monkeypatch, count):
     monkeypatch.setattr(recordings, "_HELD_SAMPLES", 60 * 16000)  # The longer recording is read twice.
     sentences = [read_audio(each.path)[0] for each in demo.dev[:count]]
+    # These sentences are trimmed tightly. Each gets a little more of its own background.
+    sentences = [
+        np.r_[each[:2400], each[:2400][::-1], each, each[:2400], each[:2400][::-1]] for each in sentences
+    ]
     gaps = [(tune, hiss, hum)[number % 3](2 + number % 2) for number in range(count)]
     parts = [part for pair in zip(gaps, sentences, strict=True) for part in pair]
     edges = np.cumsum([len(part) for part in parts]).reshape(-1, 2) / 16000
@@ -106,6 +111,7 @@ def test_transcribe_reads_a_pipe(cli, demo, tmp_path, monkeypatch):
     expected = "".join(f"stdin {each}\n" for each in said)
     endless = wav[:40] + b"\xff" * 4 + wav[44:]
     assert transcribe(endless).out == transcribe(raw, "--rate", 16000).out == expected
+    assert [json.loads(line)["text"] for line in transcribe(wav, "--json").out.splitlines()] == said
     assert transcribe(wav, "-o", tmp_path / "a.txt").status == 0
     assert (tmp_path / "a.txt").read_text() == f"stdin {' '.join(said)}\n"
     assert "--rate" in transcribe(raw).err and "leave out --rate" in transcribe(wav, "--rate", 8000).err

@@ -1,5 +1,6 @@
 """Writing a batch's results, and reporting the utterances that failed."""
 
+import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -50,6 +51,7 @@ def write_outcome(
     level: Literal["word", "phone", "state"] | None = None,
     by_recording: bool = False,
     digits: bool = False,
+    as_json: bool = False,
 ) -> None:
     """Write the transcripts and lattices as they come. Exit with 1 if any utterance had a problem."""
     from wfst_asr.corpus.results import check_results_path, write_results
@@ -80,7 +82,13 @@ def write_outcome(
         from wfst_asr.language.written.digits import with_digits
 
         transcripts = map(with_digits, transcripts)
-    write_results(transcripts, out, level=level, utterances=utterances, by_recording=by_recording)
+    if as_json:
+        from wfst_asr.corpus.transcripts.json_results import to_json
+
+        for transcript in transcripts:
+            print(json.dumps(to_json(transcript)), flush=True)
+    else:
+        write_results(transcripts, out, level=level, utterances=utterances, by_recording=by_recording)
     if problems:
         log.error("utterances without a full result (%d):", len(problems))
         for transcript in problems:

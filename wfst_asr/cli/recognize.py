@@ -10,6 +10,7 @@ import typer
 
 from wfst_asr.base.guard import will_write_in
 from wfst_asr.cli.common import (
+    DetectSpeech,
     Jobs,
     LmScale,
     PronScale,
@@ -183,6 +184,7 @@ def decode(
     incremental: Annotated[
         bool, typer.Option("--incremental", help="Adapt from each of a speaker's utterances to the next.")
     ] = False,
+    detect_speech: DetectSpeech = True,
     jobs: Jobs = None,
 ) -> None:
     """Recognize speech. Settings that aren't given are the recognizer's own."""
@@ -222,7 +224,9 @@ def decode(
         )
         utterances = read_inputs(inputs, speakers=speakers)
         will_write_lattices(lattices, utterances)
-        results = system.decode(utterances, transforms=by_speaker, lattices=bool(lattices))
+        results = system.decode(
+            utterances, transforms=by_speaker, lattices=bool(lattices), detect_speech=detect_speech
+        )
         write_outcome(
             results,
             out,

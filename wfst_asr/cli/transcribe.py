@@ -49,6 +49,9 @@ def transcribe(
         int | None,
         typer.Option(help="For -: the rate in Hz of 16-bit mono samples that come without a WAV header."),
     ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each result as a line of JSON, with times, tags and slots.")
+    ] = False,
     lattices: Lattices = None,
     speakers: Speakers = None,
     cache: Annotated[
@@ -67,6 +70,8 @@ def transcribe(
         raise typer.BadParameter("- goes with no other audio, and not with --speakers")
     if rate is not None and not live:
         raise typer.BadParameter("it is only for audio from a pipe (-)", param_hint="--rate")
+    if as_json and out:
+        raise typer.BadParameter("it prints the results; for a file, use -o NAME.json", param_hint="--json")
     with workers(jobs):
         utterances, language = [] if live else read_inputs(audio, speakers=speakers), None
         if grammar or lm or rule or slots or symbols:
@@ -90,7 +95,13 @@ def transcribe(
                 utterances, adapt=adapt, lattices=bool(lattices), detect_speech=detect_speech
             )
         write_outcome(
-            results, out, utterances=utterances, by_recording=by_recording, digits=digits, lattices=lattices
+            results,
+            out,
+            utterances=utterances,
+            by_recording=by_recording,
+            digits=digits,
+            as_json=as_json,
+            lattices=lattices,
         )
 
 
