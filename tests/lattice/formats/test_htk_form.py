@@ -49,6 +49,13 @@ def test_a_decoded_lattice_gets_an_lm_name_a_start_word_and_no_pause_links(tmp_p
     assert read(tmp_path / "u.lat").header == {"UTTERANCE": "u"}
 
 
+def test_the_best_path_stands_last_where_hlrescore_keeps_it_in_merging(tmp_path):
+    DECODED.write(tmp_path / "u.lat")
+    (block,) = read_blocks((tmp_path / "u.lat").read_bytes())
+    assert block.links.numbers("a")[-4:].tolist() == [-2, -4, -3, 0]
+    assert block.source[-3:].tolist() == block.target[-4:-1].tolist()
+
+
 @pytest.mark.parametrize("keep_fields", [False, True])
 @pytest.mark.parametrize("seed", range(25))
 def test_every_path_reads_back_with_its_times_scores_and_marks(tmp_path, seed, keep_fields):

@@ -15,6 +15,7 @@ from wfst_asr.base import files
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.corpus.normalize import nfc
 from wfst_asr.lattice.structure import BaseLattice
 
 _HEAD_BYTES = 4096
@@ -76,7 +77,7 @@ class Format(NamedTuple):
 
 def name_of(path: StrPath) -> str:
     """The name of a file's lattice. It is text that can be written, even if the path isn't UTF-8."""
-    return unquote(os.fsencode(files.plain_name(path).stem))
+    return nfc(unquote(os.fsencode(files.plain_name(path).stem)))
 
 
 def write_pieces(pieces: Iterable[bytes], path: Path) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from wfst_asr.base.ragged import gather_runs
 from wfst_asr.base.units import TICKS_PER_SECOND
+from wfst_asr.lattice import paths
 from wfst_asr.lattice.formats.kaldi import ALIGNMENT_FIELD
 from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.structure import LINK_ARRAYS, AnyLattice, BaseLattice
@@ -51,6 +52,18 @@ def for_htk(lattice: AnyLattice) -> AnyLattice:
     if not has_words_on_nodes(lattice):
         lattice, added = words_on_nodes(lattice), [*added, NULL]
     return lattice.replace(header={**lattice.header, ADDED: " ".join(added)}) if added else lattice
+
+
+def link_order(lattice: BaseLattice) -> np.ndarray | None:
+    """The order in which to write the links of a result of `for_htk`, or None for their own.
+
+    Where two nodes with one word lead to the same node, HLRescore's merging drops one of the two links, and
+    of links with equal scores it keeps the last in the file. A determinized lattice is full of such ties,
+    so the links on the best paths go last.
+    """
+    if lattice.cyclic or "lmname" in lattice.header or lattice.link_fields.keys() - PAUSE_FIELDS:
+        return None
+    return np.argsort(-paths.shortfalls(lattice), kind="stable")
 
 
 def restored(lattice: AnyLattice) -> AnyLattice:

@@ -30,7 +30,7 @@ def named_as_listed(lists: Iterable[StrPath]) -> Callable[[AnyLattice], AnyLatti
     written = (
         fields[0].strip("\"'").partition("=")[0] for fields in map(raw_fields, lines) if len(fields) == 1
     )
-    spellings = {files.plain_name(text).stem: text for text in written if PurePosixPath(text).name}
+    spellings = {name_of(text): text for text in written if PurePosixPath(text).name}
 
     def named(lattice: AnyLattice) -> AnyLattice:
         if lattice.name not in spellings:

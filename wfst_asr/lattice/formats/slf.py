@@ -226,17 +226,15 @@ def _entries(file: LatticeFile, options: KaldiOptions) -> Iterator[Entry]:
     yield name, lambda: parse_slf(file.read(), name, file.path)
 
 
+def _encode(lattice: BaseLattice, options: KaldiOptions) -> bytes:
+    lattice = htk_form.for_htk(lattice)
+    return format_slf(lattice, htk_form.link_order(lattice))
+
+
 def _write(texts: Iterable[bytes], path: Path, options: KaldiOptions) -> None:
     if len(first := list(islice(texts, 2))) > 1:
         raise InputError("an SLF file holds one lattice; give a folder, or an .llf or .lats name", path)
     write_pieces(first, path)
 
 
-FORMAT = Format(
-    (".lat", ".slf"),
-    r".*\.(lat|slf)",
-    lambda file: True,
-    _entries,
-    lambda lattice, _: format_slf(htk_form.for_htk(lattice)),
-    _write,
-)
+FORMAT = Format((".lat", ".slf"), r".*\.(lat|slf)", lambda file: True, _entries, _encode, _write)

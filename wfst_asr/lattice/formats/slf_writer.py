@@ -20,8 +20,11 @@ NO_LM_NAME = "wfst-asr"
 """Stands for an unknown `lmname`. Without one, HTK multiplies the scales into the `l=` that it writes."""
 
 
-def format_slf(lattice: BaseLattice) -> bytes:
-    """A lattice as SLF text. Words stand on nodes if all links into each node agree, else on links."""
+def format_slf(lattice: BaseLattice, order: np.ndarray | None = None) -> bytes:
+    """A lattice as SLF text. Words stand on nodes if all links into each node agree, else on links.
+
+    The links are written in their own order, or else in this `order`.
+    """
     scales = lattice.scales
     header = {"VERSION": "1.0", "UTTERANCE": lattice.name, "lmname": NO_LM_NAME, **lattice.header}
     lines = [f"{key}={quote(value)}" for key, value in header.items() if value and key.isidentifier()]
@@ -35,8 +38,7 @@ def format_slf(lattice: BaseLattice) -> bytes:
         numbers("I=", np.arange(lattice.node_count)),
         numbers(" t=", lattice.times / TICKS_PER_SECOND, 7),
     ]
-    links = [numbers("J=", np.arange(lattice.link_count))]
-    links += [numbers(" S=", lattice.source), numbers(" E=", lattice.target)]
+    links = [numbers(" S=", lattice.source), numbers(" E=", lattice.target)]
     word, variant = lattice.word, lattice.variant
     if on_nodes := has_words_on_nodes(lattice):
         word, variant = np.zeros((2, lattice.node_count), np.int32)
@@ -54,6 +56,9 @@ def format_slf(lattice: BaseLattice) -> bytes:
         links.append(choices(f" {OUTPUT_FIELD}=", symbols, lattice.word))
     nodes += _other_fields(lattice.node_fields)
     links += _other_fields(lattice.link_fields)
+    if order is not None:
+        links = [column._replace(values=column.values[order]) for column in links]
+    links.insert(0, numbers("J=", np.arange(lattice.link_count)))
     return b"".join(["\n".join(lines).encode(), render(nodes).data.data, render(links).data.data])
 
 
