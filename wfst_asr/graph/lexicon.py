@@ -59,23 +59,27 @@ class WordEnds(Stored):
             self.word[word_ends] != EPSILON
         )
 
-    def segment(
-        self,
-        word_end: int,
-        start: int | None,
-        end: int | None,
-        acoustic: float,
-        lm: float | None,
-        scales: Scales,
-    ) -> Segment:
-        """The word or pause that ends here, as results show it."""
-        score = acoustic + scales.lm * (lm or 0.0) + float(self.totals(word_end, scales))
-        if word_end == PAUSE:
-            return Segment(self.pause, start, end, score, acoustic, silent=True)
-        word = self.words[self.word[word_end]]
-        shown = self.outputs.get(word, word)
-        spoken = float(self.score[word_end]), int(self.variant[word_end])
-        return Segment(shown or word, start, end, score, acoustic, lm, *spoken, silent=not shown)
+    def segments(
+        self, ends: np.ndarray, times: list[int], acoustic: np.ndarray, lm: np.ndarray | None, scales: Scales
+    ) -> list[Segment]:
+        """The words and pauses of a path, as results show them. Each lasts from its time to the next."""
+        scores = acoustic + scales.lm * (0.0 if lm is None else lm) + self.totals(ends, scales)
+        columns = (
+            each.tolist()
+            for each in (self.word[ends], scores, acoustic, self.score[ends], self.variant[ends])
+        )
+        found = []
+        for start, end, lm_score, word, score, sound, spoken, variant in zip(
+            times, times[1:], [None] * len(ends) if lm is None else lm.tolist(), *columns, strict=False
+        ):
+            if word == EPSILON:
+                found.append(Segment(self.pause, start, end, score, sound, silent=True))
+                continue
+            shown = self.outputs.get(name := self.words[word], name)
+            found.append(
+                Segment(shown or name, start, end, score, sound, lm_score, spoken, variant, None, not shown)
+            )
+        return found
 
 
 class LexiconFst(NamedTuple):

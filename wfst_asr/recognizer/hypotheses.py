@@ -75,21 +75,11 @@ def to_transcript(
     else:
         lm[scored] = language.word_scores(words)[: scored.sum()]
     times = (links.frames.astype(np.int64) * frame_ticks).tolist()
-    rows = zip(
-        links.label.tolist(),
-        word_ends.tolist(),
-        times,
-        times[1:],
-        acoustic.tolist(),
-        lm.tolist(),
-        strict=False,
-    )
-    segments = tuple(
-        Segment(SENTENCE_END, start, end, scales.lm * score, 0.0, score, silent=True)
-        if label == END
-        else table.segment(word_end, start, end, sound, score, scales)
-        for label, word_end, start, end, sound, score in rows
-    )
+    found = table.segments(word_ends, times, acoustic, lm, scales)
+    if len(links.label) and links.label[-1] == END:
+        score = float(lm[-1])
+        found[-1] = Segment(SENTENCE_END, times[-2], times[-1], scales.lm * score, 0.0, score, silent=True)
+    segments = tuple(found)
     return (
         Transcript(name, segments, tags=parse.tags, slots=parse.slots)
         if parse

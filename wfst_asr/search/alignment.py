@@ -99,11 +99,11 @@ class Alignment:
         names = [model.context.phones[phone] for phone in self.phones]
         phones = self.phone_segments(model, names, self.hmms(model))
         cuts = np.searchsorted(self.word_of, np.arange(len(self.word_ends) + 1)).tolist()
-        words = []
-        for word_end, a, b in zip(self.word_ends.tolist(), cuts, cuts[1:], strict=False):
-            acoustic = float(self.phone_scores[a:b].sum(dtype=np.float64))
-            word = self.table.segment(
-                word_end, phones[a].start, phones[b - 1].end, acoustic, None, scales or Scales()
-            )
-            words.append(replace(word, parts=tuple(phones[a:b])))
-        return tuple(words)
+        times = [0, *(phone.end or 0 for phone in phones)]
+        acoustic = np.bincount(self.word_of, self.phone_scores, len(self.word_ends))
+        words = self.table.segments(
+            self.word_ends, [times[cut] for cut in cuts], acoustic, None, scales or Scales()
+        )
+        return tuple(
+            replace(word, parts=tuple(phones[a:b])) for word, a, b in zip(words, cuts, cuts[1:], strict=False)
+        )

@@ -36,13 +36,13 @@ class Decoder:
 
     def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> "Search":
         """Search a whole utterance. The result is valid until this thread's next search."""
-        search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "tokens", None))
+        search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "memory", None))
         if self._blank is not None and beams.blank < np.inf:
             search.searched_frames, scores = _without_sure_blanks(scores, self._blank, beams.blank)
         for first in range(0, scores.frame_count, _BLOCK):
             search.feed(scores.matrix(first, first + _BLOCK))
         search.finish()
-        self._spare.tokens = search.tokens
+        self._spare.memory = search.tokens, search.window
         return search
 
 
@@ -50,9 +50,15 @@ class Search:
     """The search of one utterance: `feed` it, `finish` it, and read `best_path` or `links`."""
 
     def __init__(
-        self, decoder: Decoder, beams: Beams, *, lattice: bool = False, memory: Tokens | None = None
+        self,
+        decoder: Decoder,
+        beams: Beams,
+        *,
+        lattice: bool = False,
+        memory: tuple[Tokens, Window] | None = None,
     ) -> None:
-        self.decoder, self.tokens = decoder, memory or Tokens.new(len(decoder.graph.arcs))
+        self.decoder = decoder
+        self.tokens, self.window = memory or (Tokens.new(len(decoder.graph.arcs)), Window.of(decoder.loop))
         self.complete = False
         """Whether a path reached the end of the graph."""
         self.beams, self.keeps_lattice = beams, lattice
@@ -64,11 +70,11 @@ class Search:
         self._progress["arrivals"], self._progress["expanded"], self._progress["records"] = 1, -1, 1
         self._progress["beam"] = beams.beam
         self.tokens.arrivals[0], self.tokens.records[0] = 0, (0, -1, 0, 0)
-        self._window = Window.of(decoder.loop)
         self.searched_frames: np.ndarray | None = None
         """If frames were skipped: the number of each frame that was not, and last the count of all."""
         self._waiting = 0
         self._end: int | None = None
+        self._best: trace.Links | None = None
 
     @property
     def frame_count(self) -> int:
@@ -84,7 +90,7 @@ class Search:
         """Take (frames, states) scores. The last few frames wait for those that they look ahead to."""
         if log_likelihoods.shape[1:] != (self.decoder.state_count,):
             raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
-        window = self._window.scores
+        window = self.window.scores
         while len(log_likelihoods):
             count = min(window.shape[1] - self._waiting, len(log_likelihoods))
             window[:, self._waiting : self._waiting + count] = log_likelihoods[:count].T
@@ -94,7 +100,7 @@ class Search:
 
     def catch_up(self) -> None:
         """Search every frame whose look-ahead is in."""
-        window, horizon = self._window, self.decoder.loop.horizon
+        window, horizon = self.window, self.decoder.loop.horizon
         count = self._waiting - horizon
         if count > 0:
             phone_cost = float(PHONE_COST * self.decoder.scales.lm)
@@ -111,7 +117,7 @@ class Search:
         beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
         self._end = self._leader()
         # One more frame, which nothing survives, moves the tokens along the arcs that take none.
-        self._run(np.full_like(self._window.costs[:1], np.inf), beams)
+        self._run(np.full_like(self.window.costs[:1], np.inf), beams)
         self._progress["frame"] -= 1
         self._make_room(2 * self._progress["arrived"] + 2)
         arrivals = self.tokens.arrivals[: self._progress["arrived"]]
@@ -123,8 +129,10 @@ class Search:
 
     def best_path(self) -> trace.Links:
         """The best path's finished words: so far, or in the end."""
-        root = self._leader() if self._end is None else self._end
-        return self._links(root, 0.0)
+        if self._end is None:
+            return self._links(self._leader(), 0.0)
+        self._best = self._best or self._links(self._end, 0.0)
+        return self._best
 
     def links(self) -> trace.Links:
         """After `finish`, the raw lattice: a word sequence may be on several of its paths.
