@@ -33,7 +33,7 @@ RESULTS = "-o >out.ctm --lattices >lattices/u.lat"
 USES = f"""
 transcribe labelled --grammar {GRAMMAR} --dict english.dict --speakers speakers --cache cache {RESULTS}
 transcribe referenced --lm lm.bin -o >out.txt --lattices >out.lats
-transcribe audio.scp --grammar words.att --symbols words.syms -o >out.json
+transcribe audio.scp --model model --dict dict --grammar words.att --symbols words.syms -o >out.json
 compile {SYSTEM} --lm lm.bin --add-dict dict --add-words vocabulary --g2p g2p -o >out --fsts >fsts/HCLG.fst
 compile {SYSTEM} --grammar {GRAMMAR} --verbalizer written.fst -o >out --fsts >fsts/search.fst
 compile {SYSTEM} --grammar words.att --symbols words.syms -o >out

@@ -1,7 +1,8 @@
 """Make a small file of each stored kind from the synthetic demo speech.
 
-When a format gets a new version, run `python -m tests.stored.make_files tests/stored/vN` and commit
-the new folder. Never remake an old one: it stands for the files that users have.
+When a format gets a new version, run `python -m tests.stored.make_files FOLDER`, and put the files of that
+format, and of any new kind, in `tests/stored/vN`. Never remake an old one: it stands for the files that users
+have. `v1-passes` holds a system of version 1 with every kind of pass.
 """
 
 import shutil
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory
 import soundfile
 
 from tests.experiment.small import DEMO, write_recordings
+from wfst_asr.acoustic import CtcModel, GivenScores
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.base import storage
 from wfst_asr.cli.main import main
@@ -21,7 +23,10 @@ from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.inputs import read_corpus
 from wfst_asr.experiment.job import FORMAT_VERSION
 from wfst_asr.features.audio import read_audio
-from wfst_asr.recognizer.passes.adaptive import with_adaptation
+from wfst_asr.recognizer import AcousticRescore, Adapt, Consensus, Decode, Recognizer, Rescore, Step
+from wfst_asr.recognizer.passes.given_lattices import AddMarks
+from wfst_asr.recognizer.passes.groups import GroupDecode
+from wfst_asr.recognizer.passes.incremental import IncrementalDecode
 from wfst_asr.recognizer.system import System
 
 RECIPE = f"""
@@ -100,10 +105,30 @@ def make(out, work):
     run("compile", *system, "--lm", out / "lm.bin", "-o", out / "recognizer")
     run("adapt", work / "dev", *system, "--blocks", "diagonal", "-o", out / "transforms")
     run("decode", out / "recognizer", work / "dev", "--lattices", out / "lattices.lats")
-    with_adaptation(System.load(out / "recognizer")).save(out / "system")
     with chdir(work):  # So that the stored path is a relative one.
         one = replace(dev[3], path=dev[3].path.relative_to(work))
         FeatureSet.extract([one], Model.load(out / "model").front_end, out / "features")
+
+
+def make_passes(out):
+    """From the files of `make`: a system with every kind of pass, and the other kinds of model."""
+    recognizer = Recognizer.load(out / "recognizer")
+    model, lexicon, lm = recognizer.model, recognizer.lexicon, recognizer.language
+    passes = [
+        IncrementalDecode(recognizer),
+        Adapt(model, lexicon),
+        GroupDecode(recognizer, (model,)),
+        Decode(recognizer),
+        Rescore(lm, recognizer.scales, 100.0),
+        AcousticRescore(model, lexicon, recognizer.scales, recognizer.beams, 80.0),
+        AddMarks(model, lexicon),
+        Consensus(0.5),
+    ]
+    steps = (Step(str(n), work, (str(n - 1),) * bool(n)) for n, work in enumerate(passes))
+    System(tuple(steps)).save(out / "system")
+    GivenScores.like(model).save(out / "given-scores")
+    (ctc := CtcModel.of_units(["<blk>", "|", "c", "a", "t"], 0.02)).save(out / "ctc-model")
+    Recognizer.compile(ctc, None, lm).save(out / "ctc-recognizer")
 
 
 def make_experiment(out):
@@ -129,4 +154,5 @@ def make_experiment(out):
 if __name__ == "__main__":
     with TemporaryDirectory() as folder:
         make(Path(sys.argv[1]).absolute(), Path(folder))
+    make_passes(Path(sys.argv[1]).absolute())
     make_experiment(Path(sys.argv[1]).absolute() / "experiment")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.experiment.small import DEMO, write_recordings
+from wfst_asr.acoustic import load_model
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.scoring import Scorer
 from wfst_asr.acoustic.gaussian.transform import Transform
@@ -20,12 +21,13 @@ from wfst_asr.lattice.formats import files as formats
 from wfst_asr.recognizer.recognizer import Recognizer
 from wfst_asr.recognizer.system import System
 
+HERE = Path(__file__).parent
 NAME, WORDS = "dev01-04", "ray held the cat tonight"
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*")), ids=lambda folder: folder.name)
-def stored(request):
-    return request.param
+@pytest.fixture
+def stored():
+    return HERE / "v1"
 
 
 @pytest.fixture
@@ -59,6 +61,23 @@ def test_system_of_several_passes(stored, cli, tmp_path):
     status, out, _ = cli("decode", stored / "system", tmp_path, "--jobs", 1)
     assert len(System.load(stored / "system").steps) == 3
     assert (status, out.splitlines()) == (0, (DEMO / "dev/text").read_text().splitlines()[:4])
+
+
+@pytest.mark.parametrize("path", ["v1-passes/system", "v2/system"])
+def test_system_with_every_kind_of_pass(path, cli, tmp_path):
+    write_recordings(tmp_path, "dev", 1, 4)
+    kinds = "incremental adapt group-decode rescore acoustic-rescore mark consensus decode"
+    assert {step.work.kind for step in System.load(HERE / path).steps} == set(kinds.split())
+    status, out, _ = cli("decode", HERE / path, tmp_path, "--jobs", 1)
+    assert (status, out.splitlines()) == (0, (DEMO / "dev/text").read_text().splitlines()[:4])
+
+
+def test_models_of_other_kinds_and_their_recognizers(frames):
+    given = Recognizer.load(HERE / "v2/recognizer").with_model(load_model(HERE / "v2/given-scores"))
+    matrix = Model.load(HERE / "v1/model").scores(frames).matrix()
+    assert " ".join(given.decode_features(matrix).transcript.words) == WORDS
+    ctc = Recognizer.load(HERE / "v2/ctc-recognizer").with_model(load_model(HERE / "v2/ctc-model"))
+    assert ctc.decode_features(20 * np.eye(5)[[2, 3, 4, 1, 4, 3, 0, 3]]).transcript.words == ("cat", "taa")
 
 
 def test_lm(stored):

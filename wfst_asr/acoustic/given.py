@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.acoustic.model import AcousticModel, Defaults
-from wfst_asr.acoustic.scores import LOG_ZERO, Scores
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND, Beams, Scales
 from wfst_asr.corpus.audio import Audio
@@ -18,6 +18,7 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.audio import feature_header
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_file import read_htk
+from wfst_asr.features.kaldi_matrices import is_matrix
 from wfst_asr.features.moments import Moments
 
 ScoreSource = Callable[[list[Utterance]], Iterable[np.ndarray | WfstAsrError]]
@@ -60,11 +61,17 @@ def matrix_front_end(columns: int, frame_ticks: int) -> FrontEnd:
 
 def stored_scores(utterances: list[Utterance], front_end: FrontEnd) -> Iterable[np.ndarray | WfstAsrError]:
     """The `ScoreSource` for utterances whose files are matrices."""
+    read = lru_cache(maxsize=1)(partial(_matrix, columns=front_end.dimension))  # Pieces share a long one.
     for utterance in utterances:
         try:
-            yield _stored(utterance, front_end)
+            yield _part(read(utterance.path), utterance, front_end)
         except WfstAsrError as error:
             yield error
+
+
+def holds_scores(path: Path) -> bool:
+    """Whether a file is a matrix, and not audio."""
+    return is_matrix(path) or feature_header(path) is not None
 
 
 def kept_scores(audio: Audio, key: str, front_end: FrontEnd, source: ScoreSource) -> FeatureSet:
@@ -89,19 +96,20 @@ def kept_scores(audio: Audio, key: str, front_end: FrontEnd, source: ScoreSource
     return audio.kept(f"{key}-{size}-{front_end.frame_ticks}", make)
 
 
-def _stored(utterance: Utterance, front_end: FrontEnd) -> np.ndarray:
-    if not feature_header(utterance.path):
-        raise InputError(
-            "this model takes scores, in .npy files or Kaldi archives, and not audio", utterance.path
-        )
-    matrix = read_htk(utterance.path).frames
-    if matrix.shape[1] != front_end.dimension:
-        cause = f"the model takes {front_end.dimension} scores in each frame, but this has {matrix.shape[1]}"
-        raise InputError(cause, utterance.path)
+def _matrix(path: Path, columns: int) -> np.ndarray:
+    if not holds_scores(path):
+        raise InputError("this model takes scores, in .npy files or Kaldi archives, and not audio", path)
+    matrix = read_htk(path).frames
+    if matrix.shape[1] != columns:
+        raise InputError(f"the model takes {columns} scores in each frame, but this has {matrix.shape[1]}", path)
+    return matrix
+
+
+def _part(matrix: np.ndarray, utterance: Utterance, front_end: FrontEnd) -> np.ndarray:
     if utterance.first_frame is not None and utterance.last_frame is not None:
         matrix = matrix[utterance.first_frame : utterance.last_frame + 1]
     start, end = (
         None if time is None else round(1000 * time / front_end.shift_ms)
         for time in (utterance.start, utterance.end)
     )
-    return np.maximum(matrix[start:end], LOG_ZERO)
+    return matrix[start:end]

@@ -11,6 +11,7 @@ import typer
 
 from wfst_asr.cli.common import DetectSpeech, Jobs, Results, Speakers, new_app, workers
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
+from wfst_asr.cli.model_choice import ModelPath
 from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
 from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold
 
@@ -28,6 +29,7 @@ def transcribe(
         typer.Argument(help="Audio files, folders, lists or corpora; or - for live audio from a pipe."),
     ],
     out: Results = None,
+    model: ModelPath = None,
     by_recording: ByRecording = False,
     digits: Digits = False,
     grammar: GrammarFile = None,
@@ -59,7 +61,8 @@ def transcribe(
     ] = None,
     jobs: Jobs = None,
 ) -> None:
-    """Recognize English speech with the model that comes with the package."""
+    """Recognize speech with the English model that comes with the package, or with a pretrained network."""
+    from wfst_asr.acoustic.kinds import load_model
     from wfst_asr.corpus.inputs import read_inputs
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.recognizer.english.transcribing import Transcriber
@@ -81,6 +84,7 @@ def transcribe(
         will_write_lattices(lattices, utterances)
         transcriber = Transcriber(
             language,
+            model=load_model(model) if model else None,
             dictionary=read_dictionary(*dictionaries) if dictionaries else None,
             cache=cache,
             reject=reject if reject_threshold is None else reject_threshold,

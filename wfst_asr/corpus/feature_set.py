@@ -23,6 +23,7 @@ from wfst_asr.features.audio import feature_header, open_audio
 from wfst_asr.features.conversion import conform
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_file import read_htk
+from wfst_asr.features.kaldi_matrices import is_matrix
 from wfst_asr.features.moments import Moments
 
 log = logging.getLogger(__name__)
@@ -259,7 +260,10 @@ def read_statics(
         if not (span := header.span(start, end)):
             cause = f"the segment lies outside the file's {header.frames} frames"
             raise InputError(cause if header.frames else "the feature file is empty", path)
-        return [conform(read_htk(path, span), front_end)] * len(variants)
+        features = read_htk(path, span)
+        if is_matrix(path):  # It states no period of its own.
+            features = features._replace(period=front_end.frame_ticks)
+        return [conform(features, front_end)] * len(variants)
     channel = front_end.channel if utterance.channel is None else utterance.channel
     with open_audio(path, start, end, channel, raw=front_end.raw_format) as (blocks, rate):
         analysers = [Analyser(front_end, rate, warp=warp, speed=speed) for speed, warp in variants]

@@ -259,6 +259,9 @@ def _loudness(statics: np.ndarray, front_end: FrontEnd) -> np.ndarray:
         level = statics[:, -1]
     elif front_end.kind in FILTER_KINDS:
         level = statics.sum(axis=1)
+    elif statics.max() <= 0:  # In a network's log probabilities, pauses are where the commonest unit wins.
+        best = statics.argmax(axis=1)
+        level = 1.0 * (best != np.bincount(best).argmax())
     else:  # Without a measure of loudness, pauses are where the spectrum stays the same.
         level = np.abs(statics - np.roll(statics, 4, axis=0)).sum(axis=1)
     return np.where(statics.any(axis=1), level, level.min())

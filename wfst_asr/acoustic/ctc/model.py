@@ -11,7 +11,7 @@ import numpy as np
 from wfst_asr.acoustic.alphabet import Alphabet
 from wfst_asr.acoustic.ctc.spelling import SpellingTable, add_spelling_columns, best_units
 from wfst_asr.acoustic.ctc.topology import ctc_hmms
-from wfst_asr.acoustic.given import kept_scores, matrix_front_end, stored_scores
+from wfst_asr.acoustic.given import holds_scores, kept_scores, matrix_front_end, stored_scores
 from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.acoustic.model import AcousticModel, Defaults
 from wfst_asr.acoustic.scores import LOG_ZERO, Scores
@@ -22,7 +22,7 @@ from wfst_asr.base.units import TICKS_PER_SECOND, Beams, Scales
 from wfst_asr.corpus.audio import Audio
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.features.audio import feature_header, read_audio
+from wfst_asr.features.audio import read_audio
 from wfst_asr.features.front_end import FrontEnd
 
 _OTHER_SPELLINGS = 3
@@ -126,10 +126,11 @@ class CtcModel(AcousticModel):
         """Files of scores are read, and audio goes through the network."""
         found: dict[int, np.ndarray | WfstAsrError] = {}
         waiting: dict[int, tuple[np.ndarray, float]] = {}
+        stored: dict[int, Utterance] = {}
         for place, utterance in enumerate(utterances):
             try:
-                if self.source is None or feature_header(utterance.path):
-                    (found[place],) = stored_scores([utterance], self.front_end)
+                if self.source is None or holds_scores(utterance.path):
+                    stored[place] = utterance
                 else:
                     waiting[place] = _samples(utterance)
             except WfstAsrError as error:
@@ -138,6 +139,7 @@ class CtcModel(AcousticModel):
             if waiting and (held > _HELD_SECONDS or place == len(utterances) - 1):
                 found.update(zip(waiting, self._run(list(waiting.values())), strict=True))
                 waiting.clear()
+        found.update(zip(stored, stored_scores(list(stored.values()), self.front_end), strict=True))
         return [found[place] for place in range(len(utterances))]
 
     def _run(self, recordings: list[tuple[np.ndarray, float]]) -> list[np.ndarray]:

@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.kinds import model_to_tree
+from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -34,7 +36,6 @@ ADAPTATION_SECONDS = 6.0
 """A speaker with less speech gets no second pass."""
 
 _LM_BEAMS, _GRAMMAR_BEAMS = Beams(190.0, lattice=120.0), Beams(250.0)
-_SHARPNESS = 0.6
 _UNWEIGHTED_PENALTY = -70.0
 """Takes the place of an LM's cost for each word, without which a loop inserts short words."""
 _LENIENCE = 1.2
@@ -46,6 +47,8 @@ _LARGEST_UNCACHED = 5000
 class Transcriber:
     """Turns audio into words with a bundle's models, and with its LM or any other `language`.
 
+    `model` takes the place of the bundle's models. A CTC network needs nothing else of the bundle: without
+    a `language`, it spells all words itself.
     `dictionary` has pronunciations that go before the bundle's. Large graphs are kept in the folder `cache`,
     by default `cache_folder()`. `reject` is a threshold as for `Recognizer`, or True for the model's own.
     """
@@ -54,29 +57,34 @@ class Transcriber:
         self,
         language: Language | None = None,
         *,
+        model: AcousticModel | None = None,
         bundle: Bundle | None = None,
         dictionary: Lexicon | None = None,
         cache: StrPath | None = None,
         reject: float | bool | None = None,
     ) -> None:
-        self.bundle = bundle or Bundle.english()
+        self.bundle, self._is_bundled = bundle or Bundle.english(), model is None
+        self.model = model or self.bundle.model
         self._language, self._dictionary, self._cache = language, dictionary, cache
         if reject is True:
-            reject = self.bundle.model.defaults.reject * (_LENIENCE if self._adapts else 1)
+            reject = self.model.defaults.reject * (_LENIENCE if self._adapts else 1)
         self._reject = None if reject is False else reject
 
     @cached_property
     def recognizer(self) -> Recognizer:
         """That of the first pass, which a `Stream` can use."""
         bundle, language = self.bundle, self._language
-        if language is not None and _size(language) <= _LARGEST_UNCACHED:
+        if self._spells if language is None else _size(language) <= _LARGEST_UNCACHED:
             recognizer = self._compile()
         else:
             from importlib.metadata import version
 
             own = [None if part is None else part.to_tree() for part in (language, self._dictionary)]
+            own += [] if self._is_bundled else [model_to_tree(self.model)]
             key = storage.fingerprint([version("wfst-asr"), FORMAT_VERSION, bundle.fingerprint, own])
             recognizer = cached(key, self._compile, self._cache)
+        if not self._is_bundled:
+            return replace(recognizer, reject=self._reject)
         beams = _GRAMMAR_BEAMS if language and _size(language) <= _LARGEST_UNCACHED else _LM_BEAMS
         unweighted = isinstance(language, Grammar) and not language.acceptor.fst.weight.any()
         scales = bundle.scales.changed(word_penalty=_UNWEIGHTED_PENALTY if unweighted else None)
@@ -144,16 +152,20 @@ class Transcriber:
     @property
     def _adapts(self) -> bool:
         """Only Gaussians can be adapted."""
-        return isinstance(self.bundle.model, Model)
+        return self._is_bundled and isinstance(self.model, Model)
+
+    @property
+    def _spells(self) -> bool:
+        return self.model.units is not None
 
     def _lattice_passes(self) -> list[Pass]:
         if isinstance(self._language, Grammar):
             return []
         from wfst_asr.recognizer.passes.lattice_passes import Consensus, Rescore
 
-        larger = self.bundle.rescoring_lm if self._language is None else None
+        larger = self.bundle.rescoring_lm if self._language is None and self._is_bundled else None
         rescoring = [] if larger is None else [Rescore(larger, self.bundle.scales, _LM_BEAMS.beam)]
-        return [*rescoring, Consensus(_SHARPNESS)]
+        return [*rescoring, Consensus(self.model.defaults.sharpness)]
 
     def _adapting(self) -> System:
         from wfst_asr.recognizer.passes.adaptive import Adapt
@@ -172,9 +184,11 @@ class Transcriber:
         )
 
     def _compile(self) -> Recognizer:
+        if self._spells:
+            return Recognizer.compile(self.model, self._dictionary, self._language)
         language = self.bundle.lm if self._language is None else self._language
-        lexicon = bundle_lexicon(words_of(language), self.bundle, self._dictionary)
-        return Recognizer.compile(self.bundle.model, lexicon, language)
+        lexicon = bundle_lexicon(words_of(language), self.bundle, self._dictionary, self.model.hmms)
+        return Recognizer.compile(self.model, lexicon, language)
 
 
 def _seconds(utterance: Utterance) -> float:

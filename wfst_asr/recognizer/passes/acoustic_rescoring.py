@@ -103,6 +103,8 @@ class AcousticRescore(Pass):
     """Decodes within its first input's lattices, with the speaker transforms of its second if it has one."""
 
     kind = "acoustic-rescore"
+    stored_names = {"lattice_scales": "scales"}
+
     model: AnyModel
     lexicon: Lexicon
     lattice_scales: Scales | None = None
