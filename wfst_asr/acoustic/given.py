@@ -101,7 +101,9 @@ def _matrix(path: Path, columns: int) -> np.ndarray:
         raise InputError("this model takes scores, in .npy files or Kaldi archives, and not audio", path)
     matrix = read_htk(path).frames
     if matrix.shape[1] != columns:
-        raise InputError(f"the model takes {columns} scores in each frame, but this has {matrix.shape[1]}", path)
+        raise InputError(
+            f"the model takes {columns} scores in each frame, but this has {matrix.shape[1]}", path
+        )
     return matrix
 
 
