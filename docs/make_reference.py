@@ -40,12 +40,14 @@ def _entry(name: str, value: Any) -> tuple[str, str]:
     if inspect.isclass(value):
         members = [
             f"`{key}`"
-            for key, member in vars(value).items()
+            for base in reversed(value.__mro__)
+            if base.__module__.startswith("wfst_asr.")
+            for key, member in vars(base).items()
             if not (key.startswith("_") or key.endswith("_tree"))
             and (inspect.isfunction(member) or isinstance(member, classmethod))
         ]
         summary = "" if summary.startswith(f"{name}(") else summary  # What Python writes for a record.
-        return f"`{name}`", summary + (f" Methods: {', '.join(members)}." if members else "")
+        return f"`{name}`", summary + (f" Methods: {', '.join(dict.fromkeys(members))}." if members else "")
     bare = [
         each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else ...)
         for each in inspect.signature(value).parameters.values()

@@ -33,7 +33,7 @@ def errors(part, results):
 
 
 def test_every_tutorial_is_followed():
-    assert sorted(page.stem for page in ROOT.glob("docs/tutorials/*.md")) == sorted(TUTORIALS)
+    assert sorted(page.stem for page in ROOT.glob("docs/tutorials/*.md")) == sorted([*TUTORIALS, "networks"])
 
 
 def test_the_tutorials_do_what_they_say(cli, tmp_path, monkeypatch):
@@ -43,6 +43,9 @@ def test_the_tutorials_do_what_they_say(cli, tmp_path, monkeypatch):
     for name in TUTORIALS:
         follow(ROOT / "docs" / "tutorials" / f"{name}.md", cli)
     follow(ROOT / "docs" / "api.md", cli)
+    if "WFST_ASR_TEST_NETWORK" in os.environ:  # This one downloads its network.
+        follow(ROOT / "docs" / "tutorials" / "networks.md", cli)
+        assert " ".join(read_words("with-grammar.json")["request"]) == "can you take the book for joe"
 
     assert errors("test", "adapted.ctm").wer < errors("test", "test.ctm").wer < 40
     assert errors("dev", "final.ctm").errors < errors("dev", "first.trn").errors
