@@ -40,7 +40,8 @@ compile {SYSTEM} --grammar words.att --symbols words.syms -o >out
 compile --units units --frame-ms 20 -o >out
 decode recognizer kaldi --within lats --transforms transforms {RESULTS}
 decode recognizer audio.scp --speakers speakers -o >out.mlf --lattices >out.llf
-align labelled {SYSTEM} --g2p g2p -o >out.TextGrid
+align labelled {SYSTEM} --g2p g2p --verbalizer written.fst -o >out.TextGrid
+align labelled --units units --frame-ms 20 -o >out.json
 align referenced {SYSTEM} -o >out.txt
 align audio.scp {SYSTEM} {SPEECH} -o >out.ctm
 features kaldi -C htk/config --speakers speakers -o >features/u.htk

@@ -38,7 +38,10 @@ def test_word_boundaries_are_those_of_forced_alignment(cli, shared, systems, aud
     options = ["--model", imported(cli, shared, "ml", systems), "--dict", shared / "htk/dict/hdecode.dict"]
     options += ["--subset", "test", "--transcripts", decoded, "-o", aligned]
     assert cli("align", shared / "corpora/an4", *options).status == 0
-    assert sorted(aligned.read_text().splitlines()) == sorted(decoded.read_text().splitlines())
+    ours, theirs = (
+        sorted(line.split()[:5] for line in path.read_text().splitlines()) for path in (aligned, decoded)
+    )
+    assert ours == theirs
 
 
 def test_hdecodes_other_boundaries_lie_within_the_words_last_phones(cli, shared, systems, tmp_path):

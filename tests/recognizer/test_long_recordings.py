@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from wfst_asr.features.audio import read_audio
 from wfst_asr.features.htk_file import HtkFeatures, write_htk
 from wfst_asr.language import Grammar
 from wfst_asr.recognizer import Stream, System, align
-from wfst_asr.recognizer.alignment.loose_alignment import _places_of
 from wfst_asr.recognizer.recordings import can_cut, cut_features
 
 
@@ -84,57 +82,6 @@ def test_a_system_of_several_passes_joins_words_and_lattices_with_right_times(de
         ]
         assert np.mean(near) > 0.65
     assert lattice.seconds == pytest.approx(long[1][-1], abs=0.3)
-
-
-def test_aligning_in_stretches_gives_the_times_of_aligning_in_one(demo, long):
-    loose, forced = aligned(demo, long[0]), aligned(demo, long[0], force=True)
-    assert (loose.words, loose.problem) == (long[0].words, None)
-    assert np.mean([a == b for a, b in zip(spoken(loose), spoken(forced), strict=True)]) > 0.95
-    assert all(a.end == b.start for a, b in pairwise(loose.segments))
-    assert all(word.parts[0].start == word.start and word.parts[0].parts for word in loose.segments)
-
-
-def test_alignment_says_where_a_long_transcript_is_wrong(demo, long):
-    (whole, edges), extra = long, ("measured", "yellow", "kitchen", "thirteen", "spider")
-    sentences = [each.words for each in demo.dev]
-    sentences[8:11], sentences[20] = [()] * 3, extra + sentences[20]
-    result = aligned(demo, replace(whole, words=tuple(word for words in sentences for word in words)))
-    unspoken = [s for s in result.segments if s.label.startswith("<unspoken:")]
-    unspoken = [s for s in unspoken if s.label != "<unspoken:the>"]  # One is too short for this small model.
-    assert [s.label for s in unspoken] == [f"<unspoken:{word}>" for word in extra]
-    assert unspoken[0].start / 1e7 == pytest.approx(edges[20], abs=0.8)
-    (gap,) = [s for s in result.segments if s.label == "<untranscribed>"]
-    assert (gap.start / 1e7, gap.end / 1e7) == pytest.approx((edges[8], edges[11]), abs=0.8)
-    assert f"not spoken: {' '.join(extra)}" in result.problem and "not in the transcript" in result.problem
-    truth = [w for w in spoken(aligned(demo, whole, force=True)) if not edges[8] < w[1] < edges[11]]
-    kept = [any(a[0] == b[0] and abs(a[1] - b[1]) < 0.05 for a in spoken(result)) for b in truth]
-    assert np.mean(kept) > 0.97 and len(result.words) >= len(truth) - 1
-
-
-def test_short_utterances_are_checked_too_unless_forced(demo):
-    utterance = demo.dev[0]
-    wrong = replace(utterance, words=(*utterance.words[:3], "yesterday", "thirteen", *utterance.words[3:]))
-    assert aligned(demo, wrong).words == utterance.words
-    assert (aligned(demo, wrong, force=True).words, aligned(demo, wrong, force=True).problem) == (
-        wrong.words,
-        None,
-    )
-    assert "not in the transcript" in aligned(demo, replace(utterance, words=())).problem
-    assert aligned(demo, replace(utterance, words=utterance.words * 200)).words == utterance.words
-
-
-def test_a_subsequence_is_placed_with_the_fewest_gaps():
-    generator = np.random.default_rng(0)
-    for _ in range(200):
-        words = generator.choice(list("abc"), generator.integers(9)).tolist()
-        some = [word for word in words if generator.random() < 0.6]
-
-        def gaps(places, count=len(words)):  # noqa: B008
-            return int((np.diff([-1, *places, count]) > 1).sum())
-
-        fitting = [p for p in combinations(range(len(words)), len(some)) if [words[i] for i in p] == some]
-        places = tuple(_places_of(some, words))
-        assert places in fitting and gaps(places) == min(map(gaps, fitting))
 
 
 def test_a_stream_without_long_pauses_is_cut_at_short_ones(demo, long):

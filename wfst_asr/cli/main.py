@@ -13,6 +13,7 @@ import typer
 from wfst_asr.base.errors import OUT_OF_MEMORY, WfstAsrError
 from wfst_asr.cli import (
     adapt,
+    align,
     corpus,
     experiment,
     features,
@@ -28,7 +29,7 @@ from wfst_asr.cli.common import new_app
 from wfst_asr.cli.lattice import operations as lattice
 
 app = new_app("Speech recognition with weighted finite-state transducers.")
-for module in (transcribe, experiment, recognize, corpus, features, adapt, train):
+for module in (transcribe, experiment, recognize, align, corpus, features, adapt, train):
     app.add_typer(module.app)
 for name, module in {"lm": lm, "g2p": g2p, "grammar": grammar, "model": model, "lattice": lattice}.items():
     app.add_typer(module.app, name=name)

@@ -1,10 +1,8 @@
-"""`wfst-asr compile`, `decode` and `align`."""
+"""`wfst-asr compile` and `decode`."""
 
-import logging
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -20,16 +18,13 @@ from wfst_asr.cli.common import (
     new_app,
     workers,
 )
-from wfst_asr.cli.corpus import Subset, Transcripts
 from wfst_asr.cli.flags import refuse, with_flags
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
 from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
 from wfst_asr.cli.model_choice import ModelChoice
 from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
-from wfst_asr.cli.train import Labels
 
 app = new_app()
-log = logging.getLogger(__name__)
 
 Lm = Annotated[Path | None, typer.Option(help="An ARPA or binary n-gram model.")]
 GrammarFile = Annotated[
@@ -236,80 +231,3 @@ def decode(
             lattices=lattices,
             inputs=inputs,
         )
-
-
-@app.command()
-def align(
-    corpus: Annotated[Path, typer.Argument(help="Audio with transcripts.")],
-    model: Annotated[
-        Path | None, typer.Option(help="A trained or imported model.  [default: English]")
-    ] = None,
-    dictionaries: Annotated[
-        list[Path] | None,
-        typer.Option("--dict", help="A pronouncing dictionary; repeat for more.  [default: English]"),
-    ] = None,
-    g2p: G2pModel = None,
-    out: Results = None,
-    by_recording: ByRecording = False,
-    digits: Digits = False,
-    level: Annotated[
-        Literal["word", "phone", "state"] | None,
-        typer.Option(help="The smallest unit to show.  [default: word, or phone in a TextGrid]"),
-    ] = None,
-    beam: Beam = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Take the transcripts to be right, and seek no mismatches.")
-    ] = False,
-    labels: Labels = False,
-    subset: Subset = None,
-    transcripts: Transcripts = None,
-    speakers: Speakers = None,
-    transforms: Transforms = None,
-    jobs: Jobs = None,
-) -> None:
-    """Find the times of a transcript's words, phones or states."""
-    from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.acoustic.transform_folders import read_transforms
-    from wfst_asr.corpus.inputs import read_corpus
-    from wfst_asr.corpus.results import with_written
-    from wfst_asr.language.lexicon.dictionary import read_dictionary
-    from wfst_asr.recognizer.alignment import aligning
-    from wfst_asr.recognizer.alignment.labels import align_labels
-    from wfst_asr.recognizer.english.bundle import Bundle
-    from wfst_asr.recognizer.english.vocabulary import bundle_lexicon, completed
-    from wfst_asr.recognizer.recognizer import Result
-
-    if out is None:
-        log.info(
-            "note: times are not printed; give -o with a .ctm, .mlf, .json, .TextGrid, .srt or .vtt file"
-        )
-    with workers(jobs):
-        acoustic = Model.load(model) if model else Bundle.english().model
-        utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
-        write = partial(
-            write_outcome,
-            out=out,
-            level=level,
-            utterances=utterances,
-            by_recording=by_recording,
-            digits=digits,
-        )
-        if labels:
-            refuse("with --labels", dict=dictionaries, g2p=g2p)
-            timed = align_labels(utterances, acoustic, transforms=transforms, beam=beam)
-            return write(map(Result, timed))
-        words = [word for utterance in utterances for word in utterance.words or ()]
-        lexicon = read_dictionary(*dictionaries or ())
-        if g2p:
-            lexicon = lexicon | completed(words, lexicon, g2p, acoustic)
-        if not (model and dictionaries):
-            lexicon = bundle_lexicon(words, Bundle.english(), lexicon, acoustic)
-        aligned = aligning.align(
-            utterances,
-            acoustic,
-            lexicon,
-            transforms=read_transforms(transforms, acoustic) if transforms else None,
-            beam=beam,
-            force=force,
-        )
-        write(map(Result, with_written(aligned, utterances)))

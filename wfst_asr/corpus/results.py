@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -94,12 +94,6 @@ def write_results(
     for transcript in transcripts:
         sys.stdout.write(format_text([transcript], level))
         sys.stdout.flush()
-
-
-def with_written(alignments: Iterable[Transcript], utterances: Iterable[Utterance]) -> Iterator[Transcript]:
-    """The alignments, each with its utterance's tokens as `written`, so that subtitles show those."""
-    tokens = {utterance.name: utterance.words or () for utterance in utterances}
-    return (replace(each, written=tokens[each.name]) for each in alignments)
 
 
 def _write(path: StrPath, text: str) -> None:

@@ -1,5 +1,6 @@
 from .alignment.aligning import align as align
 from .alignment.labels import align_labels as align_labels
+from .alignment.words import transcript_lexicon as transcript_lexicon
 from .english.bundle import Bundle as Bundle
 from .english.transcribing import Transcriber as Transcriber
 from .language import read_language as read_language

@@ -34,26 +34,33 @@ def recognize_in_batches(
     A long one that is its own speaker may hold several voices, so each of its pieces is a speaker too,
     unless that speaker is among the `known`.
     """
+    for batch, folder in cut_in_batches(utterances, cutter):
+        for recording, pieces in batch:
+            if recording.speaker == recording.name and recording.speaker not in known:
+                pieces[:] = map(_as_own_speaker, pieces)
+        audio = Audio((piece.utterance for _, pieces in batch for piece in pieces), folder)
+        short = [pieces[0].utterance for _, pieces in batch if len(pieces) == 1]
+        results = run(audio.subset(short)) if short else {}
+        for recording, pieces in batch:
+            for group in _groups(pieces) if len(pieces) > 1 else ():
+                results |= run(audio.subset(piece.utterance for piece in group))
+            own = [_restored(results.pop(piece.utterance.name), piece, recording) for piece in pieces]
+            if not own:
+                yield Result(Transcript(recording.name, rejected=rejecting))
+            else:
+                yield own[0] if len(own) == 1 else join(recording.name, own)
+
+
+def cut_in_batches(
+    utterances: Sequence[Utterance], cutter: Cutter
+) -> Generator[tuple[list[tuple[Utterance, list[Piece]]], Path], None, None]:
+    """Batches of recordings with their pieces, each with a scratch folder that lasts until the next."""
     cutter = cutter._replace(separator=separator_for(utterances))
     places = {utterance.name: place for place, utterance in enumerate(utterances)}
     waiting = deque(chain.from_iterable(by_speaker(utterances).values()))
     while waiting:
         with scratch_folder() as folder:
-            batch = sorted(_next_batch(waiting, cutter, folder), key=lambda each: places[each[0].name])
-            for recording, pieces in batch:
-                if recording.speaker == recording.name and recording.speaker not in known:
-                    pieces[:] = map(_as_own_speaker, pieces)
-            audio = Audio((piece.utterance for _, pieces in batch for piece in pieces), folder)
-            short = [pieces[0].utterance for _, pieces in batch if len(pieces) == 1]
-            results = run(audio.subset(short)) if short else {}
-            for recording, pieces in batch:
-                for group in _groups(pieces) if len(pieces) > 1 else ():
-                    results |= run(audio.subset(piece.utterance for piece in group))
-                own = [_restored(results.pop(piece.utterance.name), piece, recording) for piece in pieces]
-                if not own:
-                    yield Result(Transcript(recording.name, rejected=rejecting))
-                else:
-                    yield own[0] if len(own) == 1 else join(recording.name, own)
+            yield sorted(_next_batch(waiting, cutter, folder), key=lambda each: places[each[0].name]), folder
 
 
 def _next_batch(

@@ -14,6 +14,7 @@ from wfst_asr.corpus.transcripts.transcript import Transcript
 from wfst_asr.language.acceptor import SENTENCE_END, SENTENCE_START, UNKNOWN
 from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation, is_markup
 from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.language.written.verbalizer import Verbalizer
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.vocabulary import pronounce
 
@@ -24,7 +25,12 @@ _FEWEST_SPLITS, _MOST_SPLITS, _ALL_SPLITS = 2, 24, 50_000
 """A word's splits into units. A small vocabulary gets many, which a large graph couldn't afford."""
 
 
-def written_lexicon(words: Iterable[str], model: AcousticModel, own: Lexicon | None = None) -> Lexicon:
+def written_lexicon(
+    words: Iterable[str],
+    model: AcousticModel,
+    own: Lexicon | None = None,
+    verbalizer: Verbalizer | None = None,
+) -> Lexicon:
     """The words in the model's units, with `<unk>` for any word. Entries of the `own` lexicon go first.
 
     A token that the units can't spell, such as `101` or `e-mail`, is spelled as it is spoken.
@@ -44,7 +50,11 @@ def written_lexicon(words: Iterable[str], model: AcousticModel, own: Lexicon | N
     is_english = all(text.isascii() for text in alphabet.roles.texts)
     lacking = [word for word in wanted if word not in written and word != UNKNOWN]
     spoken = pronounce(
-        lacking, {}, lambda parts: entries(parts, between), pause=silence.phone, verbalizer=is_english
+        lacking,
+        {},
+        lambda parts: entries(parts, between),
+        pause=silence.phone,
+        verbalizer=verbalizer or is_english,
     )
     # Each part of a word is followed by the delimiter, but for the last.
     trimmed = (

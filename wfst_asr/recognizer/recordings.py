@@ -18,7 +18,6 @@ import numpy as np
 import soundfile
 
 from wfst_asr.base.errors import InputError, WfstAsrError
-from wfst_asr.base.parallel import parallel_map
 from wfst_asr.base.scratch import partial_path
 from wfst_asr.corpus.feature_set import read_statics
 from wfst_asr.corpus.utterance import Utterance
@@ -219,13 +218,6 @@ def _cuts(level: np.ndarray, shift: float) -> list[int]:
         first = cuts[-1] + shortest
         cuts.append(first + int(level[first : min(cuts[-1] + longest, len(level) - shortest)].argmin()))
     return [*cuts, len(level)]
-
-
-def cut_all(utterances: Sequence[Utterance], front_end: FrontEnd) -> dict[str, list[Piece]]:
-    """`cut_features` of each utterance, by name."""
-    separator = separator_for(utterances)
-    pieces = parallel_map(lambda utterance: cut_features(utterance, front_end, separator), utterances)
-    return {utterance.name: own for utterance, own in zip(utterances, pieces, strict=True)}
 
 
 def cut_features(utterance: Utterance, front_end: FrontEnd, separator: str = "@") -> list[Piece]:

@@ -1,159 +1,149 @@
 """Finding where a transcript and its audio differ.
 
-The search follows the transcript, but may skip words. Its pauses may take any speech, at the score of a
-free loop of phones less a margin. Right words fit nearly as well as the loop, and wrong words far worse.
+A search follows the transcript, but it may skip words, and it may put the wildcard between any two. Both
+have a high cost, so it does neither without strong evidence. Where it skips a few words and takes about
+as much other speech in their place, the words were most likely spoken badly, and they are kept.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import compress, pairwise
+import re
+from collections.abc import Container, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.scores import Scores
-from wfst_asr.base.kernels.simd import WIDTH
-from wfst_asr.base.units import Scales
+from wfst_asr.base.units import TICKS_PER_SECOND, Beams, Scales
+from wfst_asr.corpus.transcripts.transcript import UNTRANSCRIBED
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.compiler import Compiler
-from wfst_asr.graph.lexicon import END, FIRST_WORD_END, PAUSE
-from wfst_asr.language.acceptor import BACK_OFF, EPSILON, RESERVED, WordAcceptor
-from wfst_asr.search.alignment import Alignment
-from wfst_asr.search.beam.decoder import Beams, Decoder, Search
+from wfst_asr.language.acceptor import EPSILON, WordAcceptor
+from wfst_asr.recognizer.alignment.recording import WildcardRecording
+from wfst_asr.recognizer.alignment.word_search import Heard, best_words
+from wfst_asr.search.beam.decoder import Decoder
 from wfst_asr.search.beam.lookahead import StateLoop
-from wfst_asr.search.free_loop import FreeLoop
+from wfst_asr.search.trellis.trellis import NoPathError
 
-MARGIN = 9.0
-"""What a frame of speech costs a pause, beside the free loop. Higher finds fewer mismatches."""
-SKIP, FURTHER_SKIP = 200.0, 1.0
-"""What it costs to skip a word, and each one after it."""
-EVIDENCE = 170.0
-"""How much better than silence a pause's frames must fit to count as speech."""
+SKIP_COST, FURTHER_SKIP_COST = 30.0, 0.1
+"""The nats that it costs to skip a word, and each word that follows it."""
+SPEAKER_SKIP_COST = 5.0
+"""The same for a token such as `ANN:`, which is likely to name the speaker."""
+OTHER_SPEECH_COST = 25.0
+"""The nats that it costs to begin speech that the transcript lacks."""
+SHORTEST_OTHER_SPEECH = 0.4
+"""In seconds. A shorter sound is taken for a breath or a hesitation."""
 
-_GARBAGE_MARGIN = 2.0
-_SHORTEST_SPEECH, _FEWEST_WORDS = 20, 3
-_STRIDE, _WINDOW, _SUSPICIOUS = 4, 5, 15.0
-_FOLLOWING_BEAMS = Beams(900.0, max_active=3000, look_ahead=0.0)
-_SPOTTING_BEAMS = Beams(160.0, max_active=2000, look_ahead=0.0)
-_SPOTTING_SCALES, _BACK_OFF_COST = Scales(lm=10.0), 3.0
-
-
-class Heard(NamedTuple):
-    """The words on a search's best path, and their frames."""
-
-    words: list[str]
-    starts: np.ndarray
-    ends: np.ndarray
-    speech: np.ndarray
-    """(frames,) by how much each fits better as speech than as silence, after the margin."""
+_FEW_WORDS, _SHORTEST_WORD, _LONGEST_WORD, _LONGEST_LABEL = 5, 0.08, 0.8, 10.0
+"""So many skipped words are kept, if the other speech in their place has so many seconds for each."""
+_EDGE_WORDS = 250
+"""Only so many words at each end of a stretch are sought. Any others that were spoken would have cut it."""
+_BEAM, _MAX_ACTIVE = 100.0, 3000
+_SPEAKER = re.compile(r"[^\W\d_][\w.'-]*:")
 
 
-class Listener:
-    """Searches that bear with a wrong transcript, for a model that has a pause."""
+class Placed(NamedTuple):
+    """A word of the transcript, or other speech, and its frames."""
 
-    def __init__(self, compiler: Compiler) -> None:
-        self._compiler, self._model = compiler, compiler.model
-        self._loop, silence = StateLoop.of(self._model), self._model.context.silence
-        self._quiet = np.flatnonzero(self._model.states_of(silence.phone))
-        # A short pause, which lies within a word's times, must not take speech.
-        self._pause = np.setdiff1d(self._quiet, np.flatnonzero(self._model.states_of(silence.short_pause)))
-        self._pause = self._pause if len(self._pause) else self._quiet
-        self._garbage = np.setdiff1d(np.flatnonzero(self._model.states_of(silence.garbage)), self._quiet)
-
-    def suspects(self, alignment: Alignment, scores: Scores) -> bool:
-        """A quick test on every few frames: whether the aligned states anywhere lie far behind the best."""
-        states = alignment.occupancies(self._model).states[::_STRIDE]
-        sample = scores.over(scores.features[::_STRIDE]).matrix()
-        scores.over(scores.features)  # Forgets the sample's frames, which share its working memory.
-        behind = (sample.max(axis=1) - sample[np.arange(len(states)), states]) * ~np.isin(
-            states, self._garbage
-        )
-        return bool(np.convolve(behind, np.ones(_WINDOW)).max() > _WINDOW * _SUSPICIOUS)
-
-    def follower(self, words: Sequence[str]) -> Decoder:
-        """For a search that finds some of the words, in their order."""
-        graph = self._compiler.graph(_with_skips(words), optimize=False)
-        return Decoder(graph, self._model, Scales(), self._loop)
-
-    def spotter(self, words: Sequence[str]) -> Decoder:
-        """For a search of any part of a long recording, which favours the transcript's pairs of words."""
-        return Decoder(self._compiler.graph(_pairs(words)), self._model, _SPOTTING_SCALES, self._loop)
-
-    def listen(self, decoder: Decoder, parts: Iterable[Scores]) -> Heard:
-        """Search consecutive stretches of frames as one."""
-        beams = _SPOTTING_BEAMS if decoder.scales == _SPOTTING_SCALES else _FOLLOWING_BEAMS
-        search, free, speech = Search(decoder, beams), FreeLoop(self._loop, Model.defaults.unit), []
-        for scores in parts:
-            for first in range(0, scores.frame_count, WIDTH):
-                block = scores.matrix(first, first + WIDTH)
-                gains = free.feed(block)[:, None]
-                speech.append(gains[:, 0] - MARGIN - block[:, self._quiet].max(axis=1))
-                block[:, self._pause] = np.maximum(block[:, self._pause], gains - MARGIN)
-                block[:, self._garbage] = np.maximum(block[:, self._garbage], gains - _GARBAGE_MARGIN)
-                search.feed(block)
-        search.finish()
-        links, table = search.best_path(), decoder.graph.labels.word_ends
-        spoken = np.flatnonzero((links.label != END) & (links.label != FIRST_WORD_END + PAUSE))
-        words = [table.words[word] for word in table.word[links.label[spoken] - FIRST_WORD_END]]
-        return Heard(words, links.frames[spoken], links.frames[spoken + 1], np.concatenate(speech))
+    place: int | None
+    """The word's number in the transcript. It is None for other speech."""
+    start: int
+    end: int
 
 
-def untranscribed(heard: Heard) -> dict[int, tuple[int, int]]:
-    """The first and last frame of the speech in each pause that has any, by the number of words before it."""
-    found = {}
-    pauses = zip([0, *heard.ends.tolist()], [*heard.starts.tolist(), len(heard.speech)], strict=True)
-    for place, (first, last) in enumerate(pauses):
-        evidence = np.cumsum(np.maximum(heard.speech[first:last], 0))
-        if len(evidence) and evidence[-1] > EVIDENCE:
-            edge = EVIDENCE / 10  # A click before or after is no part of it.
-            start, end = np.searchsorted(evidence, [edge, evidence[-1] - edge]).tolist()
-            if end - start >= _SHORTEST_SPEECH:
-                found[place] = first + start, first + end + 1
-    return found
+class WordFinder:
+    """Finds roughly where the words of a transcript are. `labels` are the words that the wildcard speaks."""
+
+    def __init__(self, compiler: Compiler, labels: Container[str], unit: float) -> None:
+        self._compiler, self._labels, self._unit = compiler, labels, unit
+        self._loop = StateLoop.of(compiler.model)
+
+    def all_words(
+        self, recording: WildcardRecording, words: Sequence[str], first: int, last: int
+    ) -> list[Placed]:
+        """Every word, for a transcript that is taken to be right."""
+        heard = self._search(WordAcceptor.of_sentence(words), recording, first, last)
+        if len(heard) < len(words):
+            raise NoPathError("no path through the transcript fits the audio")
+        return [Placed(place, each.start, each.end) for place, each in enumerate(heard)]
+
+    def spoken_words(
+        self, recording: WildcardRecording, words: Sequence[str], first: int, last: int
+    ) -> list[Placed]:
+        """The words that were spoken, and the other speech between them, in order of time."""
+        places = [place for place, word in enumerate(words) if word not in self._labels]
+        del places[_EDGE_WORDS : max(len(places) - _EDGE_WORDS, _EDGE_WORDS)]
+        sought = [words[place] for place in places]
+        heard = self._search(_with_mismatches(sought), recording, first, last)
+        said = iter(places_of([each.word for each in heard if each.word != UNTRANSCRIBED], sought))
+        placed, others, done = list[Placed](), list[Heard](), 0
+        for each in [*heard, None]:
+            if each and each.word == UNTRANSCRIBED:
+                others.append(each)
+                continue
+            place = places[next(said)] if each else len(words)
+            placed += self._between(words, range(done, place), others, placed[-1].end if placed else first)
+            if each:
+                placed.append(Placed(place, each.start, each.end))
+            others, done = [], place + 1
+        return placed
+
+    def _between(
+        self, words: Sequence[str], skipped: range, others: list[Heard], frame: int
+    ) -> Iterator[Placed]:
+        """What to make of the words that the search skipped at a frame, and the other speech that it took."""
+        start, end = (others[0].start, others[-1].end) if others else (frame, frame)
+        seconds = sum(each.end - each.start for each in others) * self._compiler.model.frame_ticks
+        seconds /= TICKS_PER_SECOND
+        plain = [place for place in skipped if words[place] not in self._labels]
+        room = _LONGEST_WORD * (len(plain) + 0.5) + _LONGEST_LABEL * (len(plain) < len(skipped))
+        if not plain or (len(plain) <= _FEW_WORDS and _SHORTEST_WORD * len(plain) <= seconds <= room):
+            kept = list(skipped)
+        else:  # A label goes with the unspoken words only if it lies among them.
+            kept = [place for place in skipped if not plain[0] <= place <= plain[-1]]
+        if kept:
+            edges = np.linspace(start, end, len(kept) + 1).astype(int).tolist()
+            yield from (Placed(place, *span) for place, span in zip(kept, pairwise(edges), strict=True))
+        elif seconds >= SHORTEST_OTHER_SPEECH:
+            yield Placed(None, start, end)
+
+    def _search(
+        self, acceptor: WordAcceptor, recording: WildcardRecording, first: int, last: int
+    ) -> list[Heard]:
+        graph = self._compiler.graph(acceptor, optimize=False)
+        decoder = Decoder(graph, self._compiler.model, Scales(lm=self._unit), self._loop)
+        beams = Beams(_BEAM * self._unit, max_active=_MAX_ACTIVE, look_ahead=0.0)
+        return best_words(decoder, beams, recording.blocks(first, last, floored=True), first)
 
 
-def without_strays(heard: Heard, places: Sequence[int]) -> tuple[Heard, list[int]]:
-    """Give up the few words that lie between mismatches, with other speech beside them.
-
-    Some short word fits nearly anywhere, so their times can't be trusted. `places` are in the transcript.
-    """
-    others = untranscribed(heard)
-    skips = np.flatnonzero(np.diff([-1, *places]) > 1).tolist()
-    kept, speech = np.ones(len(places), bool), heard.speech.copy()
-    for first, last in pairwise(sorted({*others, *skips})):
-        if last - first < _FEWEST_WORDS and (first in others or last in others):
-            kept[first:last] = False
-            speech[heard.starts[first] : heard.ends[last - 1]] = MARGIN
-    heard = Heard(list(compress(heard.words, kept)), heard.starts[kept], heard.ends[kept], speech)
-    return heard, list(compress(places, kept))
-
-
-def _with_skips(words: Sequence[str]) -> WordAcceptor:
-    """State i has had i words. State n + i has too, and has just skipped one."""
-    sentence, count = WordAcceptor.of_sentence(words), len(words)
-    place, labels, none = np.arange(count), sentence.fst.ilabel, np.full(count, EPSILON)
-    skipped = count + 1 + place
-    final = np.full(2 * count + 1, np.inf)
-    final[[count, -1]] = 0
+def _with_mismatches(words: Sequence[str]) -> WordAcceptor:
+    """With n words, state i has passed i of them. So has state n + i, which has just skipped one."""
+    sentence, count = WordAcceptor.of_sentence([*words, UNTRANSCRIBED]), len(words)
+    labels, other = sentence.fst.ilabel[:-1], sentence.fst.ilabel[-1]
+    before, after = np.arange(count), np.arange(1, count + 1)
+    speakers = np.flatnonzero([word.isupper() and bool(_SPEAKER.fullmatch(word)) for word in words])
     arcs = [
-        (place, place + 1, labels, np.zeros(count)),
-        (place, skipped, none, np.full(count, SKIP)),
-        (skipped[:-1], skipped[1:], none[1:], np.full(count, FURTHER_SKIP)[1:]),
-        (skipped[:-1], place[1:] + 1, labels[1:], np.zeros(count)[1:]),
+        (before, after, labels, 0.0),
+        (np.arange(count + 1), np.arange(count + 1), other, OTHER_SPEECH_COST),
+        (speakers, speakers + 1, EPSILON, SPEAKER_SKIP_COST),
+        (before, count + after, EPSILON, SKIP_COST),
+        (count + before[1:], count + after[1:], EPSILON, FURTHER_SKIP_COST),
+        (count + after, after, EPSILON, 0.0),
     ]
-    source, target, label, weight = map(np.concatenate, zip(*arcs, strict=True))
+    source, target, label, weight = map(
+        np.concatenate, zip(*(np.broadcast_arrays(*row) for row in arcs), strict=True)
+    )
+    final = np.where(np.arange(2 * count + 1) == count, 0, np.inf)
     return WordAcceptor(ArrayFst.from_arcs(0, final, source, target, label, weight=weight), sentence.words)
 
 
-def _pairs(words: Sequence[str]) -> WordAcceptor:
-    """A bigram of the words. State 0 has no history, and each other is a word's label."""
-    sentence = WordAcceptor.of_sentence(words)
-    labels = sentence.fst.ilabel.tolist()
-    counts = Counter(labels)
-    arcs = [(0, word, word, np.log(len(labels) / count)) for word, count in counts.items()]
-    arcs += [(word, 0, BACK_OFF, _BACK_OFF_COST) for word in counts]
-    arcs += [(a, b, b, np.log(counts[a] / count)) for (a, b), count in Counter(pairwise(labels)).items()]
-    source, target, label, weight = map(np.array, zip(*arcs, strict=True))
-    final = np.zeros(len(RESERVED) + len(counts))
-    return WordAcceptor(ArrayFst.from_arcs(0, final, source, target, label, weight=weight), sentence.words)
+def places_of(some: Sequence[str], words: Sequence[str]) -> list[int]:
+    """Where a subsequence lies among the words. Of several answers, this is one with the fewest gaps."""
+    gaps, rows = np.append(0.0, np.full(len(words), np.inf)), []
+    for word in some:  # gaps[i] is the fewest with which the last word so far is word i - 1.
+        rows.append(gaps)
+        reached = np.minimum(gaps, np.minimum.accumulate(gaps) + 1)[:-1]
+        gaps = np.append(np.inf, np.where([word == each for each in words], reached, np.inf))
+    places = [len(words)]
+    for row in [*rows, gaps][:0:-1]:
+        row = row[: places[-1] + 1]
+        places.append(int((row + (np.arange(len(row)) < places[-1])).argmin()) - 1)
+    return places[:0:-1]
