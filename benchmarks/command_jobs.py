@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wfst_asr import experiment, language
 from wfst_asr.acoustic import Model, export_model, import_model
-from wfst_asr.acoustic.gaussian.summary import summarize
+from wfst_asr.acoustic.summary import summarize
 from wfst_asr.acoustic.transform_folders import write_transforms
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import adapt

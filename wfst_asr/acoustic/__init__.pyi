@@ -5,7 +5,6 @@ from .gaussian.classes import BaseClasses as BaseClasses, RegressionTree as Regr
 from .gaussian.model import Model as Model
 from .gaussian.scoring import Scorer as Scorer
 from .gaussian.stream import Stream as Stream
-from .gaussian.summary import summarize as summarize
 from .gaussian.transform import Transform as Transform
 from .given import GivenScores as GivenScores
 from .hmm_set import HmmSet as HmmSet
@@ -31,5 +30,6 @@ from .questions import (
     write_questions as write_questions,
 )
 from .scores import Scores as Scores
+from .summary import summarize as summarize
 from .tied_list import read_tied_list as read_tied_list
 from .transform_folders import read_transforms as read_transforms, write_transforms as write_transforms

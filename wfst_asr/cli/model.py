@@ -96,7 +96,7 @@ def info(
     path: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")], as_json: Json = False
 ) -> None:
     """Print a model's sizes, features and context."""
-    from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.acoustic.gaussian.summary import summarize
+    from wfst_asr.acoustic.kinds import load_model
+    from wfst_asr.acoustic.summary import summarize
 
-    print_figures(summarize(Model.load(path)), as_json)
+    print_figures(summarize(load_model(path)), as_json)
