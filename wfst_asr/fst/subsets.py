@@ -1,7 +1,16 @@
-"""Weighted subset construction over the tropical semiring, within a budget.
+"""Determinization and epsilon removal of acceptors, within a budget.
 
-OpenFst's epsilon removal and determinization can't be stopped once they diverge, which a user's
-grammar may make them do. This one counts its steps, and gives up.
+This is Mohri's weighted subset construction, over the tropical semiring. A state of the result is a
+subset: some states of the input, each with a residual, the cost that is still owed on the way to it.
+Subsets are expanded in the order in which they are found, in three steps:
+
+1. Follow epsilon arcs from the members, which gives the subset's closure.
+2. Group the arcs that leave the closure. Each group becomes one arc of the result, with the group's least
+   cost. To determinize, arcs are grouped by label; only to remove epsilons, by label and target.
+3. The group's targets, with the rest of their costs as residuals, are the subset that the arc leads to.
+
+OpenFst does the same, but can't be stopped once it diverges, which a user's grammar may make it do.
+This one counts its steps, and gives up.
 """
 
 from typing import NamedTuple
@@ -9,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.kernels.hashing import KeyTable, mix, number_key
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 
@@ -40,15 +50,14 @@ class _Groups(NamedTuple):
 
 
 class _Subsets(NamedTuple):
-    """A chained hash set; subset i has the members `first[i]:first[i + 1]`."""
+    """The subsets found so far. Subset i has the members `first[i]:first[i + 1]`, in any order."""
 
     first: np.ndarray
     state: np.ndarray
     residual: np.ndarray
     position: np.ndarray
     """Where each state was last put among the members."""
-    bucket: np.ndarray
-    following: np.ndarray
+    known: KeyTable
 
 
 def determinize(fst: ArrayFst) -> ArrayFst | None:
@@ -79,8 +88,7 @@ def _construct(fst: ArrayFst, group_of_arc: np.ndarray) -> ArrayFst | None:
         state=integers(2 * max_arcs),
         residual=np.zeros(2 * max_arcs),
         position=integers(states),
-        bucket=integers(max_states // 4) - 1,
-        following=integers(max_states + 1),
+        known=KeyTable.with_room(max_states + 1),
     )
     label, weight = integers(max_arcs), np.zeros(max_arcs, np.float32)
     final = np.zeros(max_states, np.float32)
@@ -100,24 +108,13 @@ def _expand(
 ) -> int:
     """Fill `out`, and return its number of states or a negative status."""
     subsets.state[0], subsets.first[1] = fst.start, 1
-    subsets.bucket[_bucket(subsets, 0)], subsets.following[0] = 0, -1
+    _find_or_add(subsets, 0)
     subset, count, arc_count = 0, 1, 0
     while subset < count:
         reached, budget = _close(fst, closure, subsets, subset, budget)
         if reached < 0:
             return reached
-        final, used = np.inf, 0
-        for index in range(reached):
-            state = closure.reached[index]
-            final = min(final, closure.cost[state] + fst.final[state])
-            for arc in range(fst.offsets[state], fst.offsets[state + 1]):
-                if fst.ilabel[arc] != 0:
-                    group = groups.of_arc[arc]
-                    if groups.head[group] < 0:
-                        groups.used[used] = group
-                        used += 1
-                    groups.following[arc], groups.head[group] = groups.head[group], arc
-                    groups.cost[arc] = closure.cost[state] + fst.weight[arc]
+        final, used = _group_arcs(fst, closure, reached, groups)
         for index in range(used):
             no_room = subsets.first[count] + len(fst.final) > len(subsets.state)
             if no_room or count == len(out.final) or arc_count == len(out.target):
@@ -171,6 +168,24 @@ def _close(fst: ArrayFst, closure: _Closure, subsets: _Subsets, subset: int, bud
 
 
 @inline
+def _group_arcs(fst: ArrayFst, closure: _Closure, reached: int, groups: _Groups) -> tuple[float, int]:
+    """List the labelled arcs that leave a closure. Returns its final cost, and the number of groups."""
+    final, used = np.inf, 0
+    for index in range(reached):
+        state = closure.reached[index]
+        final = min(final, closure.cost[state] + fst.final[state])
+        for arc in range(fst.offsets[state], fst.offsets[state + 1]):
+            if fst.ilabel[arc] != 0:
+                group = groups.of_arc[arc]
+                if groups.head[group] < 0:
+                    groups.used[used] = group
+                    used += 1
+                groups.following[arc], groups.head[group] = groups.head[group], arc
+                groups.cost[arc] = closure.cost[state] + fst.weight[arc]
+    return final, used
+
+
+@inline
 def _gather(fst: ArrayFst, groups: _Groups, arc: int, subsets: _Subsets, new: int) -> float:
     """Write the targets of a list of arcs as subset `new`, and return their least cost."""
     begin = end = subsets.first[new]
@@ -192,30 +207,24 @@ def _gather(fst: ArrayFst, groups: _Groups, arc: int, subsets: _Subsets, new: in
 
 
 @inline
-def _bucket(subsets: _Subsets, subset: int) -> int:
-    total = 0  # A sum, since the members come in any order.
-    for member in range(subsets.first[subset], subsets.first[subset + 1]):
-        mixed = (subsets.state[member] + 1) * 0x9E3779B1 + int(min(subsets.residual[member], 1e18))
-        mixed *= 0x2545F4914F6CDD1D
-        total += (mixed ^ (mixed >> 29)) * 0x2545F4914F6CDD1D
-    return (total >> 16) % len(subsets.bucket)
+def _find_or_add(subsets: _Subsets, new: int) -> int:
+    """The known subset that equals the one just gathered, or else `new`."""
+    key = 0  # A sum, since the members come in any order.
+    for member in range(subsets.first[new], subsets.first[new + 1]):
+        key += mix(subsets.state[member] + 1, int(min(subsets.residual[member], 1e18)))
+    while True:
+        subset, is_new = number_key(subsets.known, key)
+        if is_new or _is_same(subsets, subset, new):
+            return subset
+        key += 1
 
 
 @inline
-def _find_or_add(subsets: _Subsets, new: int) -> int:
-    """The known subset that equals the one just gathered, or else `new`."""
-    begin, end, bucket = subsets.first[new], subsets.first[new + 1], _bucket(subsets, new)
-    known = subsets.bucket[bucket]
-    while known >= 0:
-        same = subsets.first[known + 1] - subsets.first[known] == end - begin
-        member = subsets.first[known]
-        while same and member < subsets.first[known + 1]:
-            twin = subsets.position[subsets.state[member]]
-            same = begin <= twin < end and subsets.state[twin] == subsets.state[member]
-            same = same and subsets.residual[twin] == subsets.residual[member]
-            member += 1
-        if same:
-            return known
-        known = subsets.following[known]
-    subsets.following[new], subsets.bucket[bucket] = subsets.bucket[bucket], new
-    return new
+def _is_same(subsets: _Subsets, known: int, new: int) -> bool:
+    begin, end = subsets.first[new], subsets.first[new + 1]
+    for member in range(subsets.first[known], subsets.first[known + 1]):
+        twin = subsets.position[subsets.state[member]]
+        is_member = begin <= twin < end and subsets.state[twin] == subsets.state[member]
+        if not is_member or subsets.residual[twin] != subsets.residual[member]:
+            return False
+    return subsets.first[known + 1] - subsets.first[known] == end - begin

@@ -12,9 +12,9 @@ No phone waits for its successor, so a word's end label comes after its last HMM
 import numpy as np
 
 from wfst_asr.acoustic.context import Context
-from wfst_asr.base.kernels.jit import grown, inline, kernel
+from wfst_asr.base.kernels.jit import inline, signed
 from wfst_asr.fst import ArrayFst
-from wfst_asr.graph.context import MAX_ARCS, expanded_fst, number_pair
+from wfst_asr.graph.composition import ENDED, Product, add_arc, composer
 from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 
 # A state of C is twice one of these or twice (_UNIT + the last unit), plus 1 at the start of a word.
@@ -26,7 +26,7 @@ _UNIT = 2
 def apply_ctc(phones: ArrayFst, context: Context, first_phone: int) -> ArrayFst:
     """Like `apply_context`, for a CTC model."""
     pause = context.phones.index(context.silence.phone or "")
-    return expanded_fst(phones, *_expand(phones, first_phone, pause, context.kind == "ctc-delimited"))
+    return _compose(phones, (first_phone, pause, context.kind == "ctc-delimited"), 2 * _FREE + 1)
 
 
 @inline
@@ -43,57 +43,28 @@ def _read(context: int, phone: int, second: int, pause: int, delimited: bool) ->
     return 2 * (_UNIT + phone)
 
 
-@kernel
-def _expand(
-    fst: ArrayFst, first_phone: int, pause: int, delimited: bool
-) -> tuple[np.ndarray, np.ndarray, int, int]:
-    """Gives (source, input, output, target) rows, their weights, the number of states and the final state."""
-    buckets = np.full(4 * len(fst.final) + 251, -1, np.int32)
-    pairs = np.empty((2 * len(fst.final) + 2, 3), np.int32)
-    arcs = np.empty((3 * len(fst.target), 4), np.int32)
-    weights = np.empty(len(arcs), np.float32)
-    pairs[0, 0], pairs[0, 1] = (
-        fst.start,
-        2 * _FREE + 1,
-    )  # In no bucket, so that no arc leads back to the start.
-    final, count = number_pair(buckets, pairs, np.int64(1), len(fst.final), np.int64(0))
-    source = used = 0
-    while source < count and used <= MAX_ARCS:
-        if source == final:
-            source += 1
-            continue
-        state, context, first_used = np.int64(pairs[source, 0]), np.int64(pairs[source, 1]), used
-        room = 2 * (fst.offsets[state + 1] - fst.offsets[state]) + 1
-        if count + room > len(pairs) or used + room > len(arcs):
-            pairs, arcs, weights = (
-                grown(pairs, count + room),
-                grown(arcs, used + room),
-                grown(weights, used + room),
-            )
-        for arc in range(fst.offsets[state], fst.offsets[state + 1]):
-            phone = fst.ilabel[arc] - first_phone
-            for second in range(2 if phone >= 0 else 1):
-                label, following = np.int64(fst.ilabel[arc]), context
-                if phone >= 0:
-                    label = first_phone + 2 * (2 * phone + second)
-                    following = _read(context, phone, second, pause, delimited)
-                elif label >= FIRST_WORD_END:
-                    following = 2 * _OWING + 1 if delimited and context >> 1 != _FREE else context | 1
-                if following >= 0:
-                    target, count = number_pair(buckets, pairs, count, np.int64(fst.target[arc]), following)
-                    arcs[used, 0], arcs[used, 1], arcs[used, 2], arcs[used, 3] = (
-                        source,
-                        label,
-                        fst.olabel[arc],
-                        target,
-                    )
-                    weights[used] = fst.weight[arc]
-                    used += 1
-        # A dead end gets an arc that can't be taken, since a search takes a node without arcs for the end.
-        if fst.final[state] < np.inf or used == first_used:
-            label = END if fst.final[state] < np.inf else 0
-            arcs[used, 0], arcs[used, 1], arcs[used, 2], arcs[used, 3] = source, label, 0, final
-            weights[used] = fst.final[state]
-            used += 1
-        source += 1
-    return arcs[:used], weights[:used], count, final
+@inline
+def _add_arcs(
+    product: Product, phones: ArrayFst, rule: tuple[int, int, bool], state: int, context: int
+) -> None:
+    """A phone's arc gives an arc for each of its two HMMs that may stand here. Other arcs pass through."""
+    first_phone, pause, delimited = rule
+    arcs_before = product.arc_count[0]
+    for arc in range(phones.offsets[state], phones.offsets[state + 1]):
+        phone = phones.ilabel[arc] - first_phone
+        for second in range(2 if phone >= 0 else 1):
+            label, following = signed(phones.ilabel[arc]), context
+            if phone >= 0:
+                label = first_phone + 2 * (2 * phone + second)
+                following = _read(context, phone, second, pause, delimited)
+            elif label >= FIRST_WORD_END:
+                following = 2 * _OWING + 1 if delimited and context >> 1 != _FREE else context | 1
+            if following >= 0:
+                add_arc(product, label, phones.olabel[arc], phones.weight[arc], phones.target[arc], following)
+    # A dead end gets an arc that can't be taken, since a search takes a node without arcs for the end.
+    is_final = phones.final[state] < np.inf
+    if is_final or product.arc_count[0] == arcs_before:
+        add_arc(product, END if is_final else 0, 0, phones.final[state], ENDED, 0)
+
+
+_compose = composer(_add_arcs)

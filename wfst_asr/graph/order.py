@@ -1,9 +1,15 @@
-"""Numbering a graph's nodes in the order in which a search meets them."""
+"""Numbering a graph's nodes in the order in which a search meets them.
+
+Within one frame a search follows the arcs that take no frame, so those must lead to higher nodes. The order
+is a topological sort over just these arcs (Kahn's algorithm). Where they leave a choice, it follows a
+depth-first or breadth-first traversal of the whole graph.
+"""
 
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import kernel
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.fst import ArrayFst
 
 
@@ -23,21 +29,14 @@ def search_order(fst: ArrayFst, emits: np.ndarray, *, depth_first: bool) -> np.n
     return order
 
 
-@kernel
 def renumbered(acceptor: ArrayFst, order: np.ndarray) -> ArrayFst:
     """An acceptor with its nodes in a `search_order`."""
-    rank, final = np.empty(len(acceptor.final), np.int32), np.empty(len(order), np.float32)
-    offsets = np.zeros(len(order) + 1, np.int32)
-    for new, old in enumerate(order):
-        rank[old], final[new] = new, acceptor.final[old]
-        offsets[new + 1] = offsets[new] + acceptor.offsets[old + 1] - acceptor.offsets[old]
-    label, target = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int32)
-    weight = np.empty(offsets[-1], np.float32)
-    for new, old in enumerate(order):
-        for place, arc in enumerate(range(acceptor.offsets[old], acceptor.offsets[old + 1]), offsets[new]):
-            label[place], weight[place] = acceptor.ilabel[arc], acceptor.weight[arc]
-            target[place] = rank[acceptor.target[arc]]
-    return ArrayFst(np.int64(rank[acceptor.start]), final, offsets, label, label, weight, target)
+    rank = np.empty(acceptor.state_count, np.int32)
+    rank[order] = np.arange(len(order))
+    offsets, arcs = gather_runs(acceptor.offsets, order)
+    label, weight, target = acceptor.ilabel[arcs], acceptor.weight[arcs], rank[acceptor.target[arcs]]
+    start = int(rank[acceptor.start])
+    return ArrayFst(start, acceptor.final[order], offsets.astype(np.int32), label, label, weight, target)
 
 
 @kernel

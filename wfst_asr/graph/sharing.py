@@ -1,7 +1,12 @@
 """Merging the chains that leave a node and start with the same states.
 
-This is what determinizing H o C o L o G would do, since L o G is deterministic already. The
-triphones of a fan-out mostly differ in their last state, so the search holds far fewer tokens.
+This is prefix sharing, and it is all that determinizing H o C o L o G would do, since L o G is deterministic
+already. The triphones of a fan-out mostly differ only in their last state, so the search holds far fewer
+tokens afterwards.
+
+Each chain is coded as one integer, with a field for each step. In each round, the chains out of a node that
+have the same first step are replaced by one arc for their common prefix. That arc leads to a new node,
+and what is left of the chains leaves from there.
 """
 
 import numpy as np

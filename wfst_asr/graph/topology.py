@@ -2,8 +2,11 @@
 
 A chain is an arc that stands for a run of states with self-loops, each of which leads only to the
 next. The usual three-state HMM is one chain. Any other transition, such as a skip or a tee, is an
-arc that takes no frame. Labels name transitions and don't hold their scores, so a graph stays
-valid when its model is re-estimated.
+arc that takes no frame. Both kinds of arc are called pieces. Composing with H then only puts an HMM's
+pieces in the place of each arc that has its label.
+
+Labels name transitions and don't hold their scores, as Kaldi's transition IDs do, so a graph stays valid
+when its model is re-estimated.
 """
 
 from typing import NamedTuple

@@ -17,6 +17,7 @@ import numpy as np
 import pynini
 
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.kernels.hashing import KeyTable, number_key
 from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import BACK_OFF, RESERVED, WordAcceptor
@@ -155,30 +156,15 @@ def _with_symbols(fst: pynini.Fst) -> tuple[pynini.Fst, dict[str, int]]:
     return acceptor.rmepsilon().arcsort("ilabel"), numbers
 
 
-class _Index(NamedTuple):
-    """A hash table that numbers its keys in the order of their coming."""
-
-    slots: np.ndarray
-    keys: np.ndarray
-    size: np.ndarray
-
-    @classmethod
-    def with_room(cls, size: int) -> _Index:
-        return cls(np.zeros(2 * size, np.int32), np.empty(size, np.int64), np.zeros(1, np.int64))
-
-    def used(self) -> np.ndarray:
-        return self.keys[: self.size[0]]
-
-
 class _Walk(NamedTuple):
     """A walk over pairs of a lattice node and an LM state, and the LM states and arcs that it met."""
 
-    states: _Index
-    arcs: _Index
+    states: KeyTable
+    arcs: KeyTable
     """Keys are state number x 2^32 + label."""
     arc_score: np.ndarray
     arc_target: np.ndarray
-    pairs: _Index
+    pairs: KeyTable
     """Keys are node x 2^32 + state number."""
     pair_score: np.ndarray
     next_pair: np.ndarray
@@ -209,7 +195,7 @@ def _reached_part(links: _WalkedLinks, lm: NgramModel, scale: float, beam: float
     """The deterministic acceptor, over the lattice's word numbers, of the n-grams that it needs."""
     nodes, room, outcome = len(links.offsets) - 1, 4 << len(links.target).bit_length(), _NO_ROOM
     while outcome == _NO_ROOM:
-        states, arcs, pairs = (_Index.with_room(room) for _ in range(3))
+        states, arcs, pairs = (KeyTable.with_room(room) for _ in range(3))
         walk = _Walk(
             states,
             arcs,
@@ -234,24 +220,8 @@ def _reached_part(links: _WalkedLinks, lm: NgramModel, scale: float, beam: float
 
 
 @inline
-def _number(index: _Index, key: int) -> tuple[int, bool]:
-    """A key's number, and whether it is new."""
-    mask = len(index.slots) - 1
-    code = (key ^ (key >> 29)) * 6364136223846793005
-    slot = (code >> 32) & mask
-    while index.slots[slot]:
-        if index.keys[index.slots[slot] - 1] == key:
-            return index.slots[slot] - 1, False
-        slot = (slot + 1) & mask
-    index.keys[index.size[0]] = key
-    index.size[0] += 1
-    index.slots[slot] = index.size[0]
-    return index.size[0] - 1, True
-
-
-@inline
 def _reach(walk: _Walk, node: int, state: int, score: float) -> None:
-    pair, new = _number(walk.pairs, (node << 32) | state)
+    pair, new = number_key(walk.pairs, (node << 32) | state)
     if new:
         walk.next_pair[pair], walk.first_pair[node] = walk.first_pair[node], pair
     walk.pair_score[pair] = score if new else max(score, walk.pair_score[pair])
@@ -263,7 +233,7 @@ def _walk(
     links: _WalkedLinks, tables: NgramTables, start: int, scale: float, beam: float, walk: _Walk
 ) -> int:
     """Visit the nodes in order, and take each of a node's LM states within the beam across its links."""
-    origin, steps = _number(walk.states, start)[0], 0
+    origin, steps = number_key(walk.states, start)[0], 0
     _reach(walk, origin, origin, 0.0)
     for node in range(len(links.offsets) - 1):
         pair = walk.first_pair[node]
@@ -292,10 +262,10 @@ def _walk(
 @inline
 def _lm_arc(links: _WalkedLinks, tables: NgramTables, walk: _Walk, state: int, label: int) -> int:
     """The number of the arc that leaves an LM state with a label. The n-gram is asked only the first time."""
-    arc, new = _number(walk.arcs, (state << 32) | label)
+    arc, new = number_key(walk.arcs, (state << 32) | label)
     if new:
         score, history = 0.0, ROOT
         if links.lm_word[label] >= 0:
             score, history = advance(tables, walk.states.keys[state], links.lm_word[label])
-        walk.arc_score[arc], walk.arc_target[arc] = score, _number(walk.states, history)[0]
+        walk.arc_score[arc], walk.arc_target[arc] = score, number_key(walk.states, history)[0]
     return arc

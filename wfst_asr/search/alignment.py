@@ -11,7 +11,7 @@ from wfst_asr.corpus.transcripts.transcript import Segment
 from wfst_asr.graph.graph import StateGraph
 from wfst_asr.graph.lexicon import FIRST_WORD_END, WordEnds
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.search.trellis.trellis import Path
+from wfst_asr.search.trellis.trellis import GraphPath
 from wfst_asr.search.visits import Visits
 
 
@@ -40,7 +40,7 @@ class Alignment:
     """Acoustic scores as HVite's: a visit's holds its emissions, its loops and the transition out of it."""
 
     @classmethod
-    def of(cls, graph: StateGraph, path: Path, frame_count: int) -> "Alignment":
+    def of(cls, graph: StateGraph, path: GraphPath, frame_count: int) -> "Alignment":
         lexicon, topology = graph.lexicon, graph.topology
         labels = graph.fst.ilabel[path.arcs]
         is_piece = labels >= graph.labels.first_piece
@@ -67,13 +67,31 @@ class Alignment:
             visit_scores=visit_scores.astype(np.float32),
         )
 
+    @staticmethod
+    def join(alignments: Sequence["Alignment"], starts: Sequence[int]) -> Visits:
+        """The visits of at least one alignment, end to end, each from its frame in `starts`."""
+        phones, word_of, phone_of, slots, durations = (
+            np.concatenate([getattr(alignment, part) for alignment in alignments])
+            for part in ("phones", "word_of", "phone_of", "slots", "durations")
+        )
+        sizes = np.array([(len(alignment.phones), len(alignment.slots)) for alignment in alignments])
+        (first_phone, first_visit), visits = (np.cumsum(sizes, axis=0) - sizes).T, sizes[:, 1]
+        opens = np.zeros(len(phones) + 1, bool)
+        opens[first_phone] = True
+        passed = np.append(0, np.cumsum(durations))
+        shifts = np.repeat((starts - passed[first_visit]).astype(np.int32), visits)
+        frames = np.arange(passed[-1], dtype=np.int32) + np.repeat(shifts, durations)
+        opens_word = opens[:-1] | (np.diff(word_of, prepend=-1) != 0)
+        phone_of = phone_of + np.repeat(first_phone, visits)
+        return Visits(phones, opens_word, opens[:-1], phone_of, slots, durations, frames)
+
     def hmms(self, model: HmmSet) -> np.ndarray:
         """(phones,) the model's HMM for each."""
-        return Visits.of([self], [0]).hmms(model)
+        return self.join([self], [0]).hmms(model)
 
     def occupancies(self, model: HmmSet) -> Occupancies:
         """One tied state for each frame, and the transitions taken."""
-        return Visits.of([self], [0]).occupancies(model)
+        return self.join([self], [0]).occupancies(model)
 
     def phone_segments(self, model: HmmSet, names: Sequence[str], hmms: Iterable[int]) -> list[Segment]:
         """The phones, which have these names and HMMs, with their states as parts."""

@@ -45,7 +45,7 @@ class Hmm:
             return cls(np.log(initial), np.log(transitions), None if exits is None else np.log(exits))
 
 
-class Trellis(NamedTuple):
+class LogProbabilities(NamedTuple):
     """(T, N) log forward or backward probabilities, and log p(O), which is `-inf` if no path fits."""
 
     values: np.ndarray
@@ -59,18 +59,18 @@ class BestPath(NamedTuple):
     log_likelihood: float
 
 
-def forward(hmm: Hmm, scores: ArrayLike) -> Trellis:
+def forward(hmm: Hmm, scores: ArrayLike) -> LogProbabilities:
     """alpha_t(j) = p(o_1..o_t, q_t = j) = b_j(o_t) sum_i alpha_{t-1}(i) a_ij."""
     scores = _checked_scores(hmm, scores)
     alpha = _arrivals(hmm.initial, hmm.transitions.T, scores, best_only=False) + scores
-    return Trellis(alpha, float(np.logaddexp.reduce(alpha[-1] + hmm.exits)))
+    return LogProbabilities(alpha, float(np.logaddexp.reduce(alpha[-1] + hmm.exits)))
 
 
-def backward(hmm: Hmm, scores: ArrayLike) -> Trellis:
+def backward(hmm: Hmm, scores: ArrayLike) -> LogProbabilities:
     """beta_t(i) = p(o_{t+1}..o_T, exit | q_t = i) = sum_j a_ij b_j(o_{t+1}) beta_{t+1}(j)."""
     scores = _checked_scores(hmm, scores)
     beta = _arrivals(hmm.exits, hmm.transitions, scores[::-1], best_only=False)[::-1]
-    return Trellis(beta, float(np.logaddexp.reduce(hmm.initial + scores[0] + beta[0])))
+    return LogProbabilities(beta, float(np.logaddexp.reduce(hmm.initial + scores[0] + beta[0])))
 
 
 def state_posteriors(hmm: Hmm, scores: ArrayLike) -> np.ndarray:

@@ -1,9 +1,6 @@
 """Alignments end to end, so that their contexts and occupancies take a few array operations in all."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +11,9 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.search.occupancies import Occupancies
 
-if TYPE_CHECKING:
-    from wfst_asr.search.alignment import Alignment
-
 
 class Visits(NamedTuple):
-    """The phones of some utterances, and their visits to states, as in `Alignment`."""
+    """The phones of some utterances, and their visits to states, as `Alignment.join` gives them."""
 
     phones: np.ndarray
     opens_word: np.ndarray
@@ -31,36 +25,10 @@ class Visits(NamedTuple):
     frames: np.ndarray
     """The frames that the visits fill, in order."""
 
-    @classmethod
-    def of(cls, alignments: Sequence[Alignment], starts: Sequence[int]) -> Visits:
-        """Of at least one alignment, each from its frame in `starts`."""
-        phones, word_of, phone_of, slots, durations = (
-            np.concatenate([getattr(alignment, part) for alignment in alignments])
-            for part in ("phones", "word_of", "phone_of", "slots", "durations")
-        )
-        sizes = np.array([(len(alignment.phones), len(alignment.slots)) for alignment in alignments])
-        (first_phone, first_visit), visits = (np.cumsum(sizes, axis=0) - sizes).T, sizes[:, 1]
-        opens = np.zeros(len(phones) + 1, bool)
-        opens[first_phone] = True
-        passed = np.append(0, np.cumsum(durations))
-        shifts = np.repeat((starts - passed[first_visit]).astype(np.int32), visits)
-        frames = np.arange(passed[-1], dtype=np.int32) + np.repeat(shifts, durations)
-        opens_word = opens[:-1] | (np.diff(word_of, prepend=-1) != 0)
-        return cls(
-            phones,
-            opens_word,
-            opens[:-1],
-            phone_of + np.repeat(first_phone, visits),
-            slots,
-            durations,
-            frames,
-        )
-
     def contexts(self, context: Context) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Each phone's position, left context, identity and right context: indices into `full_table`."""
-        position, left, phones, right = contexts(
-            ContextRule.of(context), self.phones.astype(np.int64), self.opens_word, self.opens_utterance
-        )
+        rule, phones = ContextRule.of(context), self.phones.astype(np.int64)
+        position, left, phones, right = contexts(rule, phones, self.opens_word, self.opens_utterance)
         return position, left, phones, right
 
     def hmms(self, model: HmmSet) -> np.ndarray:

@@ -90,7 +90,7 @@ class Batch(NamedTuple):
     def visits(self, evidence: Evidence) -> Visits | None:
         """The alignments that the batch's utterances have, end to end; None if they have none."""
         alignments, starts = self._having(evidence, Alignment)
-        return Visits.of(alignments, starts) if alignments else None
+        return Alignment.join(alignments, starts) if alignments else None
 
     def _having(self, evidence: Evidence, kind: type[R]) -> tuple[list[R], list[int]]:
         """The evidence of one kind, and the first frames of its utterances."""

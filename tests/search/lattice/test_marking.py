@@ -22,10 +22,16 @@ from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.lattice import Lattice, Marks
 from wfst_asr.search.alignment import Alignment
-from wfst_asr.search.lattice.forward_backward import Hmms, forward_backward
+from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.lattice.marking import distinct_rows, mark
 from wfst_asr.search.trellis.trellis import Trellis
 from wfst_asr.training.lattices import reference_lattice
+
+
+def forward_backward(lattice, model, scores, scale=None):
+    trellis = LatticeTrellis(lattice, Hmms(model), scores)
+    posteriors, total = trellis.posteriors(trellis.link_scores(scale))
+    return trellis.occupancies(posteriors)[0], total
 
 
 def random_scores(seed, frames=16):

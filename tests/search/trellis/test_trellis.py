@@ -12,7 +12,6 @@ from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis.trellis import NoPathError, Trellis
-from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.speech import best_alignment
 
 SEEDS = range(32)
@@ -73,7 +72,7 @@ def test_no_context_reaches_from_one_alignment_into_the_next(seed):
     alignments = [best_alignment(Trellis(graph, model, Scores.given(part), beam=np.inf)) for part in parts]
     starts = [0, 200, 340]
     expected = Occupancies.join([alignment.occupancies(model) for alignment in alignments], starts)
-    for found, wanted in zip(Visits.of(alignments, starts).occupancies(model), expected, strict=True):
+    for found, wanted in zip(Alignment.join(alignments, starts).occupancies(model), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
 
 

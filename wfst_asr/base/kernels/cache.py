@@ -2,7 +2,10 @@
 
 Numba's own cache misses a change to a callee or a constant in another file, lets two processes give
 one file to two signatures, fails where no folder can be written, and loads the whole compiler to read
-a kernel back.
+a kernel back, which adds 0.3 s to every start.
+
+This cache plugs into the same place in a dispatcher, and stores what numba's stores. Those hooks are not
+public. If a version of numba lacks them, `attach` uses numba's own cache.
 """
 
 import hashlib
@@ -32,6 +35,18 @@ log = logging.getLogger(__name__)
 
 _announced = mmap.mmap(-1, 1)
 """A flag that forked workers share with their parent."""
+
+
+def attach(dispatcher: Any) -> None:
+    """Let a numba dispatcher keep its compiled code on disk."""
+    if (
+        hasattr(dispatcher, "_cache")
+        and hasattr(CompileResult, "_rebuild")
+        and hasattr(CompileResult, "_reduce")
+    ):
+        dispatcher._cache = KernelCache(dispatcher)
+    else:
+        dispatcher.enable_caching()
 
 
 class KernelCache(caching.NullCache):

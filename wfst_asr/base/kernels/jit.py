@@ -1,14 +1,26 @@
-"""How kernels are compiled: cached on disk, and free of the interpreter lock."""
+"""The decorators that compile kernels, and the casts and types that kernels are written with.
+
+A kernel is a loop that numba compiles on first use. It is cached on disk, and releases the interpreter lock.
+"""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 
-from wfst_asr.base.kernels.cache import KernelCache
+from wfst_asr.base.kernels.cache import attach
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+Record: TypeAlias = Any
+"""One element of a structured array. In a kernel its fields are attributes, which numpy's types deny."""
+
+# In a kernel, numpy's scalars are plain numbers. These are numpy's own casts, declared that way.
+signed: Callable[[Any], int] = cast(Any, np.int64)
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
+"""An unsigned index spares the test for a negative one, which would count from the array's end."""
+single: Callable[[Any], float] = cast(Any, np.float32)
 
 
 def kernel(function: F) -> F:
@@ -32,7 +44,7 @@ def inline(function: F) -> F:
 
 def _cached(function: F, **options: bool) -> F:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    dispatcher._cache = KernelCache(dispatcher)
+    attach(dispatcher)
     return cast(F, dispatcher)
 
 

@@ -1,4 +1,10 @@
-"""Writing rows of numbers and words as text, without a Python call for each row."""
+"""Writing rows of numbers and words as text, without a Python call for each row.
+
+A table is a list of columns, and each column is an array of integers: numbers scaled by a power of ten,
+or places in a pool of strings. One kernel then prints all the rows into one array of bytes.
+
+Formatting each row in Python takes four times as long, which would be most of the time of writing lattices.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.base.text.decimals import print_number
 
-_MINUS, _POINT, _ZERO = b"-.0"
 _ABSENT = np.iinfo(np.int64).min
 
 
@@ -28,7 +34,9 @@ class Column(NamedTuple):
 
     prefix: str
     values: np.ndarray
+    """int64: each row's number times `10 ** decimals`, or its place among `strings`."""
     decimals: int = 0
+    """-1 for a column of strings."""
     strings: Strings | None = None
 
 
@@ -47,7 +55,8 @@ def choices(prefix: str, strings: Strings | Iterable[str], index: np.ndarray) ->
 
 
 def render(columns: list[Column], end: str = "\n") -> Strings:
-    """Each row's fields, and then `end`."""
+    """A string for each row: its fields, and then `end`."""
+    # The kernel takes one pool of strings: each column's prefix, then `end`, then the columns' own strings.
     pools = [Strings.of([*(column.prefix for column in columns), end])]
     count, rows = len(columns) + 1, len(columns[0].values)
     values, size = np.empty((len(columns), rows), np.int64), rows * len(pools[0].data)
@@ -77,22 +86,10 @@ def _put_string(out: np.ndarray, at: int, pool: Strings, index: int) -> int:
 
 
 @inline
-def _put_number(out: np.ndarray, at: int, value: int, decimals: int) -> int:
-    if value < 0:
-        out[at], value = _MINUS, -value
-        at += 1
-    while decimals > 2 and value % 10 == 0:
-        value, decimals = value // 10, decimals - 1
-    digits, rest = 1, value
-    while rest >= 10:
-        digits, rest = digits + 1, rest // 10
-    end = at + max(digits, decimals + 1) + (decimals > 0)
-    for place in range(end - 1, at - 1, -1):
-        if decimals and place == end - 1 - decimals:
-            out[place] = _POINT
-        else:
-            out[place], value = _ZERO + value % 10, value // 10
-    return end
+def _put_number(out: np.ndarray, at: int, scaled: int, decimals: int) -> int:
+    while decimals > 2 and scaled % 10 == 0:
+        scaled, decimals = scaled // 10, decimals - 1
+    return print_number(out, at, scaled, decimals)
 
 
 @hot

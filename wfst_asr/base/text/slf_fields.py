@@ -15,7 +15,8 @@ import numpy as np
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
 from wfst_asr.base.text.htk_strings import unquote
-from wfst_asr.base.text.slf_tokens import Tokens, intern, parse_numbers, tokenize
+from wfst_asr.base.text.slf_tokens import FieldSpans, parse_numbers, tokenize
+from wfst_asr.base.text.token_table import intern
 
 MAX_SLF_BYTES = (1 << 31) - 8
 MAX_FIELD_NAMES = 256
@@ -43,7 +44,7 @@ class _File(NamedTuple):
     path: StrPath | None
     data: bytes
     array: np.ndarray
-    tokens: Tokens
+    tokens: FieldSpans
     names: list[str]
     name_numbers: np.ndarray
     """For each token, its place in `names`."""
@@ -78,7 +79,7 @@ class _File(NamedTuple):
         return values
 
 
-class Table:
+class FieldTable:
     """The fields of a block's nodes (row i is node i) or links (in the file's order)."""
 
     def __init__(self, file: _File, size: int, tokens: np.ndarray, rows: np.ndarray) -> None:
@@ -145,8 +146,8 @@ class Block:
     path: StrPath | None
     header: dict[str, str]
     """`VERSION`, `UTTERANCE`, `SUBLAT`, `N`, `L`, `lmscale` and so on, in the file's order."""
-    nodes: Table
-    links: Table
+    nodes: FieldTable
+    links: FieldTable
     source: np.ndarray
     """(links,) int32, checked against the node count"""
     target: np.ndarray
@@ -241,8 +242,10 @@ def _block(file: _File, first: int, stop: int) -> Block:
     numbers = file.numbers(leaders[is_node], size).astype(np.int32)
     if len(twice := np.flatnonzero(np.bincount(numbers) > 1)):
         raise file.error(f"node {twice[0]} is defined twice", leaders[is_node][numbers == twice[0]][1])
-    nodes = Table(file, size, node_tokens, np.repeat(numbers, widths[is_node]))
-    links = Table(file, int(found), link_tokens, np.repeat(np.arange(found, dtype=np.int32), widths[is_link]))
+    nodes = FieldTable(file, size, node_tokens, np.repeat(numbers, widths[is_node]))
+    links = FieldTable(
+        file, int(found), link_tokens, np.repeat(np.arange(found, dtype=np.int32), widths[is_link])
+    )
     source, target = (links.integers(name, -1, limit=size) for name in "SE")
     if (loose := (source < 0) | (target < 0)).any():
         raise links.error("a link needs a start node S= and an end node E=", int(loose.argmax()))

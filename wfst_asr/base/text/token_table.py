@@ -1,4 +1,11 @@
-"""Turning the words of large texts into numbers, without a Python object for each occurrence."""
+"""Turning the words of large texts into numbers, without a Python object for each occurrence.
+
+Text comes in blocks of whole lines, as arrays of bytes. A block always ends in a line feed, so a loop
+that stops at white space needs no test for the end. A token is a run of bytes between white space.
+`TokenTable` gives equal tokens equal numbers (string interning), and keeps one copy of each.
+
+`bytes.split` and a `dict` take seven times as long, which would be most of the time of reading an LM.
+"""
 
 import codecs
 from collections.abc import Iterator
@@ -9,6 +16,7 @@ import numpy as np
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.kernels.hashing import KeyTable, number_key
 from wfst_asr.base.kernels.jit import hot, inline
 
 LINE_FEED, SPACE = 10, 32
@@ -17,8 +25,10 @@ LINE_FEED, SPACE = 10, 32
 LINE_END = -1
 MAX_LINE_BYTES = 1 << 28
 
-_EXACT_BYTES = 7  # Words up to this length have keys of their own: 257 ** 7 < 2 ** 63.
-_SCATTER = 0x9E3779B97F4A7C15
+_EXACT_BYTES = 7
+"""A token up to this length is its own key, read as a number in base 257, and needs no comparing."""
+_HASHED = -1 << 63
+"""The sign bit. It sets the keys of longer tokens apart, which overflow and may collide."""
 
 
 def line_blocks(path: StrPath) -> Iterator[bytes]:
@@ -41,32 +51,30 @@ def _line_feeds(data: bytes) -> bytes:
 
 
 class TokenTable(NamedTuple):
-    """A hash table that numbers byte strings in the order in which they come."""
+    """Numbers byte strings in the order in which they first come."""
 
-    slots: np.ndarray
-    """(a power of two, 2) int64: a key, or 0 if the slot is free, and the token's number."""
+    known: KeyTable
     text: np.ndarray
     """uint8: each token, followed by a line feed."""
     starts: np.ndarray
     """int64: where each token starts in `text`."""
-    used: np.ndarray
-    """(1,) int64: the number of tokens."""
 
     @classmethod
-    def empty(cls, slots: int = 1 << 12) -> "TokenTable":
-        starts = np.zeros(slots // 2, np.int64)
-        return cls(np.zeros((slots, 2), np.int64), np.empty(0, np.uint8), starts, np.zeros(1, np.int64))
+    def empty(cls, tokens: int = 1 << 11, size: int = 0) -> "TokenTable":
+        """A table with room for so many tokens, and for `size` bytes of text."""
+        return cls(KeyTable.with_room(tokens), np.empty(size, np.uint8), np.zeros(tokens + 1, np.int64))
 
     def tokens(self) -> list[bytes]:
-        return self._stored().split(b"\n")[:-1]
+        return self.text[: self.starts[self.known.size[0]]].tobytes().split(b"\n")[:-1]
 
     def with_room(self, size: int) -> "TokenTable":
         """This table or a larger copy, which isn't full and has room for the text of `size` more bytes."""
-        if 8 * self.used[0] > len(self.slots):
-            table, _ = TokenTable.empty(4 * len(self.slots)).numbered(self._stored())
-            return table.with_room(size)
-        needed = self.starts[self.used[0]] + size
-        return self if needed <= len(self.text) else self._replace(text=np.resize(self.text, 2 * needed))
+        known, text, starts = self
+        if 4 * known.size[0] > len(known.keys):
+            known = KeyTable.of(known.used(), 4 * len(known.keys))
+            starts = np.resize(starts, len(known.keys) + 1)
+        needed = starts[known.size[0]] + size
+        return TokenTable(known, text if needed <= len(text) else np.resize(text, 2 * needed), starts)
 
     def numbered(self, block: bytes) -> tuple["TokenTable", np.ndarray]:
         """The table with a block's tokens added, and their numbers, with `LINE_END` after each line."""
@@ -77,14 +85,19 @@ class TokenTable(NamedTuple):
             at, count = _number_tokens(table, data, at, numbers, count)
         return table, numbers[:count].copy()
 
-    def _stored(self) -> bytes:
-        return self.text[: self.starts[self.used[0]]].tobytes()
+
+def intern(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each span of `data`, equal for equal bytes, and the first span that has each number."""
+    table = TokenTable.empty(len(starts), len(data) + len(starts))  # Spans don't overlap.
+    numbers, firsts = np.empty((2, len(starts)), np.int32)
+    _number_spans(table, data, starts, ends, numbers, firsts)
+    return numbers, firsts[: table.known.size[0]]
 
 
 @inline
 def is_full(table: TokenTable) -> bool:
     """Whether a kernel should return for `with_room`. A few hundred more tokens still fit."""
-    return 4 * table.used[0] > len(table.slots)
+    return 2 * table.known.size[0] > len(table.known.keys)
 
 
 @inline
@@ -100,19 +113,28 @@ def read_token(table: TokenTable, data: np.ndarray, start: int) -> tuple[int, in
     """The number of the token that starts here, which is added if new, and the position after it."""
     key, end = 0, start
     while data[np.uint64(end)] > SPACE:  # Unsigned indices spare numba's test for negative ones.
-        key = key * 257 + data[np.uint64(end)]
+        key = _extended(key, data[np.uint64(end)])
         end += 1
-    if end - start > _EXACT_BYTES:
-        key |= -1 << 63
-    mask = np.uint64(len(table.slots) - 1)
-    slot = (np.uint64(key) * np.uint64(_SCATTER)) >> np.uint64(32) & mask
-    while table.slots[slot, 0] != 0:
-        number = table.slots[slot, 1]
-        if table.slots[slot, 0] == key and (key > 0 or _is_token(table, number, data, start, end)):
-            return number, end
-        slot = (slot + np.uint64(1)) & mask
-    table.slots[slot, 0], table.slots[slot, 1] = key, table.used[0]
-    return _append(table, data, start, end), end
+    return _number_token(table, key, data, start, end), end
+
+
+@inline
+def _extended(key: int, byte: int) -> int:
+    return key * 257 + byte + 1
+
+
+@inline
+def _number_token(table: TokenTable, key: int, data: np.ndarray, start: int, end: int) -> int:
+    is_exact = end - start <= _EXACT_BYTES
+    if not is_exact:
+        key |= _HASHED
+    while True:
+        number, is_new = number_key(table.known, key)
+        if is_new:
+            _store(table, number, data, start, end)
+        if is_new or is_exact or _is_token(table, number, data, start, end):
+            return number
+        key = (key + 1) | _HASHED
 
 
 @inline
@@ -127,15 +149,12 @@ def _is_token(table: TokenTable, number: int, data: np.ndarray, start: int, end:
 
 
 @inline
-def _append(table: TokenTable, data: np.ndarray, start: int, end: int) -> int:
-    number = table.used[0]
+def _store(table: TokenTable, number: int, data: np.ndarray, start: int, end: int) -> None:
     stored = table.starts[number]
     for offset in range(end - start):
         table.text[stored + offset] = data[start + offset]
     table.text[stored + end - start] = LINE_FEED
     table.starts[number + 1] = stored + end - start + 1
-    table.used[0] += 1
-    return number
 
 
 @hot
@@ -151,3 +170,21 @@ def _number_tokens(
             numbers[count], at = read_token(table, data, at)
         count += 1
     return at, count
+
+
+@hot
+def _number_spans(
+    table: TokenTable,
+    data: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    numbers: np.ndarray,
+    firsts: np.ndarray,
+) -> None:
+    for span in range(len(starts)):
+        key, count = 0, table.known.size[0]
+        for at in range(starts[span], ends[span]):
+            key = _extended(key, data[np.uint64(at)])
+        numbers[span] = _number_token(table, key, data, starts[span], ends[span])
+        if numbers[span] == count:
+            firsts[count] = span

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.kernels.jit import hot, inline
-from wfst_asr.language.ngram.trie import ROOT, NgramTables, advance, wide
+from wfst_asr.base.kernels.jit import hot, inline, signed
+from wfst_asr.language.ngram.trie import ROOT, NgramTables, advance
 
 
 class Beam(NamedTuple):
@@ -82,14 +82,16 @@ def search(
                             break
                         total = score + tables.score[node]
                         if beam.scored[graphone] != expansion and total > floor:
-                            state = start if graphone == end else advance(tables, history, wide(graphone))[1]
+                            state = (
+                                start if graphone == end else advance(tables, history, signed(graphone))[1]
+                            )
                             _offer(beam, at + 1, variants, total, state, graphone, source)
                             floor = max(floor, total - width)
                         beam.scored[graphone] = expansion
                     if history == ROOT:
                         break
                     score += tables.back_off[history]
-                    history = wide(tables.suffix[history])
+                    history = signed(tables.suffix[history])
         for variant in range(beam.size[length]):
             source, scores[variant, word] = _take_best(beam, length)
             for at in range(length, 0, -1):
@@ -99,7 +101,7 @@ def search(
 
 @inline
 def _lower_bound(tables: NgramTables, history: int, graphone: int) -> int:
-    low, high = wide(tables.first[history]), wide(tables.first[history + 1])
+    low, high = signed(tables.first[history]), signed(tables.first[history + 1])
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if tables.word[middle] < graphone else (low, middle)

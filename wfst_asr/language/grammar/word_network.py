@@ -6,7 +6,7 @@ import numpy as np
 
 from wfst_asr.base.errors import InputError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.text.slf_fields import Block, Table, read_blocks
+from wfst_asr.base.text.slf_fields import Block, FieldTable, read_blocks
 from wfst_asr.fst.acceptors import Body, replace
 from wfst_asr.fst.arrays import ArrayFst
 from wfst_asr.language.acceptor import EPSILON
@@ -75,7 +75,7 @@ def _acceptor(block: Block, labels: LabelTable) -> ArrayFst:
     return ArrayFst.from_arcs(state_count, final, source, target, label, weight=weight)
 
 
-def _column(table: Table, field: str, labels: LabelTable, kind: str | None = None) -> np.ndarray:
+def _column(table: FieldTable, field: str, labels: LabelTable, kind: str | None = None) -> np.ndarray:
     """Each row's label for a field: a word, an annotation of some kind, or epsilon if there is none."""
     texts, places = table.strings(field)
     found = [

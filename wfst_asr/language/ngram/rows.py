@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.base.kernels.jit import hot, inline, signed
 from wfst_asr.language.ngram.model import NgramModel
-from wfst_asr.language.ngram.trie import wide
 
 
 class Rows(NamedTuple):
@@ -136,7 +135,7 @@ def _compare_neighbours(words: np.ndarray, steps: np.ndarray) -> None:
 
 @hot
 def _match_prefixes(words: np.ndarray, longer: np.ndarray, counts: np.ndarray, orphan: np.ndarray) -> None:
-    row = wide(0)
+    row = signed(0)
     for index in range(len(longer)):
         side = 1
         while row < len(words):

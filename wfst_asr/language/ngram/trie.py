@@ -5,17 +5,13 @@ history, and node 1 + w is the unigram of word w. A state is a node that can aff
 score: it has continuations or a back-off weight.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.base.kernels.jit import hot, inline, signed
 
 ROOT = 0
-
-wide = cast(Callable[[Any], int], np.int64)
-"""Widens an index in a kernel, so that the helpers that it is passed to compile for one type only."""
 
 
 class NgramTables(NamedTuple):
@@ -38,7 +34,7 @@ def child(tables: NgramTables, history: int, word: int) -> int:
     """The node that continues a history with a word, or -1."""
     if history == ROOT:
         return 1 + word
-    node = wide(tables.first[history])
+    node = signed(tables.first[history])
     size = tables.first[history + 1] - node
     if size == 0:
         return -1
@@ -53,21 +49,21 @@ def child(tables: NgramTables, history: int, word: int) -> int:
 def longest_match(tables: NgramTables, history: int, word: int) -> tuple[float, int, int]:
     """The word's score, the n-gram that gave it, and that n-gram's history."""
     score = 0.0
-    at = wide(history)
+    at = signed(history)
     while True:
         node = child(tables, at, word)
         if node >= 0:
             return score + tables.score[node], node, at
         score += tables.back_off[at]
-        at = wide(tables.suffix[at])
+        at = signed(tables.suffix[at])
 
 
 @inline
 def state_of(tables: NgramTables, history: int) -> int:
     """The longest suffix of a history that is a state."""
-    at = wide(history)
+    at = signed(history)
     while at != ROOT and tables.first[at] == tables.first[at + 1] and tables.back_off[at] == 0:
-        at = wide(tables.suffix[at])
+        at = signed(tables.suffix[at])
     return at
 
 
@@ -90,7 +86,7 @@ def advance(tables: NgramTables, state: int, word: int) -> tuple[float, int]:
 def advance_each(tables: NgramTables, states: np.ndarray, words: np.ndarray, scores: np.ndarray) -> None:
     """Advance each int32 state by its word, in place, and write the float64 scores."""
     for index in range(len(states)):
-        scores[index], states[index] = advance(tables, wide(states[index]), wide(words[index]))
+        scores[index], states[index] = advance(tables, signed(states[index]), signed(words[index]))
 
 
 @hot
@@ -98,7 +94,7 @@ def score_text(tables: NgramTables, start: int, end: int, words: np.ndarray, sco
     """Write the score of each word in a run of sentences; the word `end` leads back to state `start`."""
     state = start
     for index in range(len(words)):
-        scores[index], state = advance(tables, state, wide(words[index]))
+        scores[index], state = advance(tables, state, signed(words[index]))
         if words[index] == end:
             state = start
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
-from wfst_asr.base.text.slf_fields import Block, Table, read_blocks
+from wfst_asr.base.text.slf_fields import Block, FieldTable, read_blocks
 from wfst_asr.base.units import TICKS_PER_SECOND, Scales
 from wfst_asr.lattice.formats import htk_form
 from wfst_asr.lattice.formats.format import Entry, Format, KaldiOptions, LatticeFile, name_of, write_pieces
@@ -161,14 +161,14 @@ def _ticks(seconds: np.ndarray) -> np.ndarray:
 
 
 def _strings(block: Block, field: str, owner: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """As `Table.strings`, for each link: its own field, or else that of the node that owns it."""
+    """As `FieldTable.strings`, for each link: its own field, or else that of the node that owns it."""
     on_nodes, node_places = block.nodes.strings(field)
     on_links, link_places = block.links.strings(field)
     link_places = np.append(link_places, -1)
     return on_nodes + on_links, np.where(link_places >= 0, link_places + len(on_nodes), node_places[owner])
 
 
-def _other_fields(table: Table, known: set[str]) -> dict[str, np.ndarray]:
+def _other_fields(table: FieldTable, known: set[str]) -> dict[str, np.ndarray]:
     fields = {}
     for field in table:
         if field not in known and field.isidentifier():

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wfst_asr.base.text.columns import Strings
-from wfst_asr.base.text.slf_tokens import intern, parse_numbers
+from wfst_asr.base.text.slf_tokens import parse_numbers
+from wfst_asr.base.text.token_table import intern
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.lattice.marks import Marks
 

@@ -1,7 +1,11 @@
 """Forward-backward over a model-marked lattice, re-aligning states within fixed phone boundaries.
 
-A phone's log likelihood sums over its HMM's paths between its marked times, unscaled: HTK's
-"exact match". The scale applies to whole links. Marks with the same HMM and times share their work.
+This is the "exact match" method of Woodland and Povey (2002). A phone's log likelihood sums over its HMM's
+paths between its marked times, and is not scaled. The acoustic scale applies to whole links, and a
+forward-backward pass over the links then gives their posteriors.
+
+Marks with the same HMM and times share one span, so each span is computed once. A state's occupancy is its
+posterior within a span, times the summed weights of the links that have the span.
 """
 
 import math
@@ -16,15 +20,15 @@ from wfst_asr.base.kernels.jit import hot, inline
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.search.lattice.marking import distinct_rows
+from wfst_asr.search.lattice.recursion import fill_alpha, log_add
 from wfst_asr.search.lattice.scores import Cells, HmmTable, Spans
 from wfst_asr.search.occupancies import Occupancies
 
 LEAST_WEIGHT = 1e-5
 """Smaller occupancies are dropped."""
 
-# log(1 + exp(-x)), interpolated: right to 5e-7, and several times faster than the library's.
-_STEPS, _REACH = 256, 18
-_LOG_ADD = np.log1p(np.exp(-np.arange(_STEPS * _REACH + 2) / _STEPS))
+_AT_ONCE = np.zeros(1)
+"""Paths arrive at a span's HMM at its first frame only."""
 
 
 class Hmms:
@@ -131,46 +135,17 @@ class LatticeTrellis:
             results.append(Occupancies(*self._cells.places(kept), row[kept].astype(np.float32), counts))
         return results
 
-    def forward_backward(self, *, scale: float | None = None) -> tuple[Occupancies, float]:
-        """The posteriors of states, and log sum over paths of exp(`scale` x total score)."""
-        posteriors, total = self.posteriors(self.link_scores(scale))
-        return self.occupancies(posteriors)[0], total
-
-
-def forward_backward(
-    lattice: Lattice, model: HmmSet, scores: Scores, *, scale: float | None = None
-) -> tuple[Occupancies, float]:
-    """`LatticeTrellis.forward_backward` of a marked lattice. For many lattices, keep their `Hmms`."""
-    return LatticeTrellis(lattice, Hmms(model), scores).forward_backward(scale=scale)
-
-
-@inline
-def _log_add(a: float, b: float) -> float:
-    place = abs(a - b) * _STEPS
-    if not place < _STEPS * _REACH:  # So too if both are -inf.
-        return max(a, b)
-    step = np.uint32(place)
-    return max(a, b) + _LOG_ADD[step] + (place - step) * (_LOG_ADD[step + 1] - _LOG_ADD[step])
-
 
 @inline
 def _forward(table: HmmTable, cells: Cells, spans: Spans, span: int, alpha: np.ndarray) -> float:
-    """Fill in alpha[t - first, slot], and give the span's log likelihood."""
-    matrix, first = table.matrix[spans.hmm[span]], spans.first[span]
-    size, length = table.size[matrix], spans.last[span] - first
+    """Fill in `alpha`, and return the span's log likelihood."""
+    matrix, length = table.matrix[spans.hmm[span]], spans.last[span] - spans.first[span]
     if length == 0:
         return table.skip[matrix]
-    for time in range(length):
-        for slot in range(size):
-            alpha[time, slot] = -np.inf if time else table.enter[matrix, slot]
-        for move in range(table.offsets[matrix], table.offsets[matrix + 1] if time else 0):
-            arriving, goal = alpha[time - 1, table.origin[move]] + table.score[move], table.goal[move]
-            alpha[time, goal] = _log_add(alpha[time, goal], arriving)
-        for slot in range(size):
-            alpha[time, slot] += cells.values[cells.bases[span, slot] + first + time]
+    fill_alpha(table, cells, spans, span, _AT_ONCE, alpha, None)
     total = -np.inf
-    for slot in range(size):
-        total = _log_add(total, alpha[length - 1, slot] + table.leave[matrix, slot])
+    for slot in range(table.size[matrix]):
+        total = log_add(total, alpha[length - 1, slot] + table.leave[matrix, slot])
     return total
 
 
@@ -198,7 +173,12 @@ def _occupy(
     occupancies: np.ndarray,
     transitions: np.ndarray,
 ) -> None:
-    """Hand each state's posterior back to those before it, by their shares of its alpha: no beta."""
+    """Add the `live` spans' state and transition posteriors, times each of their weights, to the totals.
+
+    This needs no backward probabilities. A state's posterior at time t, gamma, is shared out among
+    the transitions into it, in proportion to what each added to the state's alpha. The shares of those
+    out of a state then sum to its gamma at time t - 1. `gamma` has one row for even times and one for odd.
+    """
     for span in live:
         matrix, first, weight = table.matrix[spans.hmm[span]], spans.first[span], weights[span]
         size, length = table.size[matrix], spans.last[span] - first

@@ -1,7 +1,13 @@
 """Model marks for a word lattice: each link's HMMs, aligned within the times of its nodes.
 
-Each node is first split into junctions, one for each pair of phones that meet there, and each link
-is copied for the junctions at its ends. Junctions that turn out to make no difference are joined again.
+This is the phone marking that HDecode.mod does before discriminative training. With cross-word contexts,
+a link's first and last HMMs depend on the links before and after it, so the work has four steps:
+
+1. Each link gets its readings: the pronunciations and pauses with which it may be spoken.
+2. Each node is split into junctions, one for each pair of phones that meet there, and each link is copied
+   for the junctions at its ends.
+3. The copies are aligned. Those with the same HMMs and times share one alignment.
+4. Junctions that turn out to make no difference are joined again.
 """
 
 from typing import NamedTuple
@@ -12,6 +18,7 @@ from wfst_asr.acoustic.context import FINAL
 from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.kernels.hashing import mix
 from wfst_asr.base.kernels.jit import hot
 from wfst_asr.base.ragged import gather_runs
 from wfst_asr.language.lexicon.lexicon import Lexicon
@@ -21,7 +28,7 @@ from wfst_asr.lattice.marks import Marks
 from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.lattice.vocabulary import SENTENCE_BOUNDARIES
 from wfst_asr.search.lattice.scores import HmmTable
-from wfst_asr.search.lattice.spelling import OPEN, Reading, Speller, Spellings
+from wfst_asr.search.lattice.spelling import OPEN, Speller, Spellings, WordReading
 from wfst_asr.search.lattice.viterbi import align_sequences
 
 MAX_COPIES = 10_000_000
@@ -117,14 +124,14 @@ class Marker:
 
     def _readings(
         self, lattice: Lattice, lasts: np.ndarray, trailing_pauses: bool | None
-    ) -> tuple[np.ndarray, np.ndarray, list[Reading]]:
+    ) -> tuple[np.ndarray, np.ndarray, list[WordReading]]:
         """Pairs of a link and one of its readings, and the distinct readings."""
         if trailing_pauses is None:
             silent = np.unique(lattice.word[lasts & (lattice.label == 0)])
             trailing_pauses = all(lattice.words[word].upper() in SENTENCE_BOUNDARIES for word in silent)
         keys = lattice.word.astype(np.int64) << 32 | lattice.variant.astype(np.uint32)
         keys, key_of = np.unique(np.where(lasts | (lattice.label != 0), keys, -1), return_inverse=True)
-        numbers: dict[Reading, int] = {}
+        numbers: dict[WordReading, int] = {}
         rows = []
         for word, variant in (divmod(key, 1 << 32) for key in keys.tolist()):
             if word < 0:
@@ -241,8 +248,8 @@ def _join_junctions(
     kept: np.ndarray, near: np.ndarray, far: np.ndarray, identity: np.ndarray, count: int
 ) -> np.ndarray:
     """Join the junctions that the same marked paths reach: `near` is changed, and fewer links are kept."""
-    digests = np.zeros(count, np.uint64)
-    _digest_paths(near[kept], far[kept], identity[kept].astype(np.uint64), digests)
+    digests = np.zeros(count, np.int64)
+    _digest_paths(near[kept], far[kept], identity[kept], digests)
     reached = np.flatnonzero(digests)
     _, firsts, groups = np.unique(digests[reached], return_index=True, return_inverse=True)
     joined = np.arange(count)
@@ -254,9 +261,5 @@ def _join_junctions(
 @hot
 def _digest_paths(near: np.ndarray, far: np.ndarray, identity: np.ndarray, digests: np.ndarray) -> None:
     """A 64-bit hash of the set of paths into each node, from links in topological order."""
-    odd, half = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
     for link in range(len(near)):
-        value = digests[near[link]] + (identity[link] + odd) * odd
-        for _ in range(3):
-            value = (value ^ value >> half) * odd
-        digests[far[link]] += value
+        digests[far[link]] += mix(mix(digests[near[link]], 1), identity[link] + 1)

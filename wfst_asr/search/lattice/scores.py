@@ -1,4 +1,8 @@
-"""What the kernels over lattices read: a model's HMMs as arrays, and just the log likelihoods they need."""
+"""What the kernels over lattices read: a model's HMMs as arrays, and just the log likelihoods that they need.
+
+A lattice's links overlap, so many spans ask for the same state at the same frame. Each state's overlapping
+spans are therefore merged into runs of frames. `Cells` lays the runs end to end, and scores each cell once.
+"""
 
 from typing import NamedTuple
 
@@ -141,7 +145,7 @@ def _merge_runs(
 
 @hot
 def _fill(scores: Scores, runs: np.ndarray, values: np.ndarray) -> None:
-    """Block by block, since `scores` keeps only one."""
+    """Score the cells a block of frames at a time, since `scores` keeps only its latest block."""
     oldest = 0
     for block in range(0, len(scores.features), WIDTH):
         while oldest < len(runs) and runs[oldest, 2] <= block:

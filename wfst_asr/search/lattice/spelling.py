@@ -16,7 +16,7 @@ OPEN = -1
 """A context that the neighbouring word gives."""
 
 
-class Reading(NamedTuple):
+class WordReading(NamedTuple):
     """One way to say a word."""
 
     variant: int
@@ -56,11 +56,11 @@ class Speller:
         self.pause = self._numbers.get(context.silence.phone or "", -1)
         self._spelled: dict[tuple, tuple[np.ndarray, tuple[int, int, int, bool]]] = {}
 
-    def readings(self, word: str, variant: int, *, silent: bool, trailing_pauses: bool) -> list[Reading]:
+    def readings(self, word: str, variant: int, *, silent: bool, trailing_pauses: bool) -> list[WordReading]:
         """Those of one variant, or of all if it is 0. A silent word without a pronunciation is a pause."""
         silence, entries = self.context.silence, self.lexicon.get(word)
         if not entries and silent:
-            return [Reading(variant, (silence.phone,))] if silence.phone else []
+            return [WordReading(variant, (silence.phone,))] if silence.phone else []
         if not entries:
             garbage = (Pronunciation(word, (silence.garbage,)),) if silence.garbage else ()
             entries, variant = self.lexicon.get(UNKNOWN, garbage)[:1], 1
@@ -73,15 +73,15 @@ class Speller:
             if variant not in (0, number):
                 continue
             if silence.phone is None or is_silence(entry, silence) or entry.phones[-1] == silence.short_pause:
-                readings.append(Reading(number, entry.phones))
+                readings.append(WordReading(number, entry.phones))
             elif entry.phones[-1] == silence.phone:
-                readings.append(Reading(number, entry.phones[:-1], pause=trailing_pauses))
+                readings.append(WordReading(number, entry.phones[:-1], pause=trailing_pauses))
             else:
-                readings.append(Reading(number, entry.phones, short_pause=bool(silence.short_pause)))
-                readings += [Reading(number, entry.phones, pause=True)] * trailing_pauses
+                readings.append(WordReading(number, entry.phones, short_pause=bool(silence.short_pause)))
+                readings += [WordReading(number, entry.phones, pause=True)] * trailing_pauses
         return readings
 
-    def spellings(self, readings: Sequence[Reading]) -> Spellings:
+    def spellings(self, readings: Sequence[WordReading]) -> Spellings:
         """The arrays of at least one reading."""
         for reading in readings:
             if reading[1:] not in self._spelled:
@@ -91,7 +91,7 @@ class Speller:
         opening, closing, tail, short_pause = np.array(edges).T
         return Spellings(offsets, np.concatenate(rows), opening, closing, offsets[:-1] + tail, short_pause)
 
-    def _spell(self, reading: Reading) -> tuple[np.ndarray, tuple[int, int, int, bool]]:
+    def _spell(self, reading: WordReading) -> tuple[np.ndarray, tuple[int, int, int, bool]]:
         """The contexts of the word as an utterance of its own, with its edges then opened."""
         if lacking := [phone for phone in reading.phones if phone not in self._numbers]:
             raise WfstAsrError(f"the model has no phone named {lacking[0]}")

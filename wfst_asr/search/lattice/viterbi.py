@@ -1,10 +1,29 @@
-"""Viterbi alignment of many short HMM sequences, each within its own first and last frame."""
+"""Viterbi alignment of many short HMM sequences, each within its own first and last frame.
+
+A sequence is aligned one HMM at a time, as in level building (Myers and Rabiner, 1981). The best scores of
+leaving one HMM at each time are the scores of arriving at the next. Only HMM boundaries are traced back.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.search.lattice.recursion import fill_alpha
 from wfst_asr.search.lattice.scores import Cells, HmmTable, Spans
+
+
+class _Levels(NamedTuple):
+    """Working memory, which each sequence uses in turn. Times count from the sequence's first frame."""
+
+    best: np.ndarray
+    """`best[k, t]` is the score of the first k HMMs over t frames."""
+    began: np.ndarray
+    """`began[k, t]` is the time at which the last of those HMMs was entered."""
+    alpha: np.ndarray
+    entered: np.ndarray
+    """These two are `fill_alpha`'s, for one HMM."""
 
 
 def align_sequences(
@@ -26,9 +45,9 @@ def align_sequences(
     spans = Spans(hmms.astype(np.int64), first[owner] + before, last[owner] - after)
     durations, parts = np.zeros(len(hmms), np.int64), np.full(len(hmms), -np.inf)
     shape = np.diff(offsets).max(initial=0) + 1, (last - first).max(initial=0) + 1
-    slots = 2, table.states.shape[1]
-    work = np.empty(shape), np.empty(shape, np.int64), np.empty(slots), np.zeros(slots, np.int64)
-    _align(table, Cells.of(table, spans, scores), spans, offsets, *work, durations, parts)
+    slots = shape[1], table.states.shape[1]
+    levels = _Levels(np.empty(shape), np.empty(shape, np.int64), np.empty(slots), np.empty(slots, np.int64))
+    _align(table, Cells.of(table, spans, scores), spans, offsets, levels, durations, parts)
     return durations, parts
 
 
@@ -38,63 +57,40 @@ def _align(
     cells: Cells,
     spans: Spans,
     offsets: np.ndarray,
-    best: np.ndarray,
-    entered: np.ndarray,
-    tokens: np.ndarray,
-    births: np.ndarray,
+    levels: _Levels,
     durations: np.ndarray,
     parts: np.ndarray,
 ) -> None:
-    """`best[k, t]` scores a sequence's first k HMMs over t frames, the last from frame `entered[k, t]`."""
+    best = levels.best
     for sequence in range(len(offsets) - 1):
         head, count = offsets[sequence], offsets[sequence + 1] - offsets[sequence]
         start = spans.first[head]
         length = spans.last[head + count - 1] - start
-        for place in range(count + 1):
+        for level in range(count + 1):
             for time in range(length + 1):
-                best[place, time] = -np.inf
+                best[level, time] = -np.inf
         best[0, 0] = 0
-        for place in range(count):
-            rows = best[place], best[place + 1], entered[place + 1]
-            _cross(table, cells, spans, head + place, start, rows, tokens, births)
+        for level in range(count):
+            _add_level(table, cells, spans, head + level, start, levels, level)
         if best[count, length] > -np.inf:
-            for place in range(count - 1, -1, -1):
-                time = entered[place + 1, length]
-                durations[head + place] = length - time
-                parts[head + place] = best[place + 1, length] - best[place, time]
+            for level in range(count - 1, -1, -1):
+                time = levels.began[level + 1, length]
+                durations[head + level] = length - time
+                parts[head + level] = best[level + 1, length] - best[level, time]
                 length = time
 
 
 @inline
-def _cross(
-    table: HmmTable,
-    cells: Cells,
-    spans: Spans,
-    span: int,
-    start: int,
-    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
-    tokens: np.ndarray,
-    births: np.ndarray,
+def _add_level(
+    table: HmmTable, cells: Cells, spans: Spans, span: int, start: int, levels: _Levels, level: int
 ) -> None:
-    """Pass tokens through one HMM. Each carries the time of its birth, when it entered."""
-    arriving, leaving, entered = rows
-    matrix = table.matrix[spans.hmm[span]]
-    size, first, last = table.size[matrix], spans.first[span] - start, spans.last[span] - start
-    for slot in range(size):
-        tokens[first & 1, slot] = -np.inf
-    for time in range(first, last + 1):
-        leaving[time], entered[time] = arriving[time] + table.skip[matrix], time
-    for time in range(first, last):
-        old, new = time & 1, ~time & 1
-        for slot in range(size):
-            tokens[new, slot], births[new, slot] = arriving[time] + table.enter[matrix, slot], time
-        for move in range(table.offsets[matrix], table.offsets[matrix + 1]):
-            origin, goal = table.origin[move], table.goal[move]
-            score = tokens[old, origin] + table.score[move]
-            if score > tokens[new, goal]:
-                tokens[new, goal], births[new, goal] = score, births[old, origin]
-        for slot in range(size):
-            tokens[new, slot] += cells.values[cells.bases[span, slot] + start + time]
-            score = tokens[new, slot] + table.leave[matrix, slot]
-            if score > leaving[time + 1]:
-                leaving[time + 1], entered[time + 1] = score, births[new, slot]
+    """Fill in the scores after one more HMM, which a path may skip or leave from any of its states."""
+    arriving, leaving, began = levels.best[level], levels.best[level + 1], levels.began[level + 1]
+    matrix, first = table.matrix[spans.hmm[span]], spans.first[span] - start
+    fill_alpha(table, cells, spans, span, arriving[first:], levels.alpha, levels.entered)
+    for time in range(first, spans.last[span] - start + 1):
+        leaving[time], began[time] = arriving[time] + table.skip[matrix], time
+        for slot in range(table.size[matrix] if time > first else 0):
+            score = levels.alpha[time - 1 - first, slot] + table.leave[matrix, slot]
+            if score > leaving[time]:
+                leaving[time], began[time] = score, first + levels.entered[time - 1 - first, slot]

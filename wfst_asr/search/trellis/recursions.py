@@ -1,8 +1,14 @@
-"""The kernels of Viterbi and forward-backward, frame by frame within a band of nodes.
+"""The kernels of Viterbi and forward-backward over one utterance's state graph.
 
-At time t, every arc out of the band is visited in order. Each has a cell, which holds the log
-probability of being in that arc's state at frame t or, for an arc that takes no frame, of
-crossing it just before frame t. Time T has only such crossings.
+These are the usual recursions with beam pruning, as in HERest. Each arc of the graph either stands for one
+HMM state, with its self-loop, or takes no frame. The nodes are in breadth-first order, so those within the
+beam at any frame form a short range, which is called the band.
+
+At time t, every arc out of the band is visited in order, and gets a cell. The cell holds the log probability
+of being in that arc's state at frame t or, for an arc that takes no frame, of crossing it just before
+frame t. Time T has only such crossings. The cells of all times lie end to end in one array.
+
+One forward pass serves both algorithms: with `summed` it adds paths, and without it takes the best.
 """
 
 from typing import NamedTuple
@@ -10,18 +16,22 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.acoustic.scores import Scores, load_block, loaded_score
-from wfst_asr.base.kernels.jit import grown, hot, inline, kernel
-from wfst_asr.fst import ArrayFst
+from wfst_asr.base.kernels.jit import grown, hot, inline, kernel, signed, single, unsigned
+from wfst_asr.base.units import Scales
+from wfst_asr.graph.graph import StateGraph
 
 MAX_CELLS = 250_000_000
 
 CELL = np.dtype([("alpha", np.float64), ("emission", np.float32), ("came", np.int32)])
+"""`came` is the arc before this one on the best path, or else `_STAYED` or `_BEGAN`."""
 _ARC = np.dtype(
     [(name, np.float64) for name in ("enter", "loop", "leave")]
     + [(name, np.uint32) for name in ("source", "target", "to_end")]
     + [("state", np.int32)]
 )
-"""`state` is -1 if the arc takes no frame. `to_end` is that of its target."""
+"""`state` is -1 if the arc takes no frame. `to_end` is the fewest frames from its target to a final node."""
+
+_STEP = np.dtype([("arc", np.int64), ("start", np.int64), ("acoustic", np.float64)])
 
 _STAYED, _BEGAN = -1, -2
 _NEVER = 1 << 31
@@ -40,39 +50,35 @@ class ScoredGraph(NamedTuple):
     """(nodes,) the fewest frames in which a final node can be reached."""
 
 
-class Table(NamedTuple):
+class CellTable(NamedTuple):
+    """What the forward pass leaves for the trace back or the backward pass."""
+
     cells: np.ndarray
     bands: np.ndarray
-    """(T + 1, 3) the first node, the node after the last, and where arc 0's cell would be."""
+    """(T + 1, 3) each band's first node, the node after its last, and a base: arc i has the cell base + i."""
 
 
 class _Front(NamedTuple):
     """What the forward pass carries from one frame to the next."""
 
     in_arc: np.ndarray
+    """(arcs,) the log probability of having been in each arc's state at the frame before."""
     at_node: np.ndarray
+    """(nodes,) the log probability of being at each node between the two frames."""
     came_by: np.ndarray
     """(nodes,) the best arc into each."""
 
 
-@kernel
-def scored(
-    fst: ArrayFst, first_piece: int, steps: np.ndarray, transition_scores: np.ndarray, enter: np.ndarray
-) -> ScoredGraph:
-    """`steps` are those of the graph's labels, and `enter` holds each arc's LM and mark scores."""
-    arcs, transitions = np.empty(len(enter), _ARC), np.full((len(enter), 2), -1, np.int32)
-    final = np.empty(len(fst.final))
-    for node in range(len(final)):
-        final[node] = 0.0 if fst.final[node] < np.inf else -np.inf
-        for index in range(fst.offsets[node], fst.offsets[node + 1]):
-            arc, loop, leave = arcs[index], -1, -1
-            arc.source, arc.target, arc.enter, arc.state = node, fst.target[index], enter[index], -1
-            if fst.ilabel[index] >= first_piece:
-                step = steps[(fst.ilabel[index] - first_piece) >> 1, 0]
-                arc.state, loop, leave = step[0], step[1], step[2]
-            arc.loop = transition_scores[loop] if loop >= 0 else 0.0
-            arc.leave = transition_scores[leave] if leave >= 0 else 0.0
-            transitions[index, 0], transitions[index, 1] = loop, leave
+def scored(graph: StateGraph, transition_scores: np.ndarray, scales: Scales) -> ScoredGraph:
+    """The graph with a model's transition scores, and with its LM and word-end scores scaled."""
+    fst, labels = graph.fst, graph.labels
+    pieces = (fst.ilabel - labels.first_piece) >> 1
+    steps = np.where(pieces[:, None] >= 0, labels.steps[np.maximum(pieces, 0), 0], np.int32(-1))
+    arcs, transitions = np.empty(fst.arc_count, _ARC), steps[:, 1:].copy()
+    arcs["source"], arcs["target"], arcs["state"] = fst.sources(), fst.target, steps[:, 0]
+    arcs["enter"] = labels.word_end_scores(fst.ilabel, scales) - scales.lm * fst.weight.astype(np.float64)
+    arcs["loop"], arcs["leave"] = np.where(transitions >= 0, transition_scores[transitions], 0).T
+    final = np.where(fst.final < np.inf, 0.0, -np.inf)
     return ScoredGraph(fst.offsets, arcs, transitions, final, _frames_to_end(arcs, final))
 
 
@@ -101,15 +107,20 @@ def _plus(a: float, b: float, summed: bool) -> float:
 @inline
 def _arrive(front: _Front, node: int, arc: int, score: float, summed: bool) -> None:
     there, came = front.at_node[node], front.came_by[node]
-    front.came_by[node] = came + (score > there) * (arc - came)  # Without a branch, which would be a toss-up.
+    # Arithmetic is quicker here than a branch, which the processor could not predict.
+    front.came_by[node] = came + (score > there) * (arc - came)
     front.at_node[node] = _plus(there, score, summed)
 
 
 @kernel
 def forward(
     graph: ScoredGraph, scores: Scores, cells: np.ndarray, beam: float, summed: bool
-) -> tuple[Table, float, int, float]:
-    """Gives the table, the total, the last arc, and the most by which a path too late to finish led."""
+) -> tuple[CellTable, float, int, float]:
+    """Returns the cells, the total log probability, the best path's last arc, and the detour.
+
+    A state is dropped if too few frames are left to get from it to the end. The detour is the most by which
+    such a state was ahead of all the others. If it is large, the beam may have lost the true path earlier.
+    """
     frames, nodes = len(scores.features), len(graph.final)
     front = _Front(
         np.full(len(graph.arcs), -np.inf), np.full(nodes, -np.inf), np.full(nodes, _BEGAN, np.int32)
@@ -120,7 +131,7 @@ def forward(
     frame, used, detour = 0, 0, 0.0
     while frame <= frames and len(cells) <= MAX_CELLS:
         cells = grown(cells, used + len(graph.arcs))
-        frame, used, lead = _advance(graph, scores, Table(cells, bands), front, frame, used, beam, summed)
+        frame, used, lead = _advance(graph, scores, CellTable(cells, bands), front, frame, used, beam, summed)
         detour = max(detour, lead)
     total, best, last_arc = -np.inf, -np.inf, _BEGAN
     for node in range(bands[frames, 0], bands[frames, 1]):
@@ -128,21 +139,21 @@ def forward(
         total = _plus(total, score, summed)
         if score > best:
             best, last_arc = score, front.came_by[node]
-    return Table(cells, bands), total, last_arc, detour
+    return CellTable(cells, bands), total, last_arc, detour
 
 
 @hot
 def _advance(
     graph: ScoredGraph,
     scores: Scores,
-    table: Table,
+    table: CellTable,
     front: _Front,
     frame: int,
     used: int,
     beam: float,
     summed: bool,
 ) -> tuple[int, int, float]:
-    """Go on from `frame` for as long as the cells are sure to last."""
+    """Go on from `frame` while there is room for cells. Returns the frame, the cells used and the detour."""
     detour = 0.0
     while frame <= len(scores.features) and used + len(graph.arcs) <= len(table.cells):
         table.bands[frame, 2] = used - graph.offsets[table.bands[frame, 0]]
@@ -157,22 +168,18 @@ def _advance(
 
 @inline
 def _fill(
-    graph: ScoredGraph, scores: Scores, table: Table, front: _Front, frame: int, summed: bool
+    graph: ScoredGraph, scores: Scores, table: CellTable, front: _Front, frame: int, summed: bool
 ) -> tuple[float, float]:
-    """Fill one frame's cells. Gives the best of them, and the best that can't finish in time."""
+    """Fill one frame's cells. Returns the best score, and the best of those that can't finish in time."""
     end, base = table.bands[frame, 1], table.bands[frame, 2]
-    index, last = np.int64(graph.offsets[table.bands[frame, 0]]), graph.offsets[end]
+    index, last = signed(graph.offsets[table.bands[frame, 0]]), graph.offsets[end]
     frames_left, lane = len(scores.features) - frame - 1, load_block(scores, frame)
     best = too_late = -np.inf
     while index < last:
-        arc, cell = graph.arcs[np.uint64(index)], table.cells[np.uint64(base + index)]
-        alpha, came, emission = (
-            front.at_node[arc.source] + arc.enter,
-            front.came_by[arc.source],
-            np.float32(0),
-        )
+        arc, cell = graph.arcs[unsigned(index)], table.cells[unsigned(base + index)]
+        alpha, came, emission = front.at_node[arc.source] + arc.enter, front.came_by[arc.source], single(0)
         if arc.state >= 0:
-            staying = front.in_arc[np.uint64(index)] + arc.loop
+            staying = front.in_arc[unsigned(index)] + arc.loop
             came += (staying >= alpha) * (_STAYED - came)
             alpha = _plus(staying, alpha, summed) if frames_left >= 0 else -np.inf
             if alpha > -np.inf:
@@ -192,14 +199,16 @@ def _fill(
 
 
 @inline
-def _prune(graph: ScoredGraph, table: Table, front: _Front, frame: int, cutoff: float, summed: bool) -> None:
+def _prune(
+    graph: ScoredGraph, table: CellTable, front: _Front, frame: int, cutoff: float, summed: bool
+) -> None:
     """Drop the states below the cutoff, let the others leave, and find the next frame's band."""
     start, end, base = table.bands[frame, 0], table.bands[frame, 1], table.bands[frame, 2]
     first, last = len(graph.final), -1
     for node in range(start, end):
-        front.at_node[np.uint64(node)] = -np.inf
+        front.at_node[unsigned(node)] = -np.inf
     for index in range(graph.offsets[start], graph.offsets[end]):
-        arc, cell = graph.arcs[np.uint64(index)], table.cells[np.uint64(base + index)]
+        arc, cell = graph.arcs[unsigned(index)], table.cells[unsigned(base + index)]
         if arc.state < 0:
             continue
         if cell.alpha > cutoff:
@@ -207,15 +216,15 @@ def _prune(graph: ScoredGraph, table: Table, front: _Front, frame: int, cutoff: 
             first, last = min(first, arc.source, arc.target), max(last, arc.source, arc.target)
         else:
             cell.alpha = -np.inf
-        front.in_arc[np.uint64(index)] = cell.alpha
+        front.in_arc[unsigned(index)] = cell.alpha
     table.bands[frame + 1, 0], table.bands[frame + 1, 1] = min(first, last + 1), last + 1
 
 
 @kernel
-def trace_back(graph: ScoredGraph, table: Table, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From the last arc back: the best path's arcs, the frames at which they start, and their scores."""
+def trace_back(graph: ScoredGraph, table: CellTable, index: int) -> np.ndarray:
+    """The best path that ends with arc `index`, as `_STEP` records."""
     frame, count = len(table.bands) - 1, 0
-    path, starts, acoustic = np.empty(frame, np.int64), np.empty(frame, np.int64), np.empty(frame)
+    path = np.empty(frame, _STEP)
     while index != _BEGAN:
         arc = graph.arcs[index]
         score, came = arc.leave, _STAYED
@@ -225,21 +234,17 @@ def trace_back(graph: ScoredGraph, table: Table, index: int) -> tuple[np.ndarray
             came = cell.came
             score += cell.emission + (arc.loop if came == _STAYED else 0.0)
         if count == len(path):
-            path, starts, acoustic = (
-                grown(path, count + 1),
-                grown(starts, count + 1),
-                grown(acoustic, count + 1),
-            )
-        path[count], starts[count], acoustic[count] = index, frame, score
+            path = grown(path, count + 1)
+        path[count].arc, path[count].start, path[count].acoustic = index, frame, score
         index, count = came, count + 1
-    return path[:count], starts[:count], acoustic[:count]
+    return path[:count][::-1]
 
 
 @kernel
 def backward(
-    graph: ScoredGraph, table: Table, total: float
+    graph: ScoredGraph, table: CellTable, total: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Gives the occupancies, and how often each arc is looped in and left."""
+    """Returns the occupancies' frames, states and weights, and each arc's expected self-loops and exits."""
     last_frame, counts = len(table.bands) - 1, np.zeros((len(graph.arcs), 2))
     # The log probabilities of going on from each node, and from being in an arc at the next frame.
     from_node, from_arc = np.full((2, len(graph.final)), -np.inf), np.full(len(graph.arcs), -np.inf)

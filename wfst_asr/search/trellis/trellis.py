@@ -10,7 +10,15 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.graph import StateGraph
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.search.trellis.recursions import CELL, MAX_CELLS, Table, backward, forward, scored, trace_back
+from wfst_asr.search.trellis.recursions import (
+    CELL,
+    MAX_CELLS,
+    CellTable,
+    backward,
+    forward,
+    scored,
+    trace_back,
+)
 
 _RETRIES = (1, 4, 16)
 
@@ -19,7 +27,7 @@ class NoPathError(WfstAsrError):
     """The utterance can't be aligned to its graph."""
 
 
-class Path(NamedTuple):
+class GraphPath(NamedTuple):
     """The best path: its arcs, the frame at which each is entered, and each one's acoustic score."""
 
     arcs: np.ndarray
@@ -45,16 +53,14 @@ class Trellis:
                 f"the model has {model.state_count} states, but {scores.state_count} are scored"
             )
         self.graph, self.frame_count, self._scores, self._beam = graph, scores.frame_count, scores, beam
-        fst, labels, scales = graph.fst, graph.labels, scales or Scales()
         self._transition_count = len(model.transition_scores)
-        enter = labels.word_end_scores(fst.ilabel, scales) - scales.lm * fst.weight.astype(np.float64)
-        self._scored = scored(fst, labels.first_piece, labels.steps, model.transition_scores, enter)
+        self._scored = scored(graph, model.transition_scores, scales or Scales())
 
-    def viterbi(self) -> Path:
+    def viterbi(self) -> GraphPath:
         """The best path."""
         table, score, last_arc = self._forward(summed=False)
-        arcs, starts, acoustic = trace_back(self._scored, table, last_arc)
-        return Path(arcs[::-1], starts[::-1], acoustic[::-1], score)
+        steps = trace_back(self._scored, table, last_arc)
+        return GraphPath(steps["arc"], steps["start"], steps["acoustic"], score)
 
     def forward_backward(self) -> tuple[Occupancies, float]:
         """Each state's posterior probability at each frame, and the log likelihood of all paths."""
@@ -64,7 +70,7 @@ class Trellis:
         transitions = np.bincount(numbers[numbers >= 0], counts[numbers >= 0], self._transition_count)
         return Occupancies(frames, states, weights, transitions), total
 
-    def _forward(self, summed: bool) -> tuple[Table, float, int]:
+    def _forward(self, summed: bool) -> tuple[CellTable, float, int]:
         frames, needed = self.frame_count, self._scored.to_end[0]
         if frames < needed:
             raise NoPathError(f"the transcript needs at least {needed} frames, and the audio has {frames}")
