@@ -40,6 +40,12 @@ def test_the_audio_decides_and_not_the_name(tmp_path, changes, expected):
     assert trained_on([evaluated], [trained], FileHashes(tmp_path / "hashes")) == [evaluated.name] * expected
 
 
+def test_matrices_in_one_kaldi_archive_are_told_apart(tmp_path):
+    (tmp_path / "feats.ark").write_text("matrices")
+    first, second = (Utterance(at, tmp_path / f"feats.ark:{at}", "speaker", ("word",)) for at in "25")
+    assert trained_on([first, second], [second], FileHashes(tmp_path / "hashes")) == ["5"]
+
+
 class Train(Stage):
     needs, makes = ("corpus",), ("model",)
 
@@ -72,6 +78,17 @@ def test_overlap_is_refused_unless_allowed_and_then_labelled(small_corpus, tmp_p
     assert "0.00 (trained on)" in (out / "report.html").read_text()
     with pytest.raises(WfstAsrError, match=message):
         run_recipe(recipe, out=out)
+
+
+def test_an_extra_test_set_is_reported_beside_the_development_set_if_it_is_there(small_corpus, tmp_path):
+    corpus, out = shutil.copytree(small_corpus, tmp_path / "corpus"), tmp_path / "exp"
+    stages = {"corpus": CorpusStage(dev="dev", extra_test="other"), "train": Train(), "si": Recognize()}
+    (system,) = run_recipe(Recipe(stages, corpus=corpus), out=out)["systems"]
+    assert system["set"] == "dev" and "test" not in system
+    (corpus / "archive").mkdir()
+    (corpus / "dev/dev03").rename(corpus / "archive/other")
+    (system,) = run_recipe(Recipe(stages, corpus=corpus), out=out)["systems"]
+    assert system["set"] == "dev" and "test" in system and "Test WER" in (out / "report.html").read_text()
 
 
 def test_a_second_corpus_is_compared_with_the_one_that_the_model_saw(small_corpus, tmp_path):

@@ -157,11 +157,13 @@ def _stopping_at_once() -> Iterator[None]:
 def _print_systems(systems: list[dict[str, Any]]) -> None:
     width = max((len(system["name"]) for system in systems), default=0)
     for system in systems:
-        figures = "{set} WER {wer:5.2f}%  ({errors} errors in {words} words)".format_map(system)
-        label = (
-            f"  [{count} of its utterances were trained on]" if (count := system.get("trained_on")) else ""
-        )
-        print(f"{system['name']:{width}}  {figures}{label}")
+        shown = ("dev", "test") if system["set"] == "dev" and "test" in system else (system["set"],)
+        print(system["name"].ljust(width), *(_error_rate(name, system[name]) for name in shown), sep="  ")
+
+
+def _error_rate(name: str, figures: dict[str, Any]) -> str:
+    label = f"  [{count} of its utterances were trained on]" if (count := figures.get("trained_on")) else ""
+    return "{} WER {wer:5.2f}%  ({errors} errors in {words} words)".format(name, **figures) + label
 
 
 def _log_failures(kind: str, causes: dict[str, str]) -> None:

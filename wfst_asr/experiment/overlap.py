@@ -69,8 +69,8 @@ def trained_on(
     Two segments of a recording count as one if they share over half of the shorter. Segments that follow
     each other often share a little.
     """
-    paths = list({utterance.path for utterance in (*evaluated, *training)})
-    content = dict(zip(paths, hashes.of(paths), strict=True))
+    by_path = {utterance.path: utterance for utterance in (*evaluated, *training)}
+    content = {path: _content(utterance, hashes) for path, utterance in by_path.items()}
     wanted = {content[utterance.path] for utterance in evaluated} - {None}
     recordings = defaultdict(list)
     for utterance in training:
@@ -89,6 +89,12 @@ def trained_on(
     return [utterance.name for utterance in evaluated if is_trained_on(utterance)]
 
 
+def _content(utterance: Utterance, hashes: FileHashes) -> str | None:
+    """The hash of its file, with its offset if that is a Kaldi archive. None if the file is missing."""
+    (digest,) = hashes.of([file := utterance.file])
+    return digest and digest + str(utterance.path).removeprefix(str(file))
+
+
 def _span(utterance: Utterance) -> tuple[float, float]:
     """In seconds, or for a range in an HTK list in frames. An open end lies beyond any recording's."""
     start = utterance.start or utterance.first_frame or 0
@@ -98,7 +104,7 @@ def _span(utterance: Utterance) -> tuple[float, float]:
 def _is_same_speech(one: Utterance, other: Utterance) -> bool:
     """Of two in equal files. Failed recordings can be equal byte for byte, but have different words."""
     same_channel = one.channel == other.channel or None in (one.channel, other.channel)
-    return same_channel and (one.words == other.words or one.path.samefile(other.path))
+    return same_channel and (one.words == other.words or one.file.samefile(other.file))
 
 
 def _is_allowed(corpus: Task) -> bool:

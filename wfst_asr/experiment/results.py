@@ -15,6 +15,7 @@ from wfst_asr.experiment.folder import RESULTS, Publisher
 from wfst_asr.experiment.job import FORMAT_VERSION, RECORD, load_lexicon, read_record
 from wfst_asr.experiment.overlap import Overlaps
 from wfst_asr.experiment.plan import Task, distinct
+from wfst_asr.experiment.stages.data import CorpusStage
 from wfst_asr.language.lexicon.dictionary import write_dictionary
 
 log = logging.getLogger(__name__)
@@ -49,9 +50,7 @@ def publish(
     results = {
         "version": FORMAT_VERSION,
         "recipe": name,
-        "systems": [
-            _system(tasks[folder], records, overlaps.get(folder, {})) for folder in scored(list(tasks))
-        ],
+        "systems": [_system(tasks[folder], tasks, records, overlaps) for folder in scored(list(tasks))],
         "final": tasks[scored(best)[-1]].title if scored(best) else None,
         "stages": [_stage(task, records[folder.name]) for folder, task in tasks.items()],
         "unreadable": unreadable,
@@ -101,14 +100,19 @@ def _stage(task: Task, record: dict[str, Any]) -> dict[str, Any]:
     return {"name": task.title, **figures, "folder": f"stages/{task.job.folder.name}"}
 
 
-def _system(task: Task, records: Records, trained_on: Mapping[str, int]) -> dict[str, Any]:
+def _system(task: Task, tasks: Mapping[Path, Task], records: Records, overlaps: Overlaps) -> dict[str, Any]:
     """A system's entry in results.json. It has the reported set's figures, and each set's under its name."""
-    folder = task.job.folder.name
+    folder, trained_on = task.job.folder.name, overlaps.get(task.job.folder, {})
+    corpus = tasks[task.job.sources.get("corpus", task.job.folder)].stage
     figures = {key: value for key, value in records[folder]["figures"].items() if key not in _BOOKKEEPING}
     figures |= {
         name: figures[name] | {"trained_on": n} for name, n in trained_on.items() if n and name in figures
     }
-    reported = "test" if "test" in figures else "dev"
+    reported = (
+        "test"
+        if "test" in figures and not (isinstance(corpus, CorpusStage) and corpus.reports_dev)
+        else "dev"
+    )
     training = (records[each] for each in _behind(folder, records) if "system" in records[each]["makes"])
     passes = [records[each] for each in _passes(folder, records)]
     seconds = sum(_pass_seconds(record["figures"], reported) for record in passes)

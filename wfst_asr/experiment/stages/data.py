@@ -1,5 +1,6 @@
 """The stages that bring in the corpus, the lexicon and the features."""
 
+import glob
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -41,6 +42,8 @@ class CorpusStage(Stage):
     """What settings are tuned on. By default, speakers held out of the training set."""
     test: str | list[str] = []
     """What is reported. By default, the development set."""
+    extra_test: str = Field("", pattern="^([^/].*)?$")
+    """Without `test`: a set to report beside the development set, if the corpus has it."""
     hold_out: float = Field(0.1, gt=0, lt=1)
     """The share of the training set to hold out if there is no `dev`."""
     hold_out_test: float = Field(0.0, ge=0, lt=1)
@@ -92,13 +95,27 @@ class CorpusStage(Stage):
 
     def read(self, job: Job) -> Sets:
         if (sets := job.memory.get(self.type)) is None:
-            train, dev, test = (self.subsets(job, names) for names in (self.train, self.dev, self.test))
+            train, dev, test = (self.subsets(job, names) for names in self.set_names(job))
             if not test and self.hold_out_test:
                 train, test = hold_out(train, self.hold_out_test)
             if not dev:
                 train, dev = hold_out(train, self.hold_out)
             sets = job.memory[self.type] = Sets(train, dev, test, self.equivalent)
         return sets
+
+    @property
+    def reports_dev(self) -> bool:
+        """Whether the development set gives the main figures, and any test set is the extra one."""
+        return bool(self.extra_test) and not (self.test or self.hold_out_test)
+
+    def set_names(self, job: Job) -> tuple[str | list[str], ...]:
+        """What the training, development and test sets are read from."""
+        if self.reports_dev and (folder := job.corpus_folder):
+            # As with the other sets, an archive may have put it one or two folders down.
+            for levels in ("", "*/", "*/*/"):
+                for path in sorted(folder.glob(levels + glob.escape(self.extra_test))):
+                    return self.train, self.dev, str(path)
+        return self.train, self.dev, self.test
 
     def subsets(self, job: Job, names: str | list[str]) -> list[Utterance]:
         where = f"; it is published at {self.published}" if self.published else ""

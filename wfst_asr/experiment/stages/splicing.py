@@ -72,7 +72,7 @@ class SplicedStage(CorpusStage):
 
     def read(self, job: Job) -> Sets:
         """The recordings of each set."""
-        train, dev, test = (self.subsets(job, names) for names in (self.train, self.dev, self.test))
+        train, dev, test = (self.subsets(job, names) for names in self.set_names(job))
         if not test and self.hold_out_test:
             train, test = _hold_out_takes(train, self.hold_out_test)
         if not dev:
