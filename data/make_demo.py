@@ -10,6 +10,8 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from copy import deepcopy
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,8 @@ RATE = 16000
 OPUS_COMPRESSION = 0.967  # About 14 kbit/s.
 LM_SENTENCES = 6000
 SNR_DB = (10, 22)
+NOISY_SNR_DB = {5: 7, 6: 6, 7: 5, 8: 4}
+"""These speakers of the development and test sets are in more noise than any training speaker."""
 
 WORDS = {
     "name": "ben ken len jen dan ann pam sam tim kim jim bill jill will phil kate nate may ray joe",
@@ -67,8 +71,8 @@ PARTS = {
         "m1 m2 m3 m4 m7 f1 f2 f4 Andy Annie Denis Gene Lee Michael linda steph belinda edward klatt "
         "klatt3 paul robert aunty quincy",
     ),
-    "dev": (12, "m5 f3 Andrea Hugo iven klatt2 travis steph2"),
-    "test": (12, "m6 f5 Alicia Diogo john klatt4 victor anika"),
+    "dev": (12, "m5 f3 Andrea Hugo iven klatt2 victor steph2"),
+    "test": (12, "m6 f5 anika Diogo john klatt4 m8 steph3"),
 }
 
 # espeak-ng's allophones and r-coloured vowels, as plainer phones.
@@ -120,10 +124,13 @@ def lexicon() -> list[str]:
     return sorted(line.replace("3: r", "3:") for line in lines)
 
 
-def record(variant: str, texts: list[str], random_state: np.random.Generator) -> list[np.ndarray]:
+def record(
+    variant: str, texts: list[str], random_state: np.random.Generator, snr: float | None
+) -> list[np.ndarray]:
     """One speaker's utterances, with that speaker's pace, pitch, vocal tract, room and noise."""
     uniform = random_state.uniform
-    pace, pitch, tract, snr = uniform(155, 200), uniform(30, 70), uniform(0.94, 1.06), uniform(*SNR_DB)
+    pace, pitch, tract, usual_snr = uniform(155, 200), uniform(30, 70), uniform(0.94, 1.06), uniform(*SNR_DB)
+    snr = usual_snr if snr is None else snr
     decay = np.exp(-np.arange(RATE // 8) / (uniform(0.005, 0.025) * RATE))
     room = uniform(0.01, 0.04) * decay * random_state.standard_normal(len(decay))
     room[:2] = 1, uniform(-0.7, 0.7)
@@ -145,14 +152,15 @@ def record(variant: str, texts: list[str], random_state: np.random.Generator) ->
     return utterances
 
 
-def write_part(folder: Path, source: Iterator[str], random_state: np.random.Generator) -> None:
-    """A Kaldi data folder with one recording for each speaker."""
+def write_part(folder: Path, source: Iterator[str], random_states: Iterator[np.random.Generator]) -> None:
+    """A Kaldi data folder with one recording for each speaker, who takes the next of the `random_states`."""
     count, variants = PARTS[folder.name]
     (folder / "audio").mkdir(parents=True, exist_ok=True)
     tables: dict[str, list[str]] = {"wav.scp": [], "segments": [], "text": [], "utt2spk": []}
     for number, variant in enumerate(variants.split(), 1):
         speaker, texts = f"{folder.name}{number:02}", [next(source) for _ in range(count)]
-        utterances = record(variant, texts, random_state)
+        snr = None if folder.name == "train" else NOISY_SNR_DB.get(number)
+        utterances = record(variant, texts, next(random_states), snr)
         path, samples = f"audio/{speaker}.opus", np.concatenate(utterances).clip(-1, 1)
         soundfile.write(
             folder / path, samples, RATE, "OPUS", format="OGG", compression_level=OPUS_COMPRESSION
@@ -174,8 +182,18 @@ def write_lines(path: Path, lines: list[str]) -> None:
 
 def main(folder: Path) -> None:
     source, random_state = sentences(random.Random(SEED)), np.random.default_rng(SEED)
-    for part in PARTS:
-        write_part(folder / part, source, random_state)
+    copies = []
+
+    def noting_copies() -> Iterator[np.random.Generator]:
+        while True:
+            copies.append(deepcopy(random_state))
+            yield random_state
+
+    write_part(folder / "train", source, repeat(random_state))
+    write_part(folder / "dev", source, noting_copies())
+    # Each test speaker gets the pace, pitch, room, microphone and noise of the development speaker of the
+    # same number, so that the two sets are alike in difficulty.
+    write_part(folder / "test", source, iter(copies))
     write_lines(folder / "lm.txt", [next(source) for _ in range(LM_SENTENCES)])
     write_lines(folder / "lexicon.txt", lexicon())
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from wfst_asr.base.resources import cache_folder, resource
+from tests.experiment.small import write_recordings
+from wfst_asr.base.resources import cache_folder
 from wfst_asr.corpus.inputs import read_corpus, read_inputs
 from wfst_asr.corpus.scoring.error_rates import score
 from wfst_asr.language import G2p, Grammar, Lexicon, NgramModel, Pronunciation, train_lm
@@ -161,11 +162,10 @@ def test_the_english_files_are_small_and_whole():
 
 
 def test_english_tells_the_demo_sentences_apart_in_the_users_spelling(cli, tmp_path):
-    utterances = read_corpus(resource("data") / "demo" / "dev")
+    write_recordings(tmp_path / "dev", "dev", 4, 12)  # The other speakers are in loud noise.
+    utterances = read_corpus(tmp_path / "dev")
     (tmp_path / "phrases.txt").write_text("".join(" ".join(u.words).title() + "\n" for u in utterances))
-    status, out, _ = cli(
-        "transcribe", resource("data") / "demo/dev", "--grammar", tmp_path / "phrases.txt", "--no-adapt"
-    )
+    status, out, _ = cli("transcribe", tmp_path / "dev", "--grammar", tmp_path / "phrases.txt", "--no-adapt")
     expected = {f"{u.name} {' '.join(u.words).title()}" for u in utterances}
     assert status == 0 and len(expected.intersection(out.splitlines())) > 0.8 * len(utterances)
 
