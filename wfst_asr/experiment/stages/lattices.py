@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -247,7 +247,7 @@ class CombineStage(MbrStage):
         return replace(super().build(job), weights=weights, method=self.method, exact=exact)
 
 
-def _least_errors(stage: PassStage, job: Job, work: _Tuned, option: str, values: list[float]) -> _Tuned:
+def _least_errors(stage: PassStage, job: Job, work: _Tuned, option: str, values: list[Any]) -> _Tuned:
     """The pass with the best of some values for an option, or the pass itself if the gain is slight.
 
     Error counts on the development set are noisy, so a parabola is fitted to them.

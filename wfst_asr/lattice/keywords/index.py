@@ -57,6 +57,7 @@ class KeywordIndex(StoredFile):
         require_indices(self.utterance[1:], len(self.names), "utterances")
         require_indices(fst.ilabel, len(self.words), "words", lowest=1)
         require_indices(fst.olabel, len(self.start), "occurrences", lowest=1)
+        require((np.abs(fst.weight) < 1e3).all(), "its weights are out of range")
         require(len(self.start) <= fst.state_count, "an occurrence has no state")
         require(fst.start == 0 and (fst.sources() < fst.target).all(), "its states are out of order")
 
@@ -186,8 +187,7 @@ class KeywordIndex(StoredFile):
         for utterance, start, stop, chance in zip(
             *(column[order].tolist() for column in columns), strict=True
         ):
-            times = (start, stop) if stop else (None, None)
-            yield Hit(term, self.names[utterance], *times, chance, by_sound)
+            yield Hit(term, self.names[utterance], start if stop else None, stop or None, chance, by_sound)
 
 
 def _factor_transducer(parts: Sequence[Occurrences], word: np.ndarray) -> ArrayFst:

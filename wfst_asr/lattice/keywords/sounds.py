@@ -38,6 +38,10 @@ _LOG_ODDS, _PER_PHONE, _PER_COST = -4.9, 1.1, 2.4
 """A match's log odds of being right start from a constant, rise with each phone and fall with its cost. The
 figures come from a logistic regression on the LibriSpeech development set's words that no lattice has."""
 
+_EDIT, _ORIGIN, _FAR = 1 << 48, (1 << 32) - 1, 1 << 61
+"""A cell is one integer, so that `min` needs no branch. Its high bits hold the cost, in which `_EDIT` is one
+edit, and its low bits the occurrence at which the path began."""
+
 
 class _WordPhones(NamedTuple):
     """The phones of the index's words. A word that can't be pronounced has no variant."""
@@ -78,13 +82,10 @@ class SoundSearch:
                 )
             log_odds = _LOG_ODDS + _PER_PHONE * len(phones)
             most = (log_odds - logit(threshold)) / _PER_COST
-            limits = np.minimum(_FIRST_COST + _COST_PER_PHONE * np.arange(len(phones) + 1), most).astype(
-                np.float32
-            )
-            first, last, costs = _search(
-                self._fst, self._spellings, np.array(phones, np.int32), limits, _POSTERIOR_SHARE
-            )
-            found.append((first, last, expit(log_odds - _PER_COST * costs)))
+            limits = np.minimum(_FIRST_COST + _COST_PER_PHONE * np.arange(len(phones) + 1), max(most, -1))
+            term, limits = np.array(phones, np.int32), (limits * _EDIT).astype(np.int64)
+            last, cells = _search(self._fst, self._spellings, term, limits, _POSTERIOR_SHARE)
+            found.append((cells & _ORIGIN, last, expit(log_odds - _PER_COST * cells / _EDIT)))
         first, last, chances = map(np.concatenate, zip(*found, strict=True))
         return first, last, chances
 
@@ -92,43 +93,42 @@ class SoundSearch:
         return [self._numbers.get(phone, -1) for phone in phones if phone not in PAUSES]
 
 
-_CELL = np.dtype([("cost", np.float32), ("origin", np.int32)])
-
-
 @kernel
 def _search(
     fst: ArrayFst, spellings: _WordPhones, term: np.ndarray, limits: np.ndarray, share: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each occurrence that ends a match of the term: the one that begins it, itself, and the cost."""
-    cells, row_of, rows = np.empty((1024, len(limits)), _CELL), np.full(len(fst.final), -1, np.int32), 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The occurrences that end a match of the term, and the last cell of the best match at each."""
+    cells, row_of, rows = np.empty((1024, len(limits)), np.int64), np.full(len(fst.final), -1, np.int32), 1
     for j in range(len(limits)):
-        cells[0, j].cost, cells[0, j].origin = j, 0
+        cells[0, j] = j * _EDIT
     row_of[0] = 0
-    after, scratch = np.empty(len(limits), _CELL), np.empty(len(limits), _CELL)
-    origins, costs = np.zeros(len(fst.final), np.int32), np.full(len(fst.final), np.inf, np.float32)
+    after, scratch = np.empty(len(limits), np.int64), np.empty(len(limits), np.int64)
+    matches = np.full(len(fst.final), _FAR)
     for state in range(len(fst.final)):
         if row_of[state] < 0:
             continue
-        cells = grown(cells, rows + fst.offsets[state + 1] - fst.offsets[state])
-        word, room = -1, np.float32(0)
+        if rows + fst.offsets[state + 1] - fst.offsets[state] > len(cells):
+            cells = grown(cells, rows + fst.offsets[state + 1] - fst.offsets[state])
+        word, room = -1, 0
         for arc in range(fst.offsets[state], fst.offsets[state + 1]):
             if fst.ilabel[arc] != word:  # Arcs are sorted by word, so each word is matched once.
                 word = fst.ilabel[arc]
                 room = _cross_word(spellings, word, term, limits, cells[row_of[state]], scratch, after)
-            extra, target, occurrence = share * fst.weight[arc], fst.target[arc], fst.olabel[arc]
+            extra, target, occurrence = (
+                int(share * fst.weight[arc] * _EDIT) & ~_ORIGIN,
+                fst.target[arc],
+                fst.olabel[arc],
+            )
             if extra > room:
                 continue
+            extra += occurrence if state == 0 else 0
             if row_of[target] < 0:
                 row_of[target], rows = rows, rows + 1
                 _clear(cells[row_of[target]])
-            _merge(cells[row_of[target]], after, extra, occurrence)
-            if after[-1].cost + extra < min(costs[occurrence], limits[-1]):
-                origins[occurrence], costs[occurrence] = (
-                    after[-1].origin or occurrence,
-                    after[-1].cost + extra,
-                )
-    last = np.flatnonzero(origins)
-    return origins[last], last, costs[last]
+            _merge(cells[row_of[target]], after, extra)
+            matches[occurrence] = min(matches[occurrence], after[-1] + extra)
+    last = np.flatnonzero(matches <= limits[-1])
+    return last, matches[last]
 
 
 @inline
@@ -140,50 +140,42 @@ def _cross_word(
     before: np.ndarray,
     row: np.ndarray,
     after: np.ndarray,
-) -> np.float32:
+) -> int:
     """Fill `after` with the best row over a word's variants. Gives the most that any cell may still rise."""
     _clear(after)
+    room = -1
     for variant in range(spellings.variants[word], spellings.variants[word + 1]):
         for j in range(len(row)):
             row[j] = before[j]
-        for phone in spellings.phones[spellings.offsets[variant] : spellings.offsets[variant + 1]]:
-            if not _cross_phone(phone, term, limits, row):
+        for at in range(spellings.offsets[variant], spellings.offsets[variant + 1]):
+            left = _cross_phone(spellings.phones[at], term, limits, row)
+            if left < 0:
                 break
-        else:
-            _merge(after, row, 0, 0)
-    room = np.float32(-1)
-    for j in range(1, len(after)):  # A path that has matched nothing yet may as well begin later.
-        room = max(room, limits[j] - after[j].cost)
+            if at == spellings.offsets[variant + 1] - 1:
+                _merge(after, row, 0)
+                room = max(room, left)
     return room
 
 
 @inline
-def _cross_phone(phone: int, term: np.ndarray, limits: np.ndarray, row: np.ndarray) -> bool:
-    """One step of Levenshtein's recursion, in place. Gives whether any cell is still within its limit."""
-    diagonal, diagonal_origin = row[0].cost, row[0].origin
-    row[0].cost += 1
-    alive = row[0].cost <= limits[0]
-    for j in range(1, len(row)):
-        cost, origin = diagonal + np.float32(term[j - 1] != phone), diagonal_origin
-        diagonal, diagonal_origin = row[j].cost, row[j].origin
-        if diagonal + 1 < cost:
-            cost, origin = diagonal + np.float32(1), diagonal_origin
-        if row[j - 1].cost + 1 < cost:
-            cost, origin = row[j - 1].cost + np.float32(1), row[j - 1].origin
-        row[j].cost, row[j].origin = cost, origin
-        alive |= cost <= limits[j]
-    return alive
+def _cross_phone(phone: int, term: np.ndarray, limits: np.ndarray, row: np.ndarray) -> int:
+    """One step of Levenshtein's recursion, in place. Gives the most that any cell may still rise."""
+    diagonal, room = row[0], -1
+    cell = row[0] = diagonal + _EDIT
+    for j in range(len(term)):
+        above = row[j + 1]
+        cell = row[j + 1] = min(min(diagonal + _EDIT * (term[j] != phone), above + _EDIT), cell + _EDIT)
+        diagonal, room = above, max(room, limits[j + 1] - cell)
+    return room
 
 
 @inline
-def _merge(row: np.ndarray, other: np.ndarray, extra: float, occurrence: int) -> None:
-    """Take the cells of `other` that are better even at an extra cost. New paths begin at `occurrence`."""
+def _merge(row: np.ndarray, other: np.ndarray, extra: int) -> None:
     for j in range(len(row)):
-        if other[j].cost + extra < row[j].cost:
-            row[j].cost, row[j].origin = other[j].cost + extra, other[j].origin or occurrence
+        row[j] = min(row[j], other[j] + extra)
 
 
 @inline
 def _clear(row: np.ndarray) -> None:
     for j in range(len(row)):
-        row[j].cost, row[j].origin = np.inf, 0
+        row[j] = _FAR
