@@ -96,7 +96,7 @@ def main() -> None:
     transcriber = Transcriber()
     for name in ("plain", "gaps"):
         [(transcript, _)] = transcriber.transcribe(read_inputs([arguments.work / f"{name}.wav"]))
-        errors = score({name: reference}, {name: transcript.words}).total.errors
+        errors = score({name: reference}, {name: transcript.words}).errors
         middles = [(s.start + s.end) / 2 / TICKS_PER_SECOND for s in transcript.segments if not s.silent]
         inside = (np.searchsorted(gaps.ravel(), middles) % 2).sum() if name == "gaps" else ""
         print(f"| {name} | {100 * errors / len(reference):.2f} | {errors} / {len(reference)} | {inside} |")

@@ -32,7 +32,7 @@ SPEECH = "--transcripts words.trn --speakers speakers --transforms transforms"
 RESULTS = "-o >out.ctm --lattices >lattices/u.lat"
 USES = f"""
 transcribe labelled --grammar {GRAMMAR} --dict english.dict --speakers speakers --cache cache {RESULTS}
-transcribe referenced --lm lm.bin -o >out.txt --lattices >out.lats
+transcribe referenced --lm lm.bin --verbalizer written.fst -o >out.txt --lattices >out.lats
 transcribe audio.scp --model model --dict dict --grammar words.att --symbols words.syms -o >out.json
 compile {SYSTEM} --lm lm.bin --add-dict dict --add-words vocabulary --g2p g2p -o >out --fsts >fsts/HCLG.fst
 compile {SYSTEM} --grammar {GRAMMAR} --verbalizer written.fst -o >out --fsts >fsts/search.fst

@@ -11,7 +11,7 @@ from wfst_asr.corpus import read_words, score
 from wfst_asr.experiment import read_results
 
 ROOT = Path(__file__).parents[2]
-TUTORIALS = ["experiments", "grammars", "lattices", "own-recordings"]
+TUTORIALS = ["experiments", "grammars", "lattices", "own-recordings", "voice-commands"]
 
 
 def follow(page, cli):

@@ -11,6 +11,7 @@ import typer
 
 from wfst_asr.cli.common import DetectSpeech, Jobs, Results, Speakers, new_app, workers
 from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
+from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
 from wfst_asr.cli.model_choice import ModelPath
 from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
 from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold
@@ -41,6 +42,7 @@ def transcribe(
         list[Path] | None,
         typer.Option("--dict", help="Pronunciations to use first, in CMUdict's phones without stress."),
     ] = None,
+    verbalizer: VerbalizerFile = None,
     reject: Reject = False,
     reject_threshold: RejectThreshold = None,
     adapt: Annotated[
@@ -87,6 +89,7 @@ def transcribe(
             model=load_model(model) if model else None,
             dictionary=read_dictionary(*dictionaries) if dictionaries else None,
             cache=cache,
+            verbalizer=verbalizer_of(verbalizer),
             reject=reject if reject_threshold is None else reject_threshold,
         )
         if live:

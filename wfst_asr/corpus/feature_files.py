@@ -11,10 +11,11 @@ from wfst_asr.base.guard import will_write_in
 from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
+from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_config import FRONT_END_MODULES, Value, for_modules, typed_setting
 from wfst_asr.features.htk_file import HtkFeatures, read_header, write_htk
 from wfst_asr.features.parameter_kind import ParameterKind
+from wfst_asr.features.settings import FILTER_KINDS
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import logging
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.units import TICKS_PER_SECOND
 from wfst_asr.features import cepstra, filterbank
 from wfst_asr.features.audio.samples import FULL_SCALE
+from wfst_asr.features.settings import FrontEndSettings
 from wfst_asr.features.spectrum import FilterBank, Framing
-
-if TYPE_CHECKING:
-    from wfst_asr.features.front_end import FrontEnd
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +37,9 @@ class Analyser:
     Log energy is not normalised here, since that takes the whole recording: see `normalise_energy`.
     """
 
-    def __init__(self, front_end: "FrontEnd", rate: float, *, warp: float = 1.0, speed: float = 1.0) -> None:
+    def __init__(
+        self, front_end: FrontEndSettings, rate: float, *, warp: float = 1.0, speed: float = 1.0
+    ) -> None:
         front_end.require_audio()
         if not (0.5 <= warp <= 2 and 0.5 <= speed <= 2 and rate > 0):
             raise WfstAsrError("warp and speed factors must be from 0.5 to 2, and the rate above 0")
@@ -110,7 +110,7 @@ class Analyser:
         return statics
 
 
-def normalise_energy(statics: np.ndarray, front_end: "FrontEnd") -> np.ndarray:
+def normalise_energy(statics: np.ndarray, front_end: FrontEndSettings) -> np.ndarray:
     """If the front end says so, floor a whole recording's log energy and scale it to peak at 1, in place."""
     if front_end.energy and front_end.normalise_energy and (live := statics.any(axis=1)).any():
         below_peak = statics[live, -1].max() - statics[live, -1]
@@ -120,7 +120,7 @@ def normalise_energy(statics: np.ndarray, front_end: "FrontEnd") -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _plan(front_end: "FrontEnd", rate: float, warp: float) -> _Plan:
+def _plan(front_end: FrontEndSettings, rate: float, warp: float) -> _Plan:
     length, shift = (int(ms * rate / 1000 + 1e-6) for ms in (front_end.window_ms, front_end.shift_ms))
     fft_size = (2 if front_end.double_fft else 1) << (length - 1).bit_length()
     # HTK places its filters with the sample period cut to whole ticks, and its models expect that.

@@ -6,9 +6,10 @@ from functools import cache
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.features.front_end import CEPSTRAL_KINDS, FrontEnd
+from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_file import HtkFeatures
 from wfst_asr.features.moments import Moments
+from wfst_asr.features.settings import CEPSTRAL_KINDS
 
 log = logging.getLogger(__name__)
 

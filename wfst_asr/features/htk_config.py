@@ -11,8 +11,9 @@ from wfst_asr.base.files import StrPath, read_lines
 from wfst_asr.base.text.htk_keys import complaint_about
 from wfst_asr.base.text.htk_strings import unquote
 from wfst_asr.base.units import TICKS_PER_SECOND
-from wfst_asr.features.front_end import CEPSTRAL_KINDS, FILE_KINDS, FILTER_KINDS, FrontEnd, FrontEndError
+from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.parameter_kind import ParameterKind
+from wfst_asr.features.settings import CEPSTRAL_KINDS, FILE_KINDS, FILTER_KINDS, FrontEndError
 
 Value = bool | int | float | str
 

@@ -31,6 +31,8 @@ _STEADY_WINDOWS, _STEADY_RATIO, _CLIPPED = 10, 1.12, 0.7
 """A sound is steady if its peaks stay within 1 dB for 0.3 s, unless clipping may be the cause."""
 _POSSIBLE, _LIKELY, _SURE, _SURE_WINDOWS = 0.25, 0.45, 0.7, 3
 """A run of possible windows counts if one is likely. A span needs a run with several sure ones."""
+_ONSET_WINDOWS, _ONSET_RATIO = 16, 1.7
+"""Another sound may start 0.5 s before a span's end. It shows as a lasting rise in level by this ratio."""
 _SHORT_WINDOWS = 32
 """In a recording of under a second the network has no time to become sure."""
 
@@ -102,7 +104,9 @@ class SpeechDetector:
     def widened(self, span: Span, margin: float) -> Span:
         """The span with up to `margin` seconds on each side. A margin stops short of another sound."""
         first, last = (round(edge / STEP) - self._forgotten for edge in span)
-        before, after = _margin(self.levels[:first][::-1], margin), _margin(self.levels[last:], margin)
+        inward = min(_ONSET_WINDOWS, (last - first) // 2)
+        before = _margin(self.levels[: first + inward][::-1], inward, margin)
+        after = _margin(self.levels[last - inward :], inward, margin)
         return Span(max(span.start - before, 0), min(span.end + after, self.seconds))
 
     def forget(self, before: float) -> None:
@@ -129,9 +133,17 @@ class SpeechDetector:
         return np.diff(np.append(0, np.cumsum(self.probabilities > level))[runs]).ravel()
 
 
-def _margin(levels: np.ndarray, seconds: float) -> float:
-    """`levels` lead away from the speech. Those beyond the margin tell whether another sound is near."""
+def _margin(levels: np.ndarray, inward: int, seconds: float) -> float:
+    """How far to go past the edge of a span. `levels` lead out of it, from `inward` steps inside.
+
+    If a lasting sound starts near the edge, the margin ends at the last step that is quieter than that sound.
+    This may be inside the span, since just after speech the network takes any onset for more speech.
+    """
     count = round(seconds / STEP)
-    inside, beyond = levels[:count], levels[count : 2 * count]
-    quiet = np.flatnonzero(inside < np.median(beyond) / 3) if len(beyond) > 2 else []
-    return min(STEP * (quiet[-1] + 1), seconds) if len(quiet) else seconds
+    near, beyond = levels[: inward + count], levels[inward + count : inward + 3 * count]
+    if len(beyond) < 3 or not len(quiet := np.flatnonzero(near < np.quantile(beyond, 0.25) / _ONSET_RATIO)):
+        return seconds
+    lost = near[quiet[-1] + 1 : inward]
+    if len(lost) and np.median(lost) > _ONSET_RATIO * beyond.max():  # That is louder, so it is the speech.
+        return seconds
+    return min(STEP * (quiet[-1] + 1 - inward), seconds)

@@ -22,7 +22,8 @@ from wfst_asr.base.scratch import partial_path
 from wfst_asr.corpus.feature_set import read_statics
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.audio import duration, feature_header, open_audio
-from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
+from wfst_asr.features.front_end import FrontEnd
+from wfst_asr.features.settings import FILTER_KINDS
 from wfst_asr.features.speech import STEP, Span, SpeechDetector
 from wfst_asr.language.acceptor import BACK_OFF
 from wfst_asr.language.grammar.grammar import Grammar

@@ -81,7 +81,7 @@ class Stream:
         self._detector, self._results = SpeechDetector(rate), list[Result]()
         self._samples, self._origin = [np.zeros(0, np.float32)], 0.0  # The audio since `_origin` seconds.
         self._odd_byte, self._finished = b"", False
-        self._unfinished_at: float | None = None
+        self._unfinished: set[float] = set()  # The pauses of this utterance that are mid-sentence.
 
     @property
     def recognizer(self) -> Recognizer:
@@ -167,14 +167,11 @@ class Stream:
 
     def _is_unfinished(self, end: float) -> bool:
         """Whether the speech up to `end` is the start of a sentence of the grammar, but not a whole one."""
-        grammar = self.recognizer.language
-        if not isinstance(grammar, Grammar):
-            return False
-        if end != self._unfinished_at:
+        if isinstance(self.recognizer.language, Grammar) and end not in self._unfinished:
             features = self._features(self._audio(self._stretches(end)))[0]
-            search = _LiveSearch(self.recognizer, self._model, features)
-            self._unfinished_at = end if search.is_mid_sentence(grammar) else None
-        return end == self._unfinished_at
+            if _LiveSearch(self.recognizer, self._model, features).is_mid_sentence():
+                self._unfinished.add(end)
+        return end in self._unfinished
 
     def _stretches(self, end: float) -> list[Span]:
         """The audio to decode, up to `end`."""
@@ -193,6 +190,7 @@ class Stream:
             count = round(end * self._rate) - round(self._origin * self._rate)
             self._samples, self._origin, self._live = [np.concatenate(self._samples)[count:]], end, None
             self._detector.forget(end)
+            self._unfinished.clear()
 
     def _settle(self, end: float) -> list[Result]:
         """Decode the speech up to `end`, if there is any, and forget its audio."""
@@ -253,7 +251,7 @@ class Stream:
 
 
 class _LiveSearch:
-    """A search that is never finished, so that its best path may stop anywhere in the graph."""
+    """A search of unfinished speech, whose best path may stop anywhere in the graph."""
 
     def __init__(
         self, recognizer: Recognizer, model: AcousticModel, features: np.ndarray | FeatureStream
@@ -268,24 +266,31 @@ class _LiveSearch:
             self._search.feed(self._scores)
             # The last frames would otherwise wait for the frames that they look ahead to.
             self._search.feed(np.zeros((recognizer.decoder.loop.horizon, model.hmms.state_count), np.float32))
+            self._search.catch_up()
 
     def extend(self, samples: np.ndarray) -> None:
         """Go on to the end of the utterance's samples so far."""
         if self.features and len(samples) > self.samples:
             if len(frames := self.features.feed(samples[self.samples :])):
                 self._search.feed(self._score(frames, False))
+                self._search.catch_up()
             self.samples = len(samples)
 
     def best(self, name: str) -> Transcript:
-        self._search.catch_up()
         return to_transcript(
             self._search, self._recognizer.language, self._recognizer.model.hmms.frame_ticks, name
         )
 
-    def is_mid_sentence(self, grammar: Grammar) -> bool:
-        """Speech that would be rejected is no start of a sentence, and must not hold up the next one."""
+    def is_mid_sentence(self) -> bool:
+        """Whether the best path must go on to reach the grammar's end. This ends the search.
+
+        Speech that would be rejected is no start of a sentence, and must not hold up the next one.
+        """
         recognizer, heard = self._recognizer, self.best("")
-        if not heard.words or grammar.accepts(heard.words):
+        if not heard.words:
+            return False
+        self._search.finish()
+        if self._search.complete and self.best("").words == heard.words:
             return False
         if recognizer.reject is None:
             return True

@@ -17,8 +17,9 @@ from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.experiment.job import Job, Sets
 from wfst_asr.experiment.stages.data import CorpusStage
 from wfst_asr.features.audio import duration, feature_header, open_audio
-from wfst_asr.features.front_end import FILTER_KINDS, FrontEnd
+from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.features.htk_file import Header
+from wfst_asr.features.settings import FILTER_KINDS
 
 log = logging.getLogger(__name__)
 

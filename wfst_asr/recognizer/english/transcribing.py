@@ -20,6 +20,7 @@ from wfst_asr.features.audio import duration
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.grammar.slots import fill_slots
 from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.written.verbalizer import Verbalizer
 from wfst_asr.recognizer.batches import recognize_in_batches
 from wfst_asr.recognizer.english.bundle import Bundle
 from wfst_asr.recognizer.english.cache import cached
@@ -51,6 +52,7 @@ class Transcriber:
     a `language`, it spells all words itself.
     `dictionary` has pronunciations that go before the bundle's. Large graphs are kept in the folder `cache`,
     by default `cache_folder()`. `reject` is a threshold as for `Recognizer`, or True for the model's own.
+    `verbalizer` reads numbers and abbreviations in place of the English one; its graphs are not kept.
     """
 
     def __init__(
@@ -62,10 +64,16 @@ class Transcriber:
         dictionary: Lexicon | None = None,
         cache: StrPath | None = None,
         reject: float | bool | None = None,
+        verbalizer: Verbalizer | None = None,
     ) -> None:
         self.bundle, self._is_bundled = bundle or Bundle.english(), model is None
         self.model = model or self.bundle.model
         self._language, self._dictionary, self._cache = language, dictionary, cache
+        self._verbalizer = verbalizer
+        if verbalizer and (language is None or self._spells):
+            raise WfstAsrError(
+                "a verbalizer needs a grammar or an LM, and a model that doesn't spell its words"
+            )
         if reject is True:
             reject = self.model.defaults.reject * (_LENIENCE if self._adapts else 1)
         self._reject = None if reject is False else reject
@@ -74,7 +82,7 @@ class Transcriber:
     def recognizer(self) -> Recognizer:
         """That of the first pass, which a `Stream` can use."""
         bundle, language = self.bundle, self._language
-        if self._spells if language is None else _size(language) <= _LARGEST_UNCACHED:
+        if self._verbalizer or (self._spells if language is None else _size(language) <= _LARGEST_UNCACHED):
             recognizer = self._compile()
         else:
             from importlib.metadata import version
@@ -187,7 +195,9 @@ class Transcriber:
         if self._spells:
             return Recognizer.compile(self.model, self._dictionary, self._language)
         language = self.bundle.lm if self._language is None else self._language
-        lexicon = bundle_lexicon(words_of(language), self.bundle, self._dictionary, self.model.hmms)
+        lexicon = bundle_lexicon(
+            words_of(language), self.bundle, self._dictionary, self.model.hmms, self._verbalizer
+        )
         return Recognizer.compile(self.model, lexicon, language)
 
 
