@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests.experiment import small
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import workers
 from wfst_asr.base.resources import resource
@@ -11,7 +10,6 @@ from wfst_asr.experiment.job import read_record
 from wfst_asr.experiment.recipe import read_recipe
 from wfst_asr.experiment.runner import run_recipe
 from wfst_asr.experiment.stages.discriminative import DiscriminativeStage
-from wfst_asr.statistics import LatticeStore
 
 RECIPE = """
 [corpus]
@@ -70,51 +68,10 @@ def test_bad_options_are_refused_before_anything_runs(tmp_path, setting):
         read_recipe(tmp_path / "recipe.toml", setting)
 
 
-COPIES = """
-[all]
-type = "discriminative"
-iterations = 2
-select = false
-hours = 0.03
-lattice_beam = 60
-[stretched]
-type = "discriminative"
-after = "tri"
-iterations = 2
-select = false
-hours = 0.03
-lattice_beam = 60
-stretch = true
-[other-tying]
-type = "discriminative"
-after = "mono"
-iterations = 2
-select = false
-hours = 0.03
-lattices = "stretched"
-"""
-
-
-def test_lattices_serve_slower_copies_and_another_tying(small_corpus, tmp_path):
-    text = small.RECIPE[: small.RECIPE.index("[si]")].replace("[features]", "[features]\nspeeds = [0.9, 1.1]")
-    (tmp_path / "recipe.toml").write_text(text + COPIES)
-    with workers(1):
-        results = run_recipe(read_recipe(tmp_path / "recipe.toml"), corpus=small_corpus, out=tmp_path / "out")
-    folders = {stage["name"]: tmp_path / "out" / stage["folder"] for stage in results["stages"]}
-    curves = {}
-    for name in ("all", "stretched", "other-tying"):
-        figures = read_record(folders[name])["figures"]
-        curves[name] = figures["curve"]["MPE criterion"]
-        assert curves[name][1] > curves[name][0] and not figures["failed"]
-        speeds = {one[:5] for one in LatticeStore.open(folders[name] / "lattices").archives}
-        assert speeds == ({"sp0.9", "sp1.1"} if name == "all" else {"sp1.1"})
-    assert curves["stretched"] == pytest.approx(curves["all"], abs=0.02)
-
-
 def test_a_stage_from_before_errors_were_exact_by_default_stays_finished():
     unset, exact = DiscriminativeStage(), DiscriminativeStage(error="exact")
     new = DiscriminativeStage(error="approximate").deciding_options()
-    old = {name: value for name, value in new.items() if name != "stretch"}
+    old = {name: value for name, value in new.items() if name != "insertion"}
     assert unset.deciding_options() == exact.deciding_options()
     assert unset.as_recorded(old).deciding_options() == new
     assert unset.as_recorded(new) is unset and exact.as_recorded(old) is exact

@@ -9,8 +9,7 @@ from tests.statistics.training_cases import enumerated, training_set
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.search.lattice.forward_backward import Hmms
-from wfst_asr.statistics.competitors import stretched, training_lattice, without_sentence
+from wfst_asr.statistics.competitors import training_lattice, without_sentence
 from wfst_asr.statistics.discriminative import discriminative_statistics
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion
@@ -150,18 +149,3 @@ def test_a_bad_lattice_is_reported_and_skipped(tmp_path, caplog):
         discriminative_statistics(
             speech.subset(["2"]), model, LatticeStore.open(tmp_path / "damaged"), Criterion()
         )
-
-
-@pytest.mark.parametrize("extra", [0, 1, 7, 40])
-def test_a_stretched_lattice_keeps_its_paths_and_shortens_no_hmm(tmp_path, extra):
-    model = random_model(0)
-    for lattice in training_set(tmp_path, model).lattices:
-        ticks = model.frame_ticks
-        frames = lattice.times[-1] // ticks
-        longer = stretched(lattice, frames + extra, ticks)
-        assert Hmms(model).spans(longer)[0].last.max() == frames + extra
-        assert np.abs(longer.times - lattice.times * (frames + extra) / frames).max() <= ticks / 2
-        assert (longer.marks.duration >= lattice.marks.duration).all()
-        assert np.array_equal(longer.scores, lattice.scores)
-        with pytest.raises(WfstAsrError, match="can't be stretched"):
-            stretched(lattice, frames - 1, ticks)

@@ -97,25 +97,6 @@ def side_by_side(numerator: Lattice, others: Lattice | None) -> Lattice:
     )
 
 
-def stretched(lattice: Lattice, frame_count: int, frame_ticks: int) -> Lattice:
-    """A marked lattice for a slower copy of its speech, which has `frame_count` frames.
-
-    Every time is multiplied by one factor and rounded to a frame. The factor is at least 1, so no HMM
-    gets fewer frames than it had. The acoustic scores stay those of the faster copy.
-    """
-    marks, own_count = lattice.marks, round(lattice.times[-1] / frame_ticks)
-    if marks is None or not 0 < own_count <= frame_count:
-        raise WfstAsrError(f"the lattice of {lattice.name} can't be stretched to {frame_count} frames")
-
-    def scaled(ticks: np.ndarray) -> np.ndarray:
-        return (ticks // frame_ticks * frame_count + own_count // 2) // own_count * frame_ticks
-
-    passed = np.append(0, np.cumsum(marks.duration))
-    ends = passed[1:] + (lattice.times[lattice.source] - passed[marks.offsets[:-1]])[marks.links()]
-    durations = scaled(ends) - scaled(ends - marks.duration)
-    return lattice.replace(times=scaled(lattice.times), marks=marks._replace(duration=durations))
-
-
 def reference_links(lattice: Lattice) -> np.ndarray:
     """(links,) whether each lies on the numerator's paths."""
     flags = lattice.link_fields.get(REFERENCE)

@@ -17,7 +17,6 @@ from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
 from wfst_asr.statistics.accuracy import with_exact_errors
-from wfst_asr.statistics.competitors import stretched
 from wfst_asr.statistics.criteria import Figures, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion
@@ -161,9 +160,7 @@ def _on_batch(
     read = lattices.reader()
 
     def one(utterance: Utterance, scores: Scores) -> tuple[Figures, dict[str, Occupancies]]:
-        lattice, ticks = read(lattices.stand_ins.get(utterance.name, utterance.name)), batch.model.frame_ticks
-        if utterance.name in lattices.stand_ins:
-            lattice = stretched(lattice, scores.frame_count, ticks)
+        lattice, ticks = read(utterance.name), batch.model.frame_ticks
         if (frames := round(lattice.times[-1] / ticks)) != scores.frame_count:
             raise WfstAsrError(f"the lattice has {frames} frames, but the speech has {scores.frame_count}")
         if criterion.error == "exact":

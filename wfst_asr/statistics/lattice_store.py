@@ -1,7 +1,7 @@
 """A corpus's lattices on disk, an archive for each batch, so that memory doesn't grow with the corpus."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import xxhash
@@ -34,8 +34,6 @@ class LatticeStore:
     """The number of each utterance's archive."""
     failed: Mapping[str, str]
     """Why the other utterances have no lattice."""
-    stand_ins: Mapping[str, str] = field(default_factory=dict)
-    """For an utterance without a lattice, the faster copy whose lattice is stretched to serve. Not stored."""
 
     @classmethod
     def make(cls, speech: Speech, model: Model, maker: LatticeMaker, folder: StrPath) -> "LatticeStore":
@@ -53,7 +51,7 @@ class LatticeStore:
     ) -> "LatticeStore":
         """A new store of the lattices that the speech uses, each after a `change` that needs no features."""
         folder, groups = Path(folder).resolve(), dict[int | None, list[str]]()
-        for name in dict.fromkeys(self.stand_ins.get(one.name, one.name) for one in speech.utterances):
+        for name in (one.name for one in speech.utterances):
             groups.setdefault(self.archives.get(name), []).append(name)
 
         def work(names: list[str]) -> _Written:
@@ -66,7 +64,7 @@ class LatticeStore:
             return _write(lattices, failures, folder)
 
         written = parallel_map(work, list(groups.values()), progress="lattices", processes=True)
-        return replace(self._gather(written, speech, folder), stand_ins=self.stand_ins)
+        return self._gather(written, speech, folder)
 
     @classmethod
     def _gather(cls, written: Iterable[_Written], speech: Speech, folder: Path) -> "LatticeStore":

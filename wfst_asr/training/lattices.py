@@ -1,7 +1,5 @@
 """Making training lattices: numerators from transcripts, joined with their competitors."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
@@ -86,24 +84,6 @@ def make_lattices(
         return training_lattice(numerator, denominator)
 
     return LatticeStore.make(speech, model, make, folder)
-
-
-def marked_again(speech: Speech, model: Model, lattices: LatticeStore, folder: StrPath) -> LatticeStore:
-    """Another model's training lattices with this one's marks. That is far cheaper than a new search."""
-    marker = Marker(model, speech.lexicon)
-    read = lattices.reader()
-    return LatticeStore.make(
-        speech, model, lambda one, scores: marker.mark(read(one.name), scores, trailing_pauses=False), folder
-    )
-
-
-def fastest_copies(speech: Speech) -> dict[str, str]:
-    """For each utterance, the name of the shortest of the copies that were made of it at several speeds."""
-    shortest: dict[Utterance, str] = {}
-    return {
-        one.name: shortest.setdefault(replace(one, name="", speaker=""), one.name)
-        for one in sorted(speech.utterances, key=speech.features.frame_count)
-    }
 
 
 def reference_lattice(alignment: Alignment, model: Model) -> Lattice:

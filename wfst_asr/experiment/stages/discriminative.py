@@ -26,7 +26,7 @@ from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion, Kind
 from wfst_asr.statistics.speech import Batch, Speech
 from wfst_asr.training.discriminative import train_discriminatively
-from wfst_asr.training.lattices import fastest_copies, marked_again, weak_lm
+from wfst_asr.training.lattices import weak_lm
 from wfst_asr.training.options import DISCRIMINATIVE_ITERATIONS, LatticeSearch, Smoothing
 
 log = logging.getLogger(__name__)
@@ -58,9 +58,7 @@ class DiscriminativeStage(
     """The stage whose model is the prior, for MMI-MAP or MPE-MAP."""
 
     lattices: str | None = None
-    """An earlier stage of this type, whose lattices to use. They are marked again if the tying differs."""
-    stretch: bool = False
-    """Search only the fastest of an utterance's copies at several speeds, and stretch that one's lattice."""
+    """An earlier stage of this type and the same tying, whose lattices to use in place of new ones."""
     lm_order: int = Field(1, ge=1, le=3)
     """The order of the weak LM, which is trained on the transcripts."""
     hours: float | None = Field(None, gt=0)
@@ -83,8 +81,8 @@ class DiscriminativeStage(
         return super().deciding_options() | {"error": criterion.error, "tau": smoothing.tau}
 
     def as_recorded(self, recorded: Mapping[str, Any]) -> Self:
-        """Version 0.1, which had no `stretch`, counted errors approximately unless it was told otherwise."""
-        unset = self.error is None and "stretch" not in recorded and recorded.get("error") == "approximate"
+        """Version 0.1, which had no `insertion`, counted errors approximately unless told otherwise."""
+        unset = self.error is None and "insertion" not in recorded and recorded.get("error") == "approximate"
         return self.model_copy(update={"error": "approximate"}) if unset else self
 
     def roles(self) -> tuple[str, ...]:
@@ -95,14 +93,14 @@ class DiscriminativeStage(
 
     def run(self, job: Job) -> Figures:
         system = job.system()
-        speech = everything = training_speech(job, system)
+        speech = training_speech(job, system)
         if self.speakers is not None:
             if unknown := set(self.speakers) - {one.speaker for one in speech.utterances}:
                 raise WfstAsrError(f"the training set has no speaker {min(unknown)}")
             speech = speech.subset(one for one in speech.utterances if one.speaker in self.speakers)
         speech = speech.sample(frames_in(self.hours, speech)) if self.hours else speech
         development = _Development(job, system) if self.select else None
-        lattices = self.training_lattices(job, everything, speech, system.model)
+        lattices = self.training_lattices(job, speech, system.model)
         prior = TrainedSystem.load(job.sources[f"[{self.prior}]"]).model if self.prior else None
         iterations = train_discriminatively(
             speech,
@@ -128,23 +126,18 @@ class DiscriminativeStage(
         sizes = {"states": best.state_count, "gaussians": best.gaussian_count}
         return sizes | {"curve": curve, "iteration": kept, "failed": failed}
 
-    def training_lattices(self, job: Job, everything: Speech, speech: Speech, model: Model) -> LatticeStore:
-        """The lattices for `speech`, which may be stretched from those of other copies in `everything`."""
-        earlier = job.sources[f"[{self.lattices}]"] if self.lattices else None
-        if earlier and not LatticeStore.is_in(earlier / "lattices"):
-            raise WfstAsrError(f"{self.lattices} made no lattices")
-        store = LatticeStore.open(earlier / "lattices") if earlier else None
-        sources, fastest = {one.name: one.name for one in speech.utterances}, fastest_copies(everything)
-        for name in sources:
-            if self.stretch or (store and name not in store.archives and name not in store.failed):
-                sources[name] = fastest[name]
-        searched, folder = everything.subset(dict.fromkeys(sources.values())), job.folder / "lattices"
-        if not (earlier and store):
+    def training_lattices(self, job: Job, speech: Speech, model: Model) -> LatticeStore:
+        if not self.lattices:
             lm, search = weak_lm(speech, order=self.lm_order), options_from(self, LatticeSearch)
-            store = recognize_lattices(searched, model, folder, lm=lm, **search_settings(search))
-        elif TrainedSystem.load(earlier).model.tying != model.tying:
-            store = marked_again(searched, model, store, folder)
-        return replace(store, stand_ins={name: source for name, source in sources.items() if source != name})
+            return recognize_lattices(
+                speech, model, job.folder / "lattices", lm=lm, **search_settings(search)
+            )
+        earlier = job.sources[f"[{self.lattices}]"]
+        if not LatticeStore.is_in(earlier / "lattices"):
+            raise WfstAsrError(f"{self.lattices} made no lattices")
+        if TrainedSystem.load(earlier).model.tying != model.tying:
+            raise WfstAsrError(f"the lattices of {self.lattices} are for a model with another tying")
+        return LatticeStore.open(earlier / "lattices")
 
 
 class _Development:
