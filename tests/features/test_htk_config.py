@@ -57,7 +57,12 @@ def test_the_keys_of_other_tools_pass(config):
 
 @pytest.mark.parametrize(
     ("options", "band"),
-    [({}, (20, 8000)), ({"low_hz": 0}, (-1, -1)), ({"sample_rate": 8000, "high_hz": 3400}, (20, 3400))],
+    [
+        ({}, (20, 8000)),
+        ({"sample_rate": 44100}, (20, 22049.99)),
+        ({"low_hz": 0}, (-1, -1)),
+        ({"sample_rate": 8000, "high_hz": 3400}, (20, 3400)),
+    ],
 )
 def test_a_lofreq_has_a_hifreq_above_it_as_htk_demands(config, options, band):
     settings = config(config_text(FrontEnd(**options)))

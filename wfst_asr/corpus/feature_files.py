@@ -33,7 +33,7 @@ def write_features(
 
     The `settings` of an HTK config choose compression, checksum and byte order as they do for HCopy;
     without them the files are plain and big-endian. An input is never overwritten. The files are of the front
-    end's kind, or else of this `kind`. As HCopy does, they keep the energy that _N drops on loading.
+    end's kind, or else of this `kind`. They keep the energy of an _N kind, which HTK drops on loading.
     """
     given = {"SAVEWITHCRC": False} if settings is None else for_modules(settings, *FRONT_END_MODULES)
     if str(given.get("TARGETFORMAT", "HTK")).upper() != "HTK":

@@ -213,7 +213,10 @@ def _band(front_end: FrontEnd) -> tuple[float | None, float | None] | None:
     if front_end.high_hz or not front_end.low_hz:
         return front_end.low_hz or None, front_end.high_hz
     rate = front_end.sample_rate or front_end.highest_rate
-    return (front_end.low_hz, rate / 2) if rate else None
+    if not rate:
+        return None
+    # HTK also refuses a HIFREQ above half the rate, which it works out from a rounded period.
+    return front_end.low_hz, rate / 2 - (0.01 if TICKS_PER_SECOND % rate else 0)
 
 
 def _source_lines(front_end: FrontEnd) -> list[str]:

@@ -49,11 +49,15 @@ def test_a_decoded_lattice_gets_an_lm_name_a_start_word_and_no_pause_links(tmp_p
     assert read(tmp_path / "u.lat").header == {"UTTERANCE": "u"}
 
 
-def test_the_best_path_stands_last_where_hlrescore_keeps_it_in_merging(tmp_path):
+def test_links_stand_in_the_order_that_hmmirest_and_hlrescore_need(tmp_path):
+    """HMMIRest joins a link only to earlier ones, and HLRescore's merging keeps the last link into a node."""
     DECODED.write(tmp_path / "u.lat")
     (block,) = read_blocks((tmp_path / "u.lat").read_bytes())
-    assert block.links.numbers("a")[-4:].tolist() == [-2, -4, -3, 0]
-    assert block.source[-3:].tolist() == block.target[-4:-1].tolist()
+    assert all(source not in block.target[link:] for link, source in enumerate(block.source))
+    before_c = block.source[block.target == block.source[-1]]
+    words, places = block.nodes.strings("W")
+    # These are the second words of the paths, from the worst path to the best.
+    assert [words[place] for place in places[before_c]] == ["B", "B", "A", "A"]
 
 
 @pytest.mark.parametrize("keep_fields", [False, True])

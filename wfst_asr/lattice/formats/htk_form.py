@@ -59,11 +59,12 @@ def link_order(lattice: BaseLattice) -> np.ndarray | None:
 
     Where two nodes with one word lead to the same node, HLRescore's merging drops one of the two links, and
     of links with equal scores it keeps the last in the file. A determinized lattice is full of such ties,
-    so the links on the best paths go last.
+    so among the links into a node, those on the best paths go last. HMMIRest needs all the links into a node
+    to come before those out of it.
     """
     if lattice.cyclic or "lmname" in lattice.header or lattice.link_fields.keys() - PAUSE_FIELDS:
         return None
-    return np.argsort(-paths.shortfalls(lattice), kind="stable")
+    return np.lexsort((-paths.shortfalls(lattice), lattice.target))
 
 
 def restored(lattice: AnyLattice) -> AnyLattice:
