@@ -7,11 +7,19 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from wfst_asr.corpus import read_words, score
+from wfst_asr.corpus import read_transcripts, read_words, score
 from wfst_asr.experiment import read_results
 
 ROOT = Path(__file__).parents[2]
-TUTORIALS = ["experiments", "grammars", "lattices", "own-recordings", "voice-commands"]
+TUTORIALS = [
+    "experiments",
+    "grammars",
+    "lattices",
+    "own-recordings",
+    "aligning",
+    "subtitles",
+    "voice-commands",
+]
 
 
 def follow(page, cli):
@@ -51,3 +59,7 @@ def test_the_tutorials_do_what_they_say(cli, tmp_path, monkeypatch):
     assert errors("dev", "final.ctm").errors < errors("dev", "first.trn").errors
     assert read_results("mine")["systems"][-1]["wer"] < 30
     assert len(list(Path("times").glob("*.TextGrid"))) == 12
+    assert len(list(Path("aligned").glob("*.TextGrid"))) == 12
+    late, retimed = (read_transcripts(name)[0] for name in ("late.srt", "retimed.srt"))
+    assert retimed.words == late.words and retimed.segments[0].start < 1e7 < late.segments[0].start
+    assert len(read_words("heard.srt")["heard"]) > 50

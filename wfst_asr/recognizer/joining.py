@@ -47,19 +47,22 @@ class Timeline(NamedTuple):
 
     def _segment(self, segment: Segment) -> Segment:
         """A pause spans what was left out. A word that reaches over a joint keeps its longer side."""
+        middle = ((segment.start or 0) + (segment.end or 0)) // 2
+        return self._moved(segment, None if segment.silent else int(self._stretch(middle)))
+
+    def _moved(self, segment: Segment, stretch: int | None) -> Segment:
+        """The segment and its parts in the recording's time, and held within one stretch if that is given."""
         if segment.start is None or segment.end is None:
             return segment
         start, end = segment.start, segment.end
-        first, last = self._stretch(start), self._stretch(max(end - 1, start))
-        if first < last and not segment.silent:
-            middle = self._stretch((start + end) // 2)
-            start = start if middle == first else self.starts[middle]
-            end = end if middle == last else self.starts[middle + 1]
-            first = last = middle
-        parts = tuple(map(self._segment, segment.parts))
-        return replace(
-            segment, start=int(start + self.shifts[first]), end=int(end + self.shifts[last]), parts=parts
-        )
+        if stretch is None:
+            first, last = self.shifts[self._stretch(np.array([start, max(end - 1, start)]))]
+        else:
+            lowest, *highest = self.starts[stretch : stretch + 2].tolist()
+            start, end = (min([max(time, lowest), *highest]) for time in (start, end))
+            first = last = self.shifts[stretch]
+        parts = tuple(self._moved(part, stretch) for part in segment.parts)
+        return replace(segment, start=int(start + first), end=int(end + last), parts=parts)
 
 
 def join(name: str, results: Sequence[Result]) -> Result:

@@ -19,12 +19,11 @@ from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.fst import ArrayFst
 from wfst_asr.graph.compiler import Compiler
-from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.language.lexicon.coverage import check_coverage
 from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.search.trellis.trellis import NoPathError, Trellis
+from wfst_asr.search.trellis.trellis import Trellis
 from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.accumulator import Statistics, accumulate
 from wfst_asr.statistics.evidence import Evidence, with_silence_weight
@@ -304,20 +303,6 @@ class Speech:
             self.skip(failures)
             graphs.keep(compiled)
             yield result
-
-
-def search_batch(
-    speech: Speech, compiler: Compiler, beam: float, search: Callable[[Trellis], R], batch: Batch
-) -> tuple[dict[str, R], dict[str, str]]:
-    """`search` of each utterance's trellis, by name, and the cause for each one that fails."""
-
-    def one(utterance: Utterance, scores: Scores) -> R:
-        if (words := speech.words(utterance)) is None:
-            raise NoPathError("it has no transcript")
-        graph = compiler.state_graph(WordAcceptor.of_sentence(words))
-        return search(Trellis(graph, batch.model, scores, beam=beam))
-
-    return batch.attempt_each(one)
 
 
 def best_alignment(trellis: Trellis) -> Alignment:

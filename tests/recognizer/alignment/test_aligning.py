@@ -6,9 +6,11 @@ import pytest
 import soundfile
 
 from tests.recognizer.demo_system import concatenated
+from wfst_asr.corpus.transcripts.transcript import Segment, Transcript, ticks
 from wfst_asr.features.audio import read_audio
-from wfst_asr.recognizer import align
+from wfst_asr.recognizer import Result, align
 from wfst_asr.recognizer.alignment.mismatches import places_of
+from wfst_asr.recognizer.joining import Timeline
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +107,32 @@ def test_a_wrong_word_is_kept_as_the_least_confident(demo):
     kept = [each for each in result.segments if not each.silent]
     assert (result.words, result.problem, kept[place].flag) == (words, None, "doubtful")
     assert np.argmin([each.confidence for each in kept]) == place
+
+
+def test_an_aligning_model_sets_boundaries_but_cannot_move_words(demo):
+    model, plain = demo.recognizer.model, aligned(demo, demo.dev[0])
+    assert aligned(demo, demo.dev[0], aligning_model=model) == plain
+    shuffled = replace(model, hmm_states=(model.hmm_states + 50) % model.state_count)
+    moved = spoken(aligned(demo, demo.dev[0], aligning_model=shuffled))
+    assert moved != spoken(plain)
+    for (_, start, end), (_, first, last) in zip(moved, spoken(plain), strict=True):
+        assert first - 0.11 < (start + end) / 2 < last + 0.11
+
+
+def test_the_phones_of_a_word_stay_inside_it_where_audio_was_left_out():
+    phones = (
+        Segment("a", 0, ticks(0.9)),
+        Segment("b", ticks(0.9), ticks(1.1)),
+        Segment("c", ticks(1.1), ticks(1.2)),
+    )
+    result = Result(Transcript("", (Segment("abc", 0, ticks(1.2), parts=phones),)))
+    (word,) = Timeline.of([(2, 3), (9, 10)]).restore(result).transcript.segments
+    assert [(each.start / 1e7, each.end / 1e7) for each in (word, *word.parts)] == [
+        (2, 3),
+        (2, 2.9),
+        (2.9, 3),
+        (3, 3),
+    ]
 
 
 def test_words_are_not_aligned_to_noise(demo, tmp_path):

@@ -47,6 +47,12 @@ def test_a_ctc_model_finds_mismatches(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("label", ["[laughter]", "[laughter],", "[door slams].", "<unk>"])
+def test_a_label_takes_only_the_sound_that_no_word_explains(tmp_path, label):
+    found = aligned(tmp_path, "..we|.hahaha|.sang..", f"we {label} sang")
+    assert found == [("we", 2, 4), (label.rstrip(",."), 6, 12), ("sang", 14, 18)]
+
+
 def test_a_script_without_spaces_is_cut_into_characters(tmp_path):
     found = aligned(tmp_path, ".你..好...世.界.", "你好，世界。", ["<blank>", *"你好世界"])
     assert found == [("你", 1, 2), ("好", 4, 5), ("世", 8, 9), ("界", 10, 11)]

@@ -1,5 +1,6 @@
 """From the tokens of transcripts, as users write them, to words with pronunciations."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,12 +9,14 @@ from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base.files import StrPath
 from wfst_asr.corpus.normalize import UNSPACED, normalize, speller, split_characters
 from wfst_asr.corpus.utterance import Utterance
-from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.language.lexicon.lexicon import Lexicon, is_markup
 from wfst_asr.language.written.verbalizer import Verbalizer, join_amounts
 from wfst_asr.recognizer.english.bundle import Bundle
 from wfst_asr.recognizer.english.vocabulary import bundle_lexicon, completed
 from wfst_asr.recognizer.open_vocabulary import written_lexicon
 from wfst_asr.recognizer.vocabulary import pronounce
+
+_LONG_LABEL = re.compile(r"(?m)^(\[[^\[\]]{1,60}\])[.,;:!?]*$")
 
 
 def transcript_lexicon(
@@ -66,12 +69,24 @@ def _tokenized(utterances: Iterable[Utterance], lexicon: Lexicon) -> list[Uttera
 
     def parts(token: str) -> Sequence[str]:
         words = normalize(token)
-        if token in lexicon or (len(words) == len(token.split()) and not UNSPACED.search(token)):
+        if len(words) == 1 and is_markup(words[0]) and token not in lexicon:
+            return words  # A label loses its punctuation, or it would be pronounced.
+        if (
+            token in lexicon
+            or is_markup(token)
+            or (len(words) == len(token.split()) and not UNSPACED.search(token))
+        ):
             return (token,)
         return [part for word in words for part in cut(word)]
 
-    joined = (replace(u, words=u.words and tuple(join_amounts(u.words))) for u in utterances)
+    joined = (replace(u, words=u.words and _joined(u.words)) for u in utterances)
     return _replaced(joined, parts)
+
+
+def _joined(tokens: Sequence[str]) -> tuple[str, ...]:
+    """`$5 million` and `[door slams]` are one token each."""
+    text = _LONG_LABEL.sub(lambda label: label[1].replace("\n", " "), "\n".join(tokens))
+    return tuple(join_amounts(text.split("\n")))
 
 
 def _replaced(utterances: Iterable[Utterance], words_of: Callable[[str], Sequence[str]]) -> list[Utterance]:
