@@ -73,7 +73,7 @@ lattice prune lats --beam 5 -o >out/u.lat
 lattice determinize lats.scp --dict dict -o >out.lats
 lattice rescore lats --lm lm.bin --dict dict -o >out.llf
 lattice rescore lats.scp --grammar phrases -o >out/u.lat
-lattice convert lats --map map --words words.syms --list audio.scp --dict dict -o >out.ark
+lattice convert lats --map map --words words.syms --list names.scp --dict dict -o >out.ark
 lattice posteriors lats.scp --suffix .lat.gz -o >out/u.lat.gz
 lattice align lats --reference labelled --dict dict -o >out/u.lat
 lattice from-transcripts labelled --lm lm.bin -o >out/u.lat
@@ -114,6 +114,7 @@ TEXTS = {
     "two/u.txt": "ray held the cat",
     "two/v.txt": "the cat",
     "audio.scp": "audio/u.wav",
+    "names.scp": "u.htk",
     "two.scp": "audio/u.wav\naudio/v.wav",
     "lats.scp": "lats/u.lat",
     "words.trn": "ray held the cat (u)\nthe cat (v)",
