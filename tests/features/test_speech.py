@@ -6,7 +6,7 @@ from tests.features.signals import hiss, hum, tune
 from wfst_asr.base.resources import resource
 from wfst_asr.corpus import read_corpus
 from wfst_asr.features import read_audio, speech_spans
-from wfst_asr.features.audio.silero import CONTEXT, WINDOW, Network
+from wfst_asr.features.audio.silero import CONTEXT, WINDOW, SileroNetwork
 from wfst_asr.features.speech import SpeechDetector
 
 
@@ -30,7 +30,7 @@ def test_the_network_agrees_with_its_own_runtime(sentence):
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(samples, (CONTEXT, 0)), CONTEXT + WINDOW)[
         ::WINDOW
     ]
-    np.testing.assert_allclose(Network()(windows, np.ones(50, np.float32)), expected, atol=0.03)
+    np.testing.assert_allclose(SileroNetwork()(windows, np.ones(50, np.float32)), expected, atol=0.03)
     assert min(expected) < 0.1 < 0.9 < max(expected)
 
 

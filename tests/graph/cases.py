@@ -6,7 +6,7 @@ import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.units import Scales
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.language.grammar.grammar import Grammar
@@ -58,7 +58,7 @@ def random_stream(rng, columns, *, tied=False, spaces=0, shared=False):
     count = 4 if tied else sizes.sum()
     means, variances = (3, 2) if shared else (count, count)
     weights = np.concatenate([rng.dirichlet(np.full(n, 3.0)) for n in sizes])
-    return Stream(
+    return GaussianStream(
         columns=columns,
         means=rng.normal(size=(means, size)),
         variances=rng.uniform(0.5, 2, (variances, size)),

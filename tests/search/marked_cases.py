@@ -6,7 +6,7 @@ import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.units import Scales
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
@@ -52,7 +52,7 @@ def _stream(rng, columns, tying, spaces):
     gaussians = np.arange(2 * STATES) % count
     mean_of = np.arange(count) // (2 if tying == "crossed" else 1)
     variance_of = np.arange(count) % (5 if tying == "crossed" else count)
-    return Stream(
+    return GaussianStream(
         columns,
         rng.normal(0, 0.7, (mean_of.max() + 1, size)),
         rng.uniform(0.7, 1.5, (variance_of.max() + 1, size)),

@@ -4,7 +4,7 @@ from .ctc.model import CtcModel as CtcModel
 from .gaussian.classes import BaseClasses as BaseClasses, RegressionTree as RegressionTree
 from .gaussian.model import Model as Model
 from .gaussian.scoring import Scorer as Scorer
-from .gaussian.stream import Stream as Stream
+from .gaussian.stream import GaussianStream as GaussianStream, Stream as Stream
 from .gaussian.transform import Transform as Transform
 from .given import GivenScores as GivenScores
 from .hmm_set import HmmSet as HmmSet

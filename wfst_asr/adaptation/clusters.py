@@ -20,9 +20,8 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import require
 from wfst_asr.base.stored import Stored
 from wfst_asr.search.occupancies import Occupancies
-from wfst_asr.statistics.accumulator import accumulate
+from wfst_asr.statistics.accumulator import accumulate, pool
 from wfst_asr.statistics.evidence import Evidence
-from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.speech import Speech
 
 _ALTERNATIONS = 20

@@ -7,7 +7,7 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.gaussian.transform import Transform, TransformKind
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.adaptation.options import TransformOptions
@@ -133,7 +133,7 @@ def _block_sizes(options: TransformOptions, dimensions: list[int]) -> tuple[tupl
     return tuple(tuple(part.tolist()) for part in parts)
 
 
-def expected_statistics(kind: TransformKind, stream: Stream) -> RowStatistics:
+def expected_statistics(kind: TransformKind, stream: GaussianStream) -> RowStatistics:
     """The statistics of one frame that the stream's own Gaussians emit. The identity fits them best.
 
     Those for the means take in the variances too, so that they determine a matrix however few

@@ -10,9 +10,10 @@ from wfst_asr.adaptation.clusters import estimate_clusters
 from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.regression_classes import regression_tree
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.statistics.batch import SpeechBatch
 from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.posteriors import component_posteriors
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.speech import Speech
 
 _CLASSES = 16
 
@@ -51,6 +52,6 @@ def select_models(speech: Speech, models: Sequence[Model], evidence: Evidence) -
     return {speaker: int(values.argmax()) for speaker, values in totals.items() if values.any()}
 
 
-def _likelihood(evidence: Evidence, batch: Batch) -> tuple[str, float]:
+def _likelihood(evidence: Evidence, batch: SpeechBatch) -> tuple[str, float]:
     occupancies = batch.aligned(evidence, silence_weight=0)
     return batch.utterances[0].speaker, component_posteriors(batch.scores, occupancies)[1]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.adaptation.map import map_update
 from wfst_asr.adaptation.semi_tied import global_semi_tied
 from wfst_asr.adaptation.single_pass import global_moments
@@ -48,19 +48,19 @@ def hlda(
     return replace(model, streams=streams, projection=model.projection[rows])
 
 
-def _most_telling(stream: Stream, sums: StreamStatistics, count: int) -> np.ndarray:
+def _most_telling(stream: GaussianStream, sums: StreamStatistics, count: int) -> np.ndarray:
     within = sums.counts @ np.log(stream.variances[stream.variance_of]) / sums.counts.sum()
     return np.sort(np.argsort(within - np.log(global_moments(sums)[1]), kind="stable")[:count])
 
 
-def _tie_the_rest(stream: Stream, sums: StreamStatistics, useful: np.ndarray) -> Stream:
+def _tie_the_rest(stream: GaussianStream, sums: StreamStatistics, useful: np.ndarray) -> GaussianStream:
     (mean, variance), own = global_moments(sums), np.isin(np.arange(stream.dimension), useful)
     return replace(
         stream, means=np.where(own, stream.means, mean), variances=np.where(own, stream.variances, variance)
     )
 
 
-def _narrowed(stream: Stream, useful: np.ndarray, first: int) -> Stream:
+def _narrowed(stream: GaussianStream, useful: np.ndarray, first: int) -> GaussianStream:
     return replace(
         stream,
         columns=first + np.arange(len(useful)),

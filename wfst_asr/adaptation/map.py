@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
-from wfst_asr.statistics.pooling import pool
+from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, pool
 
 _LEAST_TAU, _LEAST_VARIANCE, _LEAST_WEIGHT = 1e-6, 1e-8, 1e-5
 
@@ -46,7 +45,7 @@ def map_update(
     return replace(model, streams=tuple(streams), transitions=transitions)
 
 
-def _means(prior: Stream, sums: StreamStatistics, tau: float) -> np.ndarray:
+def _means(prior: GaussianStream, sums: StreamStatistics, tau: float) -> np.ndarray:
     """Gaussians that share a mean count by their precisions."""
     precisions, count = 1 / prior.variances[prior.variance_of].astype(np.float64), len(prior.means)
     shares = tau / np.bincount(prior.mean_of)[prior.mean_of]
@@ -55,7 +54,9 @@ def _means(prior: Stream, sums: StreamStatistics, tau: float) -> np.ndarray:
     return prior.means + pool(pull, prior.mean_of, count) / np.maximum(weights, 1e-300)
 
 
-def _variances(prior: Stream, new_means: np.ndarray, sums: StreamStatistics, tau: float) -> np.ndarray:
+def _variances(
+    prior: GaussianStream, new_means: np.ndarray, sums: StreamStatistics, tau: float
+) -> np.ndarray:
     means, count = new_means[prior.mean_of].astype(np.float64), len(prior.variances)
     shares = tau / np.bincount(prior.variance_of)[prior.variance_of]
     scatter = sums.squares - means * (2 * sums.sums - sums.counts[:, None] * means)
@@ -67,7 +68,7 @@ def _variances(prior: Stream, new_means: np.ndarray, sums: StreamStatistics, tau
     )
 
 
-def _weights(prior: Stream, sums: StreamStatistics, tau: float) -> np.ndarray:
+def _weights(prior: GaussianStream, sums: StreamStatistics, tau: float) -> np.ndarray:
     states = prior.component_states()
     counts = tau * np.diff(prior.offsets)[states] * prior.weights + sums.component_counts
     weights = counts / np.maximum(np.bincount(states, counts)[states], 1e-300)

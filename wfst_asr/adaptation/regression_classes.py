@@ -6,7 +6,7 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses, RegressionTree
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.errors import WfstAsrError
 
 MAX_LEAVES = 1024
@@ -36,7 +36,7 @@ def regression_tree(model: Model, leaves: int, *, state_counts: np.ndarray | Non
 
 
 def _grow(
-    stream: Stream, state_counts: np.ndarray, silent: np.ndarray, leaves: int, parents: list[int]
+    stream: GaussianStream, state_counts: np.ndarray, silent: np.ndarray, leaves: int, parents: list[int]
 ) -> list[tuple[int, np.ndarray]]:
     """Add nodes below the last of `parents`. Gives each leaf's node and Gaussians."""
     states, size = stream.component_states(), stream.gaussian_count
@@ -58,7 +58,7 @@ def _grow(
     return sorted((node, own) for _, node, own in heap)
 
 
-def _plain_means(stream: Stream) -> np.ndarray:
+def _plain_means(stream: GaussianStream) -> np.ndarray:
     """(G, D) each Gaussian's mean, brought back from any space of its own."""
     means = stream.means[stream.mean_of].astype(np.float64)
     for number, space in enumerate(stream.spaces):

@@ -11,9 +11,10 @@ from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.statistics.batch import SpeechBatch
 from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.scatter import extended
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.speech import Speech
 
 
 def global_semi_tied(
@@ -70,7 +71,7 @@ def _rotations(
         raise WfstAsrError("semi-tied covariances are estimated before speaker transforms, not after")
     estimator = Estimator(model, TransformOptions("mllrcov", classes=classes))
 
-    def work(batch: Batch) -> tuple[SpeakerStatistics, np.ndarray]:
+    def work(batch: SpeechBatch) -> tuple[SpeakerStatistics, np.ndarray]:
         occupancies = batch.aligned(evidence, silence_weight=silence_weight)
         vectors = extended(batch.scores.features)
         return estimator.statistics(batch.scores, occupancies, None), (vectors.T @ vectors).astype(np.float64)

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.adaptation.map import map_update
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.statistics.accumulator import StreamStatistics
+from wfst_asr.statistics.batch import SpeechBatch
 from wfst_asr.statistics.evidence import Evidence
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.speech import Speech
 
 _SLACK = 3
 """By how many frames two front ends may differ in an utterance's length."""
@@ -49,7 +50,7 @@ def retrain(
         raise WfstAsrError("single-pass retraining needs front ends with the same frame shift")
     blank = _blank(model, front_end, columns)
 
-    def load(batch: Batch) -> np.ndarray:
+    def load(batch: SpeechBatch) -> np.ndarray:
         parts = []
         for utterance, count in zip(batch.utterances, np.diff(batch.starts), strict=True):
             frames = blank.project(features.load(utterance, front_end))
@@ -90,7 +91,7 @@ def _blank(model: Model, front_end: FrontEnd, columns: Sequence[Sequence[int]] |
             f"give each of the {len(model.streams)} streams some of the new {front_end.dimension} columns"
         )
 
-    def blank(stream: Stream, own: Sequence[int]) -> Stream:
+    def blank(stream: GaussianStream, own: Sequence[int]) -> GaussianStream:
         size = len(own)
         return replace(
             stream,

@@ -12,8 +12,9 @@ from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics, added
 from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.supervision import Supervision
 from wfst_asr.corpus.utterance import by_speaker
+from wfst_asr.statistics.batch import SpeechBatch
 from wfst_asr.statistics.evidence import Evidence
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.speech import Speech
 
 
 def adapt(
@@ -66,7 +67,7 @@ def speaker_statistics(
 ) -> Iterator[tuple[str, SpeakerStatistics]]:
     """One speaker's statistics at a time, for a child of that speaker's entry in `parents`."""
 
-    def work(batch: Batch) -> tuple[str, SpeakerStatistics]:
+    def work(batch: SpeechBatch) -> tuple[str, SpeakerStatistics]:
         speaker = batch.utterances[0].speaker
         occupancies = batch.aligned(evidence, silence_weight=estimator.options.silence_weight)
         return speaker, estimator.statistics(batch.scores, occupancies, parents.get(speaker))

@@ -11,7 +11,7 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.gaussian.transform import Transform
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.adaptation.estimator import Estimator, SpeakerStatistics
@@ -25,8 +25,8 @@ from wfst_asr.corpus.feature_set import read_statics
 from wfst_asr.corpus.utterance import Utterance, by_speaker
 from wfst_asr.features.moments import Moments
 from wfst_asr.search.occupancies import Occupancies
+from wfst_asr.statistics.accumulator import pool
 from wfst_asr.statistics.evidence import Evidence, occupancies_of, with_silence_weight
-from wfst_asr.statistics.pooling import pool
 from wfst_asr.statistics.posteriors import component_posteriors
 from wfst_asr.statistics.rows import RowStatistics, row_statistics
 from wfst_asr.statistics.scatter import extended
@@ -162,7 +162,7 @@ def _without_mixtures(model: Model) -> Model:
         spreads = stream.variances[stream.variance_of[stream.gaussians]] + (means - centres[states]) ** 2
         variances = np.maximum(pool(shares * spreads, states, count), 1e-8)
         parts = centres, variances, np.arange(count + 1), np.ones(count), stream.variance_floor
-        streams.append(Stream.untied(stream.columns, *parts))
+        streams.append(GaussianStream.untied(stream.columns, *parts))
     return replace(model, streams=tuple(streams), macros={})
 
 

@@ -16,7 +16,7 @@ from wfst_asr.corpus.names import suffix_of
 from wfst_asr.corpus.transcripts import files as formats, transcript as records
 from wfst_asr.corpus.transcripts.labels import LEVELS, Level, untimed
 from wfst_asr.corpus.transcripts.line_formats import format_text
-from wfst_asr.corpus.transcripts.transcript import Timeline, Transcript, Turn
+from wfst_asr.corpus.transcripts.transcript import Transcript, TranscriptTimeline, Turn
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.features.audio import duration
 
@@ -66,7 +66,9 @@ def write_results(
         raise WfstAsrError(f"the level must be word, phone or state, not {level!r}")
     form = formats.FORMATS["named"] if path is None else _format_for(path)
     if form.format_recording:
-        form.format_recording(Timeline([]), level)  # This refuses a level before any result is computed.
+        form.format_recording(
+            TranscriptTimeline([]), level
+        )  # This refuses a level before any result is computed.
     # A CTM names the recording of each transcript that has a turn. So there, unless recordings are asked for,
     # only those utterances get their turns that have no name of their own.
     is_ctm = form is formats.FORMATS["ctm"] and not by_recording
@@ -113,7 +115,9 @@ def _recording_files(path: Path, recordings: set[str]) -> dict[str, Path]:
     return {name: folder / (files.file_name(name) + ending) for name in sorted(recordings)}
 
 
-def _timelines(transcripts: Iterable[Transcript], utterances: Sequence[Utterance]) -> dict[str, Timeline]:
+def _timelines(
+    transcripts: Iterable[Transcript], utterances: Sequence[Utterance]
+) -> dict[str, TranscriptTimeline]:
     audio = {_turn_of(each).recording: each for each in utterances}
     timelines = {}
     for name, group in records.by_recording(transcripts).items():
@@ -122,7 +126,7 @@ def _timelines(transcripts: Iterable[Transcript], utterances: Sequence[Utterance
             with suppress(WfstAsrError, OSError):  # The result already says what is wrong with the audio.
                 is_part = utterance.turn and utterance.start is not None
                 seconds = duration(utterance.path, *(() if is_part else utterance.times()))
-        timelines[name] = Timeline(group, seconds)
+        timelines[name] = TranscriptTimeline(group, seconds)
     return timelines
 
 

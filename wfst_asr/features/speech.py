@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.audio.files import MAX_RATE, MIN_RATE
 from wfst_asr.features.audio.samples import as_floats
-from wfst_asr.features.audio.silero import CONTEXT, RATE, WINDOW, Network
+from wfst_asr.features.audio.silero import CONTEXT, RATE, WINDOW, SileroNetwork
 
 STEP = WINDOW / RATE
 """The seconds that each probability stands for."""
@@ -67,7 +67,7 @@ class SpeechDetector:
         self.levels = np.zeros(0, np.float32)
         """The largest sample in each of those steps."""
         self._rate, self._samples, self._forgotten, self._ended = rate, 0, 0, False
-        self._network = Network()
+        self._network = SileroNetwork()
         self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="LQ")
         self._pending, self._peaks = np.zeros(CONTEXT, np.float32), np.zeros(_LEVEL_WINDOWS - 1, np.float32)
 

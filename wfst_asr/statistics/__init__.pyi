@@ -3,6 +3,8 @@ from .accumulator import (
     StreamStatistics as StreamStatistics,
     accumulate as accumulate,
 )
+from .batch import Batch as Batch, SpeechBatch as SpeechBatch
+from .speech import Speech as Speech
 from .discriminative import (
     DiscriminativeStatistics as DiscriminativeStatistics,
     discriminative_statistics as discriminative_statistics,
@@ -10,4 +12,3 @@ from .discriminative import (
 from .lattice_store import LatticeStore as LatticeStore
 from .options import Criterion as Criterion
 from .posteriors import component_posteriors as component_posteriors
-from .speech import Batch as Batch, Speech as Speech

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
@@ -76,7 +76,7 @@ def accumulate(
     scores: Scores,
     occupancies: Occupancies,
     *,
-    target: tuple[Sequence[Stream], np.ndarray] | None = None,
+    target: tuple[Sequence[GaussianStream], np.ndarray] | None = None,
 ) -> Statistics:
     """Statistics of the features that `scores` holds, which must be `model`'s.
 
@@ -93,7 +93,9 @@ def accumulate(
     )
 
 
-def stream_statistics(stream: Stream, posteriors: Posteriors, features: np.ndarray) -> StreamStatistics:
+def stream_statistics(
+    stream: GaussianStream, posteriors: Posteriors, features: np.ndarray
+) -> StreamStatistics:
     """One stream's statistics of projected (frames, dimension) features."""
     own = (
         features if np.array_equal(stream.columns, range(features.shape[1])) else features[:, stream.columns]
@@ -136,3 +138,11 @@ def _add(
             weighted = weight * vector[column]
             first[column] += weighted
             second[column] += weighted * vector[column]
+
+
+def pool(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """The sum of the rows of `values` in each of `count` groups."""
+    from scipy.sparse import csr_array  # Late, since adaptive decoding imports this module.
+
+    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (count, len(groups)))
+    return members @ values

@@ -17,14 +17,15 @@ from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, accumulate
 from wfst_asr.statistics.accuracy import with_exact_errors
+from wfst_asr.statistics.batch import SpeechBatch
 from wfst_asr.statistics.criteria import Figures, evidence
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.speech import Speech
 
 S = TypeVar("S")
 
-Collector = Callable[[Batch, Occupancies], S]
+Collector = Callable[[SpeechBatch, Occupancies], S]
 """Turns a batch's occupancies into statistics that add."""
 
 
@@ -50,7 +51,7 @@ class Canonical:
     model: Model
     speech: Speech
 
-    def __call__(self, batch: Batch, occupancies: Occupancies) -> Statistics:
+    def __call__(self, batch: SpeechBatch, occupancies: Occupancies) -> Statistics:
         statistics = accumulate(batch.model, batch.scores, occupancies)
         transform = self.speech.transforms.get(batch.utterances[0].speaker)
         if transform is None or all(part.kind in ("cmllr", "semit") for part in transform.chain()):
@@ -89,7 +90,7 @@ class Retrained:
     model: Model
     speech: Speech
 
-    def __call__(self, batch: Batch, occupancies: Occupancies) -> Statistics:
+    def __call__(self, batch: SpeechBatch, occupancies: Occupancies) -> Statistics:
         model = self.model
         if transform := self.speech.transforms.get(batch.utterances[0].speaker):
             model = transform.apply(model)
@@ -155,7 +156,7 @@ def _on_batch(
     criterion: Criterion,
     competing: bool,
     collect: Collector[S],
-    batch: Batch,
+    batch: SpeechBatch,
 ) -> tuple[dict[str, S], Figures, dict[str, str]]:
     read = lattices.reader()
 

@@ -15,7 +15,8 @@ from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.utterance import Utterance
 from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.batch import SpeechBatch
+from wfst_asr.statistics.speech import Speech
 
 LatticeMaker = Callable[[Utterance, Scores], Lattice]
 _Written = tuple[dict[str, int], dict[str, str]]
@@ -41,7 +42,7 @@ class LatticeStore:
         folder = Path(folder).resolve()
         (folder / _INDEX).unlink(missing_ok=True)
 
-        def work(batch: Batch) -> _Written:
+        def work(batch: SpeechBatch) -> _Written:
             return _write(*batch.attempt_each(maker), folder)
 
         return cls._gather(speech.map(model, work, progress="lattices", processes=True), speech, folder)

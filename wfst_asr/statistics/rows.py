@@ -13,7 +13,7 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.gaussian.transform import TransformKind
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.kernels.jit import hot
@@ -74,7 +74,7 @@ def row_statistics(
 
 def _of_stream(
     kind: TransformKind,
-    stream: Stream,
+    stream: GaussianStream,
     members: np.ndarray,
     class_count: int,
     posteriors: Posteriors,
@@ -106,7 +106,7 @@ def _of_stream(
 
 
 def _groups(
-    stream: Stream, members: np.ndarray, posteriors: Posteriors, features: np.ndarray
+    stream: GaussianStream, members: np.ndarray, posteriors: Posteriors, features: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """For each class and space: the class, its frames' extended vectors there, and its entries."""
     whole = np.array_equal(stream.columns, range(features.shape[1]))

@@ -12,7 +12,6 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.acoustic.gaussian.transform import Transform
-from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import parallel_map
 from wfst_asr.corpus.feature_set import FeatureSet
@@ -24,9 +23,9 @@ from wfst_asr.language.lexicon.lexicon import Lexicon
 from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.trellis.trellis import Trellis
-from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.accumulator import Statistics, accumulate
-from wfst_asr.statistics.evidence import Evidence, with_silence_weight
+from wfst_asr.statistics.batch import SpeechBatch
+from wfst_asr.statistics.evidence import Evidence
 from wfst_asr.statistics.graphs import TranscriptGraphs, Words
 from wfst_asr.statistics.options import DEFAULT_BEAM
 
@@ -38,64 +37,6 @@ R = TypeVar("R")
 # Batches are small enough for all workers to have several, and large enough to fill the scoring lanes.
 _BATCHES, _FEWEST_FRAMES, _MOST_FRAMES = 24, 10_000, 80_000
 _LOADED_FRAMES = 8000  # Spliced, about so many stay in the cache until they are projected.
-
-
-class Batch(NamedTuple):
-    """Utterances that share a model, with their features end to end."""
-
-    utterances: tuple[Utterance, ...]
-    starts: np.ndarray
-    """(utterances + 1,) the first frame of each."""
-    model: Model
-    """Adapted, if the speaker has a transform."""
-    scores: Scores
-    """`scores.features` are the projected features, before any speaker transform."""
-
-    def each(self) -> Iterator[tuple[Utterance, Scores]]:
-        """Each utterance with its own scores, to be used before the next is taken."""
-        for utterance, first, last in zip(self.utterances, self.starts, self.starts[1:], strict=False):
-            yield utterance, self.scores.over(self.scores.features[first:last])
-        self.scores.block[0] = -1
-
-    def attempt_each(self, job: Callable[[Utterance, Scores], R]) -> tuple[dict[str, R], dict[str, str]]:
-        """By name, the job's result for each utterance, and the cause for each that failed."""
-        results, failures = {}, {}
-        for utterance, scores in self.each():
-            try:
-                results[utterance.name] = job(utterance, scores)
-            except WfstAsrError as error:
-                failures[utterance.name] = str(error)
-        return results, failures
-
-    def adapted_features(self) -> np.ndarray:
-        """The features in the one space that all the Gaussians share, as after a global CMLLR transform."""
-        features = self.scores.features
-        for stream in self.model.streams:
-            space = stream.space_of[0]
-            if space >= 0 and (stream.space_of == space).all():
-                matrix, features = stream.spaces[space], features.copy()
-                features[:, stream.columns] = features[:, stream.columns] @ matrix[:, :-1].T + matrix[:, -1]
-        return features
-
-    def aligned(self, evidence: Evidence, *, silence_weight: float = 1.0) -> Occupancies:
-        """The batch's occupancies, from the evidence that its utterances have, with silence's scaled."""
-        none = np.zeros(0, np.int32)
-        empty = Occupancies(none, none, none.astype(np.float32), np.zeros(self.model.transition_offsets[-1]))
-        parts, starts = self._having(evidence, Occupancies)
-        visits = self.visits(evidence)
-        joined = Occupancies.join([*parts, visits.occupancies(self.model) if visits else empty], [*starts, 0])
-        return with_silence_weight(joined, self.model, silence_weight)
-
-    def visits(self, evidence: Evidence) -> Visits | None:
-        """The alignments that the batch's utterances have, end to end; None if they have none."""
-        alignments, starts = self._having(evidence, Alignment)
-        return Alignment.join(alignments, starts) if alignments else None
-
-    def _having(self, evidence: Evidence, kind: type[R]) -> tuple[list[R], list[int]]:
-        """The evidence of one kind, and the first frames of its utterances."""
-        pairs = zip((evidence.get(each.name) for each in self.utterances), self.starts.tolist(), strict=False)
-        found = [(part, start) for part, start in pairs if isinstance(part, kind)]
-        return [part for part, _ in found], [start for _, start in found]
 
 
 class _Compiled(NamedTuple):
@@ -223,7 +164,7 @@ class Speech:
     def map(
         self,
         model: Model,
-        function: Callable[[Batch], R],
+        function: Callable[[SpeechBatch], R],
         *,
         per_speaker: bool = False,
         progress: str | None = None,
@@ -253,7 +194,7 @@ class Speech:
         model: Model,
         evidence: Evidence,
         *,
-        target: tuple[Model, Callable[[Batch], np.ndarray]] | None = None,
+        target: tuple[Model, Callable[[SpeechBatch], np.ndarray]] | None = None,
     ) -> Statistics:
         """Statistics from evidence, which may be that of another model with the same topologies.
 
@@ -261,7 +202,7 @@ class Speech:
         its features for a batch: the sums are then of those.
         """
 
-        def work(batch: Batch) -> Statistics:
+        def work(batch: SpeechBatch) -> Statistics:
             other = (target[0].streams, target[1](batch)) if target else None
             return accumulate(batch.model, batch.scores, batch.aligned(evidence), target=other)
 
@@ -270,7 +211,7 @@ class Speech:
     def baum_welch(self, model: Model, *, beam: float = DEFAULT_BEAM) -> Statistics:
         """Statistics over all paths through the transcripts, with their total log likelihood."""
 
-        def gather(batch: Batch, found: dict[str, tuple[Occupancies, float]]) -> Statistics:
+        def gather(batch: SpeechBatch, found: dict[str, tuple[Occupancies, float]]) -> Statistics:
             occupancies = batch.aligned({name: part for name, (part, _) in found.items()})
             total = sum(likelihood for _, likelihood in found.values())
             return replace(accumulate(batch.model, batch.scores, occupancies), log_likelihood=total)
@@ -282,7 +223,7 @@ class Speech:
         model: Model,
         beam: float,
         search: Callable[[Trellis], T],
-        gather: Callable[[Batch, dict[str, T]], R],
+        gather: Callable[[SpeechBatch, dict[str, T]], R],
         progress: str,
     ) -> Iterator[R]:
         """For each batch, what `gather` makes of the `search` of each utterance's trellis."""
@@ -290,7 +231,7 @@ class Speech:
         # Compiling holds the interpreter lock, so it takes forks. Searching kept graphs needs only threads.
         compiles = not graphs.has_all(map(self.words, self.utterances))
 
-        def work(batch: Batch) -> tuple[R, dict[str, str], dict[Words, ArrayFst]]:
+        def work(batch: SpeechBatch) -> tuple[R, dict[str, str], dict[Words, ArrayFst]]:
             found, failures = batch.attempt_each(
                 lambda one, scores: search(
                     Trellis(graphs.of(self.words(one)), batch.model, scores, beam=beam)
@@ -310,7 +251,7 @@ def best_alignment(trellis: Trellis) -> Alignment:
 
 
 def _on_batch(
-    speech: Speech, model: Model, function: Callable[[Batch], R], utterances: tuple[Utterance, ...]
+    speech: Speech, model: Model, function: Callable[[SpeechBatch], R], utterances: tuple[Utterance, ...]
 ) -> R:
     if transform := speech.transforms.get(utterances[0].speaker):
         model = transform.apply(model)
@@ -320,4 +261,4 @@ def _on_batch(
     for first in range(0, len(utterances), step):
         loaded = speech.features.load_all(utterances[first : first + step], model.front_end)
         features[starts[first] : starts[first] + len(loaded)] = model.project(loaded)
-    return function(Batch(utterances, starts, model, model.scores(features, projected=True)))
+    return function(SpeechBatch(utterances, starts, model, model.scores(features, projected=True)))

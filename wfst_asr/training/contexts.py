@@ -10,8 +10,9 @@ import numpy as np
 from wfst_asr.acoustic.context import Context, ContextKind
 from wfst_asr.acoustic.gaussian.model import Model
 from wfst_asr.search.alignment import Alignment
-from wfst_asr.statistics.pooling import pool
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.accumulator import pool
+from wfst_asr.statistics.batch import SpeechBatch
+from wfst_asr.statistics.speech import Speech
 
 POSITION, LEFT, PHONE, RIGHT, SLOT = range(5)
 
@@ -47,7 +48,7 @@ def mean_and_variance(moments: np.ndarray, floor: np.ndarray) -> tuple[np.ndarra
 
 
 def _of_batch(
-    context: Context, shape: tuple[int, ...], alignments: Mapping[str, Alignment], batch: Batch
+    context: Context, shape: tuple[int, ...], alignments: Mapping[str, Alignment], batch: SpeechBatch
 ) -> tuple[np.ndarray, np.ndarray]:
     codes = np.full(batch.starts[-1], -1)
     if visits := batch.visits(alignments):

@@ -15,10 +15,9 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
-from wfst_asr.statistics.pooling import pool
+from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, pool
 from wfst_asr.training.maximum_likelihood import update
 from wfst_asr.training.options import Smoothing
 
@@ -124,7 +123,7 @@ def check_prior(model: Model, prior: Model) -> None:
         raise WfstAsrError("the prior model must have the same states, mixtures and feature transforms")
 
 
-def _moments(stream: Stream, counts: np.ndarray, weights: float) -> StreamStatistics:
+def _moments(stream: GaussianStream, counts: np.ndarray, weights: float) -> StreamStatistics:
     means = stream.means[stream.mean_of].astype(np.float64)
     squares = means**2 + stream.variances[stream.variance_of]
     components = weights * stream.weights.astype(np.float64)
@@ -132,7 +131,11 @@ def _moments(stream: Stream, counts: np.ndarray, weights: float) -> StreamStatis
 
 
 def _stream_statistics(
-    stream: Stream, above: StreamStatistics, below: StreamStatistics, seen: StreamStatistics, how: Smoothing
+    stream: GaussianStream,
+    above: StreamStatistics,
+    below: StreamStatistics,
+    seen: StreamStatistics,
+    how: Smoothing,
 ) -> StreamStatistics:
     counts = above.component_counts, below.component_counts, seen.component_counts
     components = _probabilities(stream.weights, stream.component_states(), *counts, how.min_state_count)
@@ -143,7 +146,7 @@ def _stream_statistics(
     return net + _moments(stream, constants, 0.0)
 
 
-def _least_constant(stream: Stream, net: StreamStatistics) -> np.ndarray:
+def _least_constant(stream: GaussianStream, net: StreamStatistics) -> np.ndarray:
     """(G,) the D above which all of a Gaussian's new variances are positive.
 
     With n, c and s the count, sum and squares about the present mean, the larger root of

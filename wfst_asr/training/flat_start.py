@@ -4,7 +4,7 @@ import numpy as np
 
 from wfst_asr.acoustic.context import Context, Silence
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.training.maximum_likelihood import LEAST_VARIANCE
@@ -51,7 +51,7 @@ def flat_start(
             states[row, 0], matrix[0, -1] = first[silence.phone] + shapes.silence_states // 2, 1
         matrices.append(matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-30))
     variances, own = np.tile(variance, (total, 1)), np.arange(len(names))
-    stream = Stream.untied(
+    stream = GaussianStream.untied(
         np.arange(len(mean)),
         means,
         variances,

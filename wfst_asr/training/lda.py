@@ -8,12 +8,13 @@ import numpy as np
 import scipy.linalg
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.search.alignment import Alignment
-from wfst_asr.statistics.pooling import pool
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.accumulator import pool
+from wfst_asr.statistics.batch import SpeechBatch
+from wfst_asr.statistics.speech import Speech
 
 
 def lda(
@@ -46,7 +47,7 @@ def lda(
 
 
 def _of_batch(
-    alignments: Mapping[str, Alignment], speech_states: np.ndarray, batch: Batch
+    alignments: Mapping[str, Alignment], speech_states: np.ndarray, batch: SpeechBatch
 ) -> tuple[np.ndarray, np.ndarray]:
     frames, states, *_ = batch.aligned(alignments)
     extended = np.column_stack([batch.scores.features[frames], np.ones(len(frames), np.float32)])
@@ -58,7 +59,7 @@ def _single_gaussians(
     model: Model, front_end: FrontEnd, projection: np.ndarray | None, means: np.ndarray
 ) -> Model:
     states, size = means.shape
-    stream = Stream.untied(
+    stream = GaussianStream.untied(
         np.arange(size),
         means,
         np.ones_like(means),

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
-from wfst_asr.statistics.accumulator import Statistics, StreamStatistics
-from wfst_asr.statistics.pooling import pool
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
+from wfst_asr.statistics.accumulator import Statistics, StreamStatistics, pool
 from wfst_asr.training.options import EVERYTHING, WEIGHT_FLOOR, Parameter
 
 LEAST_VARIANCE = 1e-8
@@ -48,7 +47,7 @@ def update(
     return replace(model, streams=tuple(streams), transitions=transitions)
 
 
-def _means(stream: Stream, sums: StreamStatistics, min_count: float) -> np.ndarray:
+def _means(stream: GaussianStream, sums: StreamStatistics, min_count: float) -> np.ndarray:
     """sum(x / v) / sum(1 / v): the variances cancel unless Gaussians with different ones share a mean."""
     precisions, count = 1 / stream.variances[stream.variance_of], len(stream.means)
     seen = pool(sums.counts, stream.mean_of, count)[:, None] > min_count
@@ -57,7 +56,7 @@ def _means(stream: Stream, sums: StreamStatistics, min_count: float) -> np.ndarr
     return np.divide(totals, weights, out=stream.means.astype(np.float64), where=seen)
 
 
-def _variances(stream: Stream, sums: StreamStatistics, min_count: float, prior: float) -> np.ndarray:
+def _variances(stream: GaussianStream, sums: StreamStatistics, min_count: float, prior: float) -> np.ndarray:
     """sum((x - m)^2) / count, about the stream's present means."""
     means, counts = stream.means[stream.mean_of].astype(np.float64), sums.counts[:, None]
     scatter = sums.squares - means * (2 * sums.sums - counts * means)
@@ -74,7 +73,7 @@ def _variances(stream: Stream, sums: StreamStatistics, min_count: float, prior: 
     )
 
 
-def _weights(stream: Stream, sums: StreamStatistics, min_count: float, floor: float) -> np.ndarray:
+def _weights(stream: GaussianStream, sums: StreamStatistics, min_count: float, floor: float) -> np.ndarray:
     states = stream.component_states()
     totals = np.bincount(states, sums.component_counts)[states]
     weights = np.maximum(sums.component_counts / np.maximum(totals, 1e-30), floor)

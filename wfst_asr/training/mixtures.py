@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.statistics.accumulator import Statistics
 from wfst_asr.training.options import Schedule
 
@@ -43,7 +43,7 @@ def split_mixtures(
     return model if same else replace(model, streams=tuple(streams), macros={})
 
 
-def split_components(stream: Stream, components: np.ndarray) -> Stream:
+def split_components(stream: GaussianStream, components: np.ndarray) -> GaussianStream:
     """Replace each of these components, whose Gaussians no other one uses, by two."""
     if not len(components):
         return stream

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wfst_asr.acoustic.questions import Question
-from wfst_asr.statistics.pooling import pool
+from wfst_asr.statistics.accumulator import pool
 from wfst_asr.training.contexts import PHONE, SLOT, ContextStatistics, log_likelihood
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from wfst_asr.acoustic.context import FINAL, INITIAL, Context
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.questions import Question
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.search.alignment import Alignment
@@ -100,7 +100,7 @@ def tie_states(
     table, hmm_states, phone_of, names = _hmms(leaves + fixed, state_of, model)
     return replace(
         model,
-        streams=(Stream.untied(np.arange(model.dimension), *gaussians),),
+        streams=(GaussianStream.untied(np.arange(model.dimension), *gaussians),),
         stream_weights=np.ones((total, 1)),
         hmm_states=hmm_states,
         hmm_transitions=model.hmm_transitions[hmm_of_phone[phone_of]],

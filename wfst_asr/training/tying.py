@@ -13,10 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.statistics.accumulator import Statistics
-from wfst_asr.statistics.pooling import pool
+from wfst_asr.statistics.accumulator import Statistics, pool
 from wfst_asr.training.maximum_likelihood import update
 
 Level = Literal["state", "phone", "global"]
@@ -133,7 +132,9 @@ def _joined(items: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     return np.unique(connected_components(links, directed=False)[1][:count], return_inverse=True)[1]
 
 
-def _with_codebooks(stream: Stream, counts: np.ndarray, groups: np.ndarray, size: int) -> Stream:
+def _with_codebooks(
+    stream: GaussianStream, counts: np.ndarray, groups: np.ndarray, size: int
+) -> GaussianStream:
     states = stream.component_states()
     means = stream.means[stream.mean_of[stream.gaussians]].astype(np.float64)
     variances = stream.variances[stream.variance_of[stream.gaussians]].astype(np.float64)

@@ -14,7 +14,7 @@ from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.search import hmm
 from wfst_asr.training.network.forward_backward import FrameGraph, forward_backward
 from wfst_asr.training.network.graphs import PhoneLm, denominator_graph
-from wfst_asr.training.network.mmi import TOLERANCE, LatticeFreeMmi, Supervision
+from wfst_asr.training.network.mmi import TOLERANCE, ChunkSupervision, LatticeFreeMmi
 from wfst_asr.training.network.topology import TRANSITIONS
 
 NAMES = ("a", "b", "sil")
@@ -37,11 +37,11 @@ def denominator(biphones):
 
 
 def random_supervision(random):
-    count = Supervision.phone_count(FRAMES)
+    count = ChunkSupervision.phone_count(FRAMES)
     starts = np.cumsum(random.integers(1, 4, (count + 1, WIDTH)), axis=0)
     states = 2 * random.integers(12, size=(count, 1, WIDTH)) + np.arange(2)[:, None]
     probabilities = random.uniform(0.1, 1, (count, WIDTH)).astype(np.float32)
-    return Supervision(states, (starts - starts[1] - 1).astype(np.int32), probabilities)
+    return ChunkSupervision(states, (starts - starts[1] - 1).astype(np.int32), probabilities)
 
 
 @settings(max_examples=20)

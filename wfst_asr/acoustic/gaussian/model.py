@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wfst_asr.acoustic.context import Context
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.hmm_set import HmmSet, SmallMatrix
 from wfst_asr.acoustic.model import AcousticModel, Defaults
 from wfst_asr.base.errors import WfstAsrError
@@ -30,7 +30,7 @@ class Model(AcousticModel, HmmSet):
     defaults = Defaults(Scales(lm=15.0, pronunciation=15.0), Beams(), reject=5.0)
 
     front_end: FrontEnd
-    streams: tuple[Stream, ...]
+    streams: tuple[GaussianStream, ...]
     stream_weights: np.ndarray
     """(S, streams)"""
     transitions: tuple[SmallMatrix, ...]

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.scores import LOG_ZERO, Mixtures
 
 
-def pack(streams: tuple[Stream, ...], stream_weights: np.ndarray, dimension: int) -> Mixtures:
+def pack(streams: tuple[GaussianStream, ...], stream_weights: np.ndarray, dimension: int) -> Mixtures:
     """The streams' parameters end to end, for feature vectors of this dimension."""
     terms, constants = _gaussian_terms(_Gaussians(streams))
     widest = max(stream.dimension for stream in streams)
@@ -35,14 +35,14 @@ def pack(streams: tuple[Stream, ...], stream_weights: np.ndarray, dimension: int
     )
 
 
-def _views(stream: Stream, widest: int, dimension: int) -> np.ndarray:
+def _views(stream: GaussianStream, widest: int, dimension: int) -> np.ndarray:
     size = stream.dimension
     views = np.zeros((len(stream.spaces) + 1, widest, dimension + 1), np.float32)
     views[:, :size, [*stream.columns, dimension]] = np.concatenate([[np.eye(size, size + 1)], stream.spaces])
     return views
 
 
-def _log_jacobians(stream: Stream) -> np.ndarray:
+def _log_jacobians(stream: GaussianStream) -> np.ndarray:
     return np.append(0, np.linalg.slogdet(stream.spaces[:, :, :-1].astype(np.float64))[1])
 
 
@@ -53,7 +53,7 @@ class _Gaussians:
     A constrained transform leaves those as they are, so its speaker's model shares their packed form.
     """
 
-    streams: tuple[Stream, ...] = field(compare=False)
+    streams: tuple[GaussianStream, ...] = field(compare=False)
     arrays: tuple[int, ...] = field(init=False)
 
     def __post_init__(self) -> None:

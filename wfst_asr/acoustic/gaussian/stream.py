@@ -11,7 +11,7 @@ _INDEX_FIELDS = ("columns", "mean_of", "variance_of", "space_of", "offsets", "ga
 
 
 @dataclass(frozen=True, eq=False)
-class Stream(Stored):
+class GaussianStream(Stored):
     """A pool of diagonal Gaussians over some columns of the features.
 
     Every kind of tying is an index array. Gaussian g has the mean `means[mean_of[g]]` and the
@@ -61,7 +61,7 @@ class Stream(Stored):
         offsets: np.ndarray,
         weights: np.ndarray,
         variance_floor: np.ndarray,
-    ) -> "Stream":
+    ) -> "GaussianStream":
         """A stream in which each component has its own Gaussian, mean and variance."""
         own = np.arange(len(means))
         spaces = np.zeros((0, len(columns), len(columns) + 1))
@@ -110,3 +110,7 @@ class Stream(Stored):
         numbers = (self.means, self.variances, self.spaces, self.weights, self.variance_floor)
         require(all(np.isfinite(array).all() for array in numbers), "a parameter is not a finite number")
         require((self.variances > 0).all() and (self.weights >= 0).all(), "a variance or weight is negative")
+
+
+Stream = GaussianStream
+"""The name that version 0.1 documented."""

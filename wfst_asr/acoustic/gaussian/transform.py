@@ -9,7 +9,7 @@ import numpy as np
 
 from wfst_asr.acoustic.gaussian.classes import BaseClasses
 from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import require, require_indices
@@ -110,7 +110,7 @@ class Transform(StoredFile):
             raise WfstAsrError(f"the transform leaves no valid model: {error}") from None
         return replace(model, streams=tuple(streams))
 
-    def _adapt(self, stream: Stream, matrices: np.ndarray, chosen: np.ndarray) -> Stream:
+    def _adapt(self, stream: GaussianStream, matrices: np.ndarray, chosen: np.ndarray) -> GaussianStream:
         changes = {}
         identity = np.eye(stream.dimension, stream.dimension + 1, dtype=np.float32)[None]
         matrices = np.concatenate([matrices, identity])

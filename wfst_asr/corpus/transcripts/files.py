@@ -13,7 +13,7 @@ from wfst_asr.base.text.file_kinds import check_kind, kind_of
 from wfst_asr.corpus.names import folder_prefixes, name_of, suffix_of
 from wfst_asr.corpus.transcripts import json_results, line_formats, mlf, nist, subtitles, tables, textgrid
 from wfst_asr.corpus.transcripts.labels import Level, read_label_file
-from wfst_asr.corpus.transcripts.transcript import Timeline, Transcript
+from wfst_asr.corpus.transcripts.transcript import Transcript, TranscriptTimeline
 
 
 class TranscriptFormat(NamedTuple):
@@ -22,7 +22,7 @@ class TranscriptFormat(NamedTuple):
     suffixes: tuple[str, ...]
     read: Callable[[StrPath], list[Transcript]]
     format: Callable[[list[Transcript], Level | None], str] | None = None
-    format_recording: Callable[[Timeline, Level | None], str] | None = None
+    format_recording: Callable[[TranscriptTimeline, Level | None], str] | None = None
     holds_alternatives: bool = False
     """Whether it can hold an N-best list."""
 

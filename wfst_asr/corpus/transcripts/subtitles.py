@@ -14,7 +14,7 @@ from wfst_asr.corpus.names import name_of, suffix_of
 from wfst_asr.corpus.normalize import nfc
 from wfst_asr.corpus.transcripts.cues import break_into_cues, timed_tokens, token_spans
 from wfst_asr.corpus.transcripts.labels import Level, timed_words
-from wfst_asr.corpus.transcripts.transcript import Timeline, Transcript, Turn, ticks
+from wfst_asr.corpus.transcripts.transcript import Transcript, TranscriptTimeline, Turn, ticks
 
 SHORTEST_CUE = ticks(1)
 """A cue stays this long, if the next one and the end of the audio leave room."""
@@ -95,11 +95,11 @@ def _escaped(text: str, is_vtt: bool) -> str:
     return re.sub(r"[<{\\]|--(?=>)|&(?=#?\w+;)", lambda match: match[0] + _JOINER, text)
 
 
-def format_srt(timeline: Timeline, level: Level | None = None) -> str:
+def format_srt(timeline: TranscriptTimeline, level: Level | None = None) -> str:
     return "".join(f"{n}\n{_block(cue, ',')}" for n, cue in enumerate(_cues(timeline, level, False), 1))
 
 
-def format_vtt(timeline: Timeline, level: Level | None = None) -> str:
+def format_vtt(timeline: TranscriptTimeline, level: Level | None = None) -> str:
     """Where a recording has several speakers, each cue names its own."""
     return "WEBVTT\n\n" + "".join(_block(cue, ".") for cue in _cues(timeline, level, True))
 
@@ -112,7 +112,7 @@ def _block(cue: _Cue, point: str) -> str:
     return f"{clock(cue.start)} --> {clock(cue.end)}{cue.settings}\n{cue.text}\n\n"
 
 
-def _cues(timeline: Timeline, level: Level | None, is_vtt: bool) -> list[_Cue]:
+def _cues(timeline: TranscriptTimeline, level: Level | None, is_vtt: bool) -> list[_Cue]:
     if level not in (None, "word"):
         raise WfstAsrError(f"subtitles hold words, and have no {level} level")
     has_voices = is_vtt and len({each.place.speaker for each in timeline.transcripts}) > 1

@@ -20,7 +20,7 @@ from wfst_asr.corpus.names import name_of
 from wfst_asr.corpus.normalize import is_unspaced, nfc
 from wfst_asr.corpus.transcripts.labels import LEVELS, Level, parts_of, timed_words
 from wfst_asr.corpus.transcripts.line_formats import span_of
-from wfst_asr.corpus.transcripts.transcript import Segment, Timeline, Transcript, Turn, ticks
+from wfst_asr.corpus.transcripts.transcript import Segment, Transcript, TranscriptTimeline, Turn, ticks
 
 _VALUE = re.compile(r'"((?:[^"]++|"")*+)"|!.*|\[[^\]\n]{0,20}\]|(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)')
 _TIER_NAME = re.compile(
@@ -172,7 +172,7 @@ _Span = tuple[int, int, str]
 """A start and an end in ticks, and a label."""
 
 
-def format_textgrid(timeline: Timeline, level: Level | None = None) -> str:
+def format_textgrid(timeline: TranscriptTimeline, level: Level | None = None) -> str:
     """Praat's long form, with tiers down to `level` for each speaker, and `notes` if anything is flagged.
 
     By default there are words, and phones if the results have them. Where there are several speakers, a

@@ -116,7 +116,7 @@ class Transcript:
         return [segment.shifted(offset) for segment in self.segments]
 
 
-class Timeline(NamedTuple):
+class TranscriptTimeline(NamedTuple):
     """All that was said in one recording, as a TextGrid or subtitles show it."""
 
     transcripts: list[Transcript]

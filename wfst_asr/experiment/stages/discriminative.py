@@ -22,9 +22,10 @@ from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.recognizer.training_lattices import recognize_lattices, search_settings
 from wfst_asr.search.lattice.forward_backward import Hmms, LatticeTrellis
 from wfst_asr.search.lattice.marking import Marker
+from wfst_asr.statistics.batch import SpeechBatch
 from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion, Kind
-from wfst_asr.statistics.speech import Batch, Speech
+from wfst_asr.statistics.speech import Speech
 from wfst_asr.training.discriminative import train_discriminatively
 from wfst_asr.training.lattices import weak_lm
 from wfst_asr.training.options import DISCRIMINATIVE_ITERATIONS, LatticeSearch, Smoothing
@@ -170,7 +171,7 @@ class _Development:
         return self.sets.score("dev", words).errors
 
 
-def _best_words(hmms: Hmms, lattices: LatticeStore, batch: Batch) -> dict[str, tuple[str, ...]]:
+def _best_words(hmms: Hmms, lattices: LatticeStore, batch: SpeechBatch) -> dict[str, tuple[str, ...]]:
     read = lattices.reader()
 
     def best(utterance: Utterance, scores: Scores) -> tuple[str, ...]:

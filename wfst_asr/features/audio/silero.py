@@ -46,7 +46,7 @@ class _Weights(NamedTuple):
     output_bias: np.ndarray
 
 
-class Network:
+class SileroNetwork:
     """The network and its state, for one recording."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.corpus.feature_set import FeatureSet
 from wfst_asr.training.network.augmentation import Augmenter
-from wfst_asr.training.network.mmi import TOLERANCE, Supervision
+from wfst_asr.training.network.mmi import TOLERANCE, ChunkSupervision
 from wfst_asr.training.network.topology import Phones
 
 CHUNK_FRAMES = 64
@@ -33,7 +33,7 @@ _POOL_FRAMES = POOL_BATCHES * BATCH_FRAMES
 class NetworkBatch(NamedTuple):
     features: np.ndarray
     """(segments, feature frames, filters). Segment s holds the chunks 2 s and 2 s + 1."""
-    supervision: Supervision
+    supervision: ChunkSupervision
     aligned_states: np.ndarray
     """(frames, chunks) the targets of plain cross-entropy training."""
 
@@ -113,10 +113,10 @@ class Batches:
         starts = np.append(0, np.cumsum(pool.durations))
         first = np.searchsorted(starts[1:], chunks - TOLERANCE, side="right")
         rows = np.minimum(
-            first + np.arange(Supervision.phone_count(CHUNK_FRAMES) + 1)[:, None], len(starts) - 1
+            first + np.arange(ChunkSupervision.phone_count(CHUNK_FRAMES) + 1)[:, None], len(starts) - 1
         )
         own = np.minimum(rows[:-1], len(pool.hmms) - 1)
-        supervision = Supervision(
+        supervision = ChunkSupervision(
             self._hmm_states[pool.hmms[own]].transpose(0, 2, 1),
             (starts[rows] - chunks).astype(np.int32),
             pool.probabilities[own],

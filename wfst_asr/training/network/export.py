@@ -9,7 +9,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import nn
 
-from wfst_asr.training.network.layers import Network
+from wfst_asr.training.network.layers import ConvNetwork
 
 _OPSET = 17
 _FEWEST_ROUNDED = 10_000
@@ -19,7 +19,7 @@ _FEWEST_ROUNDED = 10_000
 class _Scoring(nn.Module):
     """One utterance's features to its log posteriors, less the log priors."""
 
-    def __init__(self, network: Network, output: nn.Module, log_priors: np.ndarray) -> None:
+    def __init__(self, network: ConvNetwork, output: nn.Module, log_priors: np.ndarray) -> None:
         super().__init__()
         self.network, self.output, self.log_priors = network, output, torch.from_numpy(log_priors).float()
 
@@ -27,7 +27,7 @@ class _Scoring(nn.Module):
         return self.output(self.network(features[None]))[0, :, :, 0].T.log_softmax(1) - self.log_priors
 
 
-def to_onnx(network: Network, output: nn.Module, log_priors: np.ndarray) -> np.ndarray:
+def to_onnx(network: ConvNetwork, output: nn.Module, log_priors: np.ndarray) -> np.ndarray:
     """The bytes of the model, with its larger weights rounded to 8 bits."""
     example, stream = torch.zeros(16 * network.stride, network.filters), io.BytesIO()
     with warnings.catch_warnings():

@@ -16,7 +16,7 @@ _EXPANSION = 3
 _INPUT_SCALE = 0.3
 
 
-class Network(nn.Module):
+class ConvNetwork(nn.Module):
     """Takes (segments, stride x frames, filters) features, and gives (1, width, frames, segments) values."""
 
     def __init__(self, filters: int, stride: int, width: int, blocks: int, dropout: float) -> None:

@@ -20,7 +20,7 @@ TOLERANCE = 2
 _SCORE_RANGE = 30.0
 
 
-class Supervision(NamedTuple):
+class ChunkSupervision(NamedTuple):
     """The phones in and around each chunk. The last axis of each array is the chunk."""
 
     states: np.ndarray
@@ -56,9 +56,9 @@ class Objective(NamedTuple):
 class LatticeFreeMmi:
     def __init__(self, denominator: FrameGraph, frames: int) -> None:
         self._denominator = denominator
-        self._numerator = numerator_graph(Supervision.phone_count(frames))
+        self._numerator = numerator_graph(ChunkSupervision.phone_count(frames))
 
-    def __call__(self, scores: np.ndarray, supervision: Supervision) -> Objective:
+    def __call__(self, scores: np.ndarray, supervision: ChunkSupervision) -> Objective:
         """The objective of (frames, states, 64) scores. A chunk whose totals underflow counts for nothing."""
         frames = len(scores)
         likelihoods = scores - scores.max(axis=1, keepdims=True)

@@ -23,7 +23,7 @@ from wfst_asr.training.network.batches import (
     Batches,
     NetworkBatch,
 )
-from wfst_asr.training.network.layers import Network
+from wfst_asr.training.network.layers import ConvNetwork
 from wfst_asr.training.network.mmi import LatticeFreeMmi
 from wfst_asr.training.network.muon import Muon
 from wfst_asr.training.network.options import NetworkOptions
@@ -51,7 +51,7 @@ class Trainer:
         self._batches, self._mmi, self._options = batches, mmi, options
         self._device, self._dtype = _device_and_precision()
         torch.manual_seed(options.seed)
-        self.network = Network(
+        self.network = ConvNetwork(
             options.filters, options.stride, options.width, options.blocks, options.dropout
         )
         # With MMI, cross-entropy has an output layer of its own, which is dropped after training.

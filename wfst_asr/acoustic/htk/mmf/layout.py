@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.gaussian.transform import distinct_pairs
 from wfst_asr.acoustic.htk.mmf.items import NO_NUMBERS, Item
 from wfst_asr.acoustic.htk.mmf.streams import full_gaussian, gaussian_constants
@@ -85,7 +85,7 @@ def restored_items(model: Model) -> list[Item] | None:
     return [Item(item.key, item.args, filled[at]) if at in filled else item for at, item in enumerate(items)]
 
 
-def _stream_values(stream: Stream, origins: Tree, items: list[Item]) -> list[tuple[int, np.ndarray]]:
+def _stream_values(stream: GaussianStream, origins: Tree, items: list[Item]) -> list[tuple[int, np.ndarray]]:
     values = [(origins["floor"], stream.variance_floor)]
     keys = [items[at].key for at in origins["covariances"].tolist()]
     diagonal = np.array(keys) == "VARIANCE"

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.gaussian.transform import distinct_pairs
 from wfst_asr.acoustic.htk.mmf.items import Item
 from wfst_asr.acoustic.htk.mmf.parser import ModelSet
@@ -33,7 +33,7 @@ def stream_columns(kind: ParameterKind, widths: tuple[int, ...]) -> list[np.ndar
     return np.split(columns, np.cumsum(widths[:-1]).astype(int))
 
 
-def build_stream(model_set: ModelSet, index: int, columns: np.ndarray) -> tuple[Stream, Tree]:
+def build_stream(model_set: ModelSet, index: int, columns: np.ndarray) -> tuple[GaussianStream, Tree]:
     """A stream, and the items that its parameters came from."""
     mixtures, items, size = model_set.mixtures[index], model_set.items, len(columns)
     pool, gaussians = np.unique(mixtures.gaussians, return_inverse=True)
@@ -56,7 +56,7 @@ def build_stream(model_set: ModelSet, index: int, columns: np.ndarray) -> tuple[
     floor = items[floor_item].numbers if floor_item >= 0 else _DEFAULT_FLOOR * variances.min(axis=0)
     offsets = np.cumsum([0, *mixtures.sizes])
     weights = np.array(mixtures.weights)
-    stream = Stream(
+    stream = GaussianStream(
         columns,
         means,
         variances,
@@ -81,7 +81,7 @@ def build_stream(model_set: ModelSet, index: int, columns: np.ndarray) -> tuple[
     return stream, origins
 
 
-def gaussian_constants(stream: Stream, *, with_spaces: bool) -> np.ndarray:
+def gaussian_constants(stream: GaussianStream, *, with_spaces: bool) -> np.ndarray:
     """(G,) HTK's <GCONST>: log((2 pi)^D det covariance)."""
     constants = np.log(2 * np.pi * stream.variances.astype(np.float64)).sum(axis=1)[stream.variance_of]
     if with_spaces:
@@ -90,7 +90,7 @@ def gaussian_constants(stream: Stream, *, with_spaces: bool) -> np.ndarray:
     return constants
 
 
-def full_gaussian(stream: Stream, gaussian: int, key: str) -> tuple[np.ndarray, np.ndarray]:
+def full_gaussian(stream: GaussianStream, gaussian: int, key: str) -> tuple[np.ndarray, np.ndarray]:
     """A Gaussian's mean over the features as they are, and the numbers of its covariance item."""
     size, space = stream.dimension, stream.space_of[gaussian]
     matrix = stream.spaces[space].astype(np.float64) if space >= 0 else np.eye(size, size + 1)
@@ -125,7 +125,7 @@ def _whitener(model_set: ModelSet, at: int) -> np.ndarray:
 
 
 def _check_constants(
-    model_set: ModelSet, stream: Stream, covariances: np.ndarray, constants: np.ndarray
+    model_set: ModelSet, stream: GaussianStream, covariances: np.ndarray, constants: np.ndarray
 ) -> None:
     """HVite takes a stored <GCONST> on trust, while we work it out. So name any that differs."""
     stated = np.flatnonzero(constants >= 0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from wfst_asr.acoustic.gaussian.model import Model
-from wfst_asr.acoustic.gaussian.stream import Stream
+from wfst_asr.acoustic.gaussian.stream import GaussianStream
 from wfst_asr.acoustic.gaussian.transform import distinct_pairs
 from wfst_asr.acoustic.htk.mmf.items import Item
 from wfst_asr.acoustic.htk.mmf.macros import linear_transform_items
@@ -33,7 +33,7 @@ def has_full_covariances(model: Model) -> bool:
     )
 
 
-def space_biases(model: Model, stream: Stream) -> np.ndarray:
+def space_biases(model: Model, stream: GaussianStream) -> np.ndarray:
     """(R + 1, D) the constant that the projection and then each of the R spaces add to the features.
 
     The last row is for Gaussians that have no space.
@@ -113,7 +113,7 @@ def _input_transform(model: Model, kind: ParameterKind, widths: tuple[int, ...])
     return matrix
 
 
-def _is_codebook(stream: Stream) -> bool:
+def _is_codebook(stream: GaussianStream) -> bool:
     """Whether every state mixes the same Gaussians."""
     first = stream.gaussians[: stream.offsets[1]]
     if len(first) < 2 or len(np.unique(first)) < len(first) or (np.diff(stream.offsets) != len(first)).any():
