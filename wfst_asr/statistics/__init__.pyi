@@ -4,7 +4,6 @@ from .accumulator import (
     accumulate as accumulate,
 )
 from .batch import Batch as Batch, SpeechBatch as SpeechBatch
-from .speech import Speech as Speech
 from .discriminative import (
     DiscriminativeStatistics as DiscriminativeStatistics,
     discriminative_statistics as discriminative_statistics,
@@ -12,3 +11,4 @@ from .discriminative import (
 from .lattice_store import LatticeStore as LatticeStore
 from .options import Criterion as Criterion
 from .posteriors import component_posteriors as component_posteriors
+from .speech import Speech as Speech
