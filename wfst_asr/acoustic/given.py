@@ -39,8 +39,7 @@ class GivenScores(AcousticModel):
     @classmethod
     def like(cls, hmms: HmmSet, frame_ticks: int | None = None) -> "GivenScores":
         """Scores for the states of this set, such as a Gaussian model's, and perhaps at another period."""
-        parts = hmms.context, hmms.transitions, hmms.hmm_states, hmms.hmm_transitions, hmms.hmm_names
-        return cls(HmmSet(*parts, hmms.state_count, frame_ticks or hmms.frame_ticks))
+        return cls(hmms.changed(frame_ticks=frame_ticks or hmms.frame_ticks))
 
     @cached_property
     def front_end(self) -> FrontEnd:  # type: ignore[override]

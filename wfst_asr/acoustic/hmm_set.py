@@ -1,7 +1,7 @@
 """The structure of an acoustic model, which is all that graphs and searches need to know of it."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class HmmSet(Stored):
             frame_ticks=frame_ticks,
         )
         self._check_hmms()
+
+    def changed(self, **parts: Any) -> "HmmSet":
+        """A plain set, without whatever scores its states, in which these parts are replaced."""
+        return HmmSet(**{name: getattr(self, name) for name in HmmSet.__annotations__} | parts)
 
     def frames_in(self, seconds: float) -> int:
         """The number of frames that is nearest to so many seconds, and at least 1."""

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,6 +16,7 @@ from wfst_asr.acoustic.htk.transform_writer import TransformWriter
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.mappings import LazyMapping
 
 SUFFIX = ".transform"
 
@@ -55,22 +56,22 @@ def write_transforms(
             transform.save(Path(folder) / f"{files.file_name(speaker)}{SUFFIX}")
 
 
-class _Transforms(Mapping[str, Transform]):
+class _Transforms(LazyMapping[Transform]):
     def __init__(self, folders: list[Path], model: Model) -> None:
         self._folders, self._model = folders, model
         self._reader: TransformReader | None = None
         self._lock = threading.Lock()
-        self._paths: dict[str, list[Path]] = {}
+        self._entries: dict[str, list[Path]] = {}
         for folder in dict.fromkeys(folders):
             if not folder.is_dir():
                 raise InputError("this is not a folder of transforms", folder)
             for path in _transform_files(folder):
-                self._paths.setdefault(unquote(files.plain_name(path).stem), []).append(path)
-        if not self._paths:
+                self._entries.setdefault(unquote(files.plain_name(path).stem), []).append(path)
+        if not self._entries:
             raise WfstAsrError(f"there are no transforms in {', '.join(map(str, folders))}")
 
     def __getitem__(self, speaker: str) -> Transform:
-        path = self._choose(self._paths[speaker])
+        path = self._choose(self._entries[speaker])
         if path.suffix == SUFFIX or storage.kind_of(path):
             transform = Transform.load(path)
             try:
@@ -81,15 +82,6 @@ class _Transforms(Mapping[str, Transform]):
         with self._lock:
             self._reader = self._reader or TransformReader.near(self._model, self._folders)
             return self._reader.transform_file(path)
-
-    def __contains__(self, speaker: object) -> bool:
-        return speaker in self._paths
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
-
-    def __len__(self) -> int:
-        return len(self._paths)
 
     def _choose(self, paths: list[Path]) -> Path:
         if len(paths) == 1:

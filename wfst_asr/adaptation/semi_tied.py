@@ -26,7 +26,7 @@ def global_semi_tied(
     included, so those stay; the variance floor keeps its ratio to the variance of all the speech.
     Alternate this with re-estimation.
     """
-    if any(len(stream.spaces) for stream in model.streams):
+    if model.has_spaces:
         raise WfstAsrError("the model's Gaussians have rotations of their own: use semi-tying by class")
     transform, covariance = _rotations(speech, model, evidence, None, silence_weight)
     size = model.dimension

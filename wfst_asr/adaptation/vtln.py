@@ -152,7 +152,7 @@ def estimate_warps(
 
 def _without_mixtures(model: Model) -> Model:
     """The model with one Gaussian a state. Mixtures fit any speaker too well to tell the warps apart."""
-    if any(len(stream.spaces) for stream in model.streams):
+    if model.has_spaces:
         raise WfstAsrError("VTLN comes before semi-tying by class")
     streams, count = [], model.state_count
     for stream in model.streams:

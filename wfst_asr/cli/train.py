@@ -162,11 +162,9 @@ def train(
     else:
         unused = {"config": config, "prior": prior, "tau": tau if criterion == "ml" else None}
         refuse(f"with --criterion {criterion}", **vars(files), **search, **counting, **unused)
-    start, prior_model, utterances = (
-        Model.load(model),
-        Model.load(prior) if prior else None,
-        part.read(corpus),
-    )
+    start = Model.load(model)
+    prior_model = Model.load(prior) if prior else None
+    utterances = part.read(corpus)
     if discriminative:
         files.announce()
     with workers(jobs), scratch_folder() as scratch:

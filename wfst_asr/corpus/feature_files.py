@@ -38,10 +38,8 @@ def write_features(
     given = {"SAVEWITHCRC": False} if settings is None else for_modules(settings, *FRONT_END_MODULES)
     if str(given.get("TARGETFORMAT", "HTK")).upper() != "HTK":
         raise WfstAsrError(f"the HTK setting TARGETFORMAT = {given['TARGETFORMAT']} is not supported")
-    compressed, checksum = (
-        typed_setting(given, "SAVECOMPRESSED", False),
-        typed_setting(given, "SAVEWITHCRC", True),
-    )
+    compressed = typed_setting(given, "SAVECOMPRESSED", False)
+    checksum = typed_setting(given, "SAVEWITHCRC", True)
     little_endian = typed_setting(given, "NATURALWRITEORDER", False)
     folder = Path(folder).resolve()
     names = {

@@ -198,10 +198,8 @@ def _built(name: str, kind: type[Stage], options: dict[str, Any]) -> Stage:
     except ValidationError as error:
         causes: dict[str, str] = {}  # An option of several types fails once for each; the first will do.
         for problem in error.errors():
-            option, cause = (
-                "".join(map(str, problem["loc"][:1])),
-                problem["msg"].removeprefix("Value error, "),
-            )
+            option = "".join(map(str, problem["loc"][:1]))
+            cause = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
                 cause = f"there is no such option{_hint(option, kind.model_fields)}"
             elif problem["type"] == "missing":

@@ -1,10 +1,11 @@
 """A set's lattices in a stage's folder, an archive for each group of speakers."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from wfst_asr.base.mappings import LazyMapping
 from wfst_asr.lattice.formats.archive import LatticeArchive
 from wfst_asr.lattice.lattice import Lattice
 
@@ -14,11 +15,11 @@ def archive_path(folder: Path, name: str, number: int) -> Path:
     return folder / (f"{name}.{number}.lats" if number else f"{name}.lats")
 
 
-class StoredLattices(Mapping[str, Lattice]):
+class StoredLattices(LazyMapping[Lattice]):
     """Lattices by name, with one archive in memory at a time. Reading them in their order is quickest."""
 
     def __init__(self, paths: Mapping[str, Path]) -> None:
-        self._paths = paths
+        self._entries = paths
         self._open: LatticeArchive | None = None
 
     @classmethod
@@ -32,22 +33,13 @@ class StoredLattices(Mapping[str, Lattice]):
         return lattices
 
     def subset(self, names: Iterable[str]) -> "StoredLattices":
-        return StoredLattices({name: self._paths[name] for name in names if name in self._paths})
+        return StoredLattices({name: self._entries[name] for name in names if name in self._entries})
 
     def __getitem__(self, name: str) -> Lattice:
-        path, archive = self._paths[name], self._open
+        path, archive = self._entries[name], self._open
         if archive is None or archive.path != path:
             archive = self._open = LatticeArchive(path)
         return archive[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._paths
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredLattices, (self._paths,)
+        return StoredLattices, (self._entries,)

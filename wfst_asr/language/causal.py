@@ -121,10 +121,8 @@ class _CausalNetwork:
 
     def scores(self, sentences: list[tuple[int, ...]]) -> np.ndarray:
         """The log probability of each sequence of tokens, given its first."""
-        longest, limit = (
-            max(map(len, sentences)) - 1,
-            getattr(self.model.config, "max_position_embeddings", None),
-        )
+        longest = max(map(len, sentences)) - 1
+        limit = getattr(self.model.config, "max_position_embeddings", None)
         if limit and longest > limit:
             raise WfstAsrError(
                 f"{self.source} reads at most {limit} tokens, not {longest}; cut the recording up"

@@ -108,10 +108,8 @@ class UnknownWords(NamedTuple):
         if UNKNOWN not in lattice.words:
             return lattice
         unknown = lattice.word == lattice.words.index(UNKNOWN)
-        numbers, spellings = (
-            {word: number for number, word in enumerate(lattice.words)},
-            cache(self._spellings),
-        )
+        numbers = {word: number for number, word in enumerate(lattice.words)}
+        spellings = cache(self._spellings)
         links = np.flatnonzero(unknown)
         spans = zip(
             lattice.times[lattice.source[links]].tolist(),

@@ -10,6 +10,7 @@ import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
+from wfst_asr.base.ragged import gather_runs
 from wfst_asr.lattice import paths
 from wfst_asr.lattice.lattice import LINK_ARRAYS, Lattice
 from wfst_asr.lattice.marks import Marks
@@ -51,9 +52,8 @@ def without_sentence(lattice: Lattice, words: Sequence[str]) -> Lattice | None:
         return lattice
     copy = np.broadcast_to(len(nodes) + np.arange(count, dtype=np.int32)[:, None], behind.shape).copy()
     copy[nodes, done] = np.arange(len(nodes))
-    degrees = np.diff(lattice.offsets)[nodes]
-    origin = np.repeat(np.arange(len(nodes)), degrees)
-    links = np.arange(len(origin)) + (lattice.offsets[nodes] - np.cumsum(degrees) + degrees)[origin]
+    offsets, links = gather_runs(lattice.offsets, nodes)
+    origin = np.repeat(np.arange(len(nodes)), np.diff(offsets))
     done = done[origin]
     done = np.where(label[links] == 0, done, np.where(label[links] == wanted[done], done + 1, -1))
     source = np.concatenate([origin, len(nodes) + lattice.source])

@@ -67,10 +67,8 @@ def evidence(
         names, signed = [*weights, "numerator", "denominator"], reference - everything
     if criterion.kind in ("mpe", "mwe"):
         through, mean = expected_accuracies(trellis.lattice, everything, accuracies.links)
-        figures, signed = (
-            figures._replace(value=mean, length=accuracies.length),
-            everything * (through - mean),
-        )
+        figures = figures._replace(value=mean, length=accuracies.length)
+        signed = everything * (through - mean)
     return figures, dict(zip(names, trellis.occupancies(*weights.values(), signed=signed), strict=True))
 
 

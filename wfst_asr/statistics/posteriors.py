@@ -90,10 +90,8 @@ def _share_run(
     for row in range(offsets[state + 1] - offsets[state]):
         for lane in range(lanes):
             share = scores.components[row, lane]
-            out.frames[count], out.components[count] = (
-                by_state.frames[first + lane],
-                offsets[state] - offsets[0] + row,
-            )
+            out.frames[count] = by_state.frames[first + lane]
+            out.components[count] = offsets[state] - offsets[0] + row
             out.weights[count] = share * by_state.weights[first + lane]
             count += share > _LEAST_SHARE  # A negligible entry is overwritten, which saves a branch.
     for lane in range(lanes):

@@ -51,14 +51,7 @@ def flat_start(
             states[row, 0], matrix[0, -1] = first[silence.phone] + shapes.silence_states // 2, 1
         matrices.append(matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-30))
     variances, own = np.tile(variance, (total, 1)), np.arange(len(names))
-    stream = GaussianStream.untied(
-        np.arange(len(mean)),
-        means,
-        variances,
-        np.arange(total + 1),
-        np.ones(total),
-        variance_floor * variance,
-    )
+    stream = GaussianStream.unmixed(means, variances, variance_floor * variance)
     context = Context("monophone", names, own.reshape(1, 1, -1, 1), silence)
     return Model(
         features.front_end, (stream,), np.ones((total, 1)), tuple(matrices), states, own, names, context

@@ -59,14 +59,7 @@ def _single_gaussians(
     model: Model, front_end: FrontEnd, projection: np.ndarray | None, means: np.ndarray
 ) -> Model:
     states, size = means.shape
-    stream = GaussianStream.untied(
-        np.arange(size),
-        means,
-        np.ones_like(means),
-        np.arange(states + 1),
-        np.ones(states),
-        np.full(size, 0.01),
-    )
+    stream = GaussianStream.unmixed(means, np.ones_like(means), np.full(size, 0.01))
     return replace(
         model,
         front_end=front_end,

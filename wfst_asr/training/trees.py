@@ -96,11 +96,10 @@ def tie_states(
     total = state_of.max() + 1
     moments = np.tile(everything / everything[0], (total, 1))  # One average frame keeps unseen states finite.
     np.add.at(moments, state_of, [statistics.moments[leaf.rows].sum(axis=0) for leaf in leaves + fixed])
-    gaussians = *mean_and_variance(moments, floor), np.arange(total + 1), np.ones(total), floor
     table, hmm_states, phone_of, names = _hmms(leaves + fixed, state_of, model)
     return replace(
         model,
-        streams=(GaussianStream.untied(np.arange(model.dimension), *gaussians),),
+        streams=(GaussianStream.unmixed(*mean_and_variance(moments, floor), floor),),
         stream_weights=np.ones((total, 1)),
         hmm_states=hmm_states,
         hmm_transitions=model.hmm_transitions[hmm_of_phone[phone_of]],
@@ -209,9 +208,7 @@ def _hmms(
         hmm_states.append(cells[first])
         phone_of += [phone] * len(first)
         for position, left, right in zip(*np.unravel_index(first, shape), strict=True):
-            before, after = (
-                (phones[left] + "-" if left < len(phones) else ""),
-                ("+" + phones[right] if shape[2] > 1 and right < len(phones) else ""),
-            )
+            before = phones[left] + "-" if left < len(phones) else ""
+            after = "+" + phones[right] if shape[2] > 1 and right < len(phones) else ""
             names.append(name if len(first) == 1 else before + name + _POSITION_SUFFIXES[position] + after)
     return table, np.concatenate(hmm_states), np.array(phone_of), tuple(names)

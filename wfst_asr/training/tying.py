@@ -103,7 +103,7 @@ def share(
 
 
 def _require_no_spaces(model: Model) -> None:
-    if any(len(stream.spaces) for stream in model.streams):
+    if model.has_spaces:
         raise WfstAsrError("Gaussians with full covariances or transforms of their own can't be tied anew")
 
 

@@ -25,10 +25,8 @@ class PretrainedNetwork:
     def __init__(self, source: str) -> None:
         self._torch = neural_module("torch")
         self._network = load_network("AutoModelForCTC", source)
-        self._extractor, tokenizer = (
-            load_part("AutoFeatureExtractor", source),
-            load_part("AutoTokenizer", source),
-        )
+        self._extractor = load_part("AutoFeatureExtractor", source)
+        tokenizer = load_part("AutoTokenizer", source)
         config = self._network.config
         names = {number: name for name, number in tokenizer.get_vocab().items()}
         if delimiter := getattr(tokenizer, "word_delimiter_token", None):

@@ -65,6 +65,11 @@ class Model(AcousticModel, HmmSet):
         return sum(stream.gaussian_count for stream in self.streams)
 
     @property
+    def has_spaces(self) -> bool:
+        """Whether any Gaussian has a feature space of its own, as in a semi-tied or adapted model."""
+        return any(len(stream.spaces) for stream in self.streams)
+
+    @property
     def dimension(self) -> int:
         """The size of a feature vector after the projection."""
         return self.front_end.dimension if self.projection is None else len(self.projection)

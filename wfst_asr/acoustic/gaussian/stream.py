@@ -70,6 +70,12 @@ class GaussianStream(Stored):
             columns, means, variances, own, own, spaces, space_of, offsets, own, weights, variance_floor
         )
 
+    @classmethod
+    def unmixed(cls, means: np.ndarray, variances: np.ndarray, floor: np.ndarray) -> "GaussianStream":
+        """A stream over all the columns, in which each state has one Gaussian of its own."""
+        states, size = means.shape
+        return cls.untied(np.arange(size), means, variances, np.arange(states + 1), np.ones(states), floor)
+
     @property
     def dimension(self) -> int:
         return len(self.columns)

@@ -10,7 +10,6 @@ from wfst_asr.acoustic.htk.mmf.layout import restored_items, unpack_items, unpac
 from wfst_asr.acoustic.htk.mmf.printing import format_items
 from wfst_asr.acoustic.htk.mmf.writer import (
     has_full_covariances,
-    has_spaces,
     model_items,
     skipped_short_pause,
 )
@@ -43,7 +42,7 @@ def export_model(model: Model, folder: StrPath, *, binary: bool = False) -> list
         contents = _imported_files(model, items, binary) if items else _new_files(model, binary)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise WfstAsrError(f"the model's record of its HTK macros is damaged: {error}") from None
-    if not items and not has_full_covariances(model) and has_spaces(model):
+    if not items and not has_full_covariances(model) and model.has_spaces:
         TransformWriter(folder, model, binary=binary).write_spaces(model)
     for name, data in contents.items():
         files.write_bytes(folder / name, data)
@@ -95,7 +94,7 @@ def _search_settings(model: Model) -> Iterator[str]:
         yield f"FORCE{'LEFT' if lefts > 1 else 'RIGHT'}BI = T"
     yield from ("STARTWORD = <s>", "ENDWORD = </s>")
     # HDecode's own scoring knows no transforms or full covariances, and stops at a weight of zero.
-    if has_spaces(model) or min(stream.weights.min() for stream in model.streams) <= _LEAST_HTK_WEIGHT:
+    if model.has_spaces or min(stream.weights.min() for stream in model.streams) <= _LEAST_HTK_WEIGHT:
         yield "USEHMODEL = T"
 
 

@@ -15,7 +15,7 @@ from wfst_asr.acoustic.htk.item_lists import ItemLists
 from wfst_asr.acoustic.htk.mmf.items import Cursor, ItemFile
 from wfst_asr.acoustic.htk.mmf.layout import unpack_items
 from wfst_asr.acoustic.htk.mmf.macros import LinearTransform, MacroLibrary, read_linear_transform
-from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED, has_spaces
+from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED
 from wfst_asr.acoustic.htk.naming import used_hmms
 from wfst_asr.acoustic.htk.transform_writer import export_shifts, shifted
 from wfst_asr.base.errors import InputError
@@ -155,7 +155,7 @@ class TransformReader:
 
     def _parent(self, cursor: Cursor, depth: int) -> Transform | None:
         """What follows <PARENTXFORM>, less a semi-tied transform that the model has built in."""
-        built_in = has_spaces(self.model)
+        built_in = self.model.has_spaces
         if built_in and cursor.key == "~a" and cursor.file.items[cursor.at].args == (SEMI_TIED,):
             cursor.take("~a")  # Its file lies with the exported set, and is not needed.
             return None

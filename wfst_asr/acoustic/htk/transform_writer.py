@@ -15,7 +15,7 @@ from wfst_asr.acoustic.htk.mmf.items import Item
 from wfst_asr.acoustic.htk.mmf.layout import restored_items
 from wfst_asr.acoustic.htk.mmf.macros import linear_transform_items
 from wfst_asr.acoustic.htk.mmf.printing import format_items
-from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED, has_full_covariances, has_spaces, space_biases
+from wfst_asr.acoustic.htk.mmf.writer import SEMI_TIED, has_full_covariances, space_biases
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
@@ -91,7 +91,7 @@ class TransformWriter:
             transform.check(model)
             if has_full_covariances(model):
                 raise WfstAsrError("HTK can't apply transforms to full covariances")
-            if has_spaces(model):
+            if model.has_spaces:
                 parent = [Item("~a", (self._semi_tied_name,))]
             if self._shifts:
                 transform = shifted(transform, self._shifts)

@@ -72,10 +72,8 @@ class NetworkModel(AcousticModel):
         scores = np.empty((last - first, self.hmms.state_count), np.float32)
         for start in range(first, last, _BLOCK_FRAMES):
             end = min(start + _BLOCK_FRAMES, last)
-            low, high = (
-                max(start - self.frames_back, 0),
-                min(end + self.frames_ahead, len(features) // self.stride),
-            )
+            low = max(start - self.frames_back, 0)
+            high = min(end + self.frames_ahead, len(features) // self.stride)
             outputs = self._run(features[low * self.stride : high * self.stride])
             np.multiply(
                 outputs[start - low : end - low], SCORE_SCALE, out=scores[start - first : end - first]

@@ -3,7 +3,7 @@
 import glob
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -94,14 +94,18 @@ class CorpusStage(Stage):
         return {"utterances": {name: len(getattr(sets, name)) for name in ("train", "dev", "test")}}
 
     def read(self, job: Job) -> Sets:
-        if (sets := job.memory.get(self.type)) is None:
-            train, dev, test = (self.subsets(job, names) for names in self.set_names(job))
-            if not test and self.hold_out_test:
-                train, test = hold_out(train, self.hold_out_test)
-            if not dev:
-                train, dev = hold_out(train, self.hold_out)
-            sets = job.memory[self.type] = Sets(train, dev, test, self.equivalent)
-        return sets
+        if self.type not in job.memory:
+            job.memory[self.type] = self.parted(job, hold_out)
+        return job.memory[self.type]
+
+    def parted(self, job: Job, split: Callable[[list[Utterance], float], tuple[Any, Any]]) -> Sets:
+        """The three sets. `split` takes a share of the training set for each that has to be held out."""
+        train, dev, test = (self.subsets(job, names) for names in self.set_names(job))
+        if not test and self.hold_out_test:
+            train, test = split(train, self.hold_out_test)
+        if not dev:
+            train, dev = split(train, self.hold_out)
+        return Sets(train, dev, test, self.equivalent)
 
     @property
     def reports_dev(self) -> bool:

@@ -153,10 +153,8 @@ class _Development:
             )
         self.sets, self.words = job.sets(), output.words()
         features = job.audio("dev").features(model.front_end).subset(output.lattices)
-        self.speech, marker = (
-            Speech(features, system.lexicon, output.transforms),
-            Marker(model, system.lexicon),
-        )
+        self.speech = Speech(features, system.lexicon, output.transforms)
+        marker = Marker(model, system.lexicon)
 
         def marked(utterance: Utterance, scores: Scores) -> Lattice:
             return marker.mark(output.lattices[utterance.name].prune(density=LatticeSearch.density), scores)

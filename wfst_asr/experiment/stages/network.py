@@ -39,10 +39,8 @@ class NetworkStage(Stage, fields_of(Augmentation), fields_of(NetworkOptions)):  
         front_end = network_front_end(system.model.front_end, self.filters)
         spectra = job.audio("train").features(spectrum_front_end(front_end))
         # The network makes its own changes of speed, so it leaves out the features' copies at other speeds.
-        speech, recorded = (
-            job.speech(system.lexicon, system.transforms),
-            {each.name for each in spectra.utterances},
-        )
+        speech = job.speech(system.lexicon, system.transforms)
+        recorded = {each.name for each in spectra.utterances}
         speech = speech.subset(each for each in speech.utterances if each.name in recorded)
         if not speech.utterances:
             raise WfstAsrError(

@@ -72,11 +72,7 @@ class SplicedStage(CorpusStage):
 
     def read(self, job: Job) -> Sets:
         """The recordings of each set."""
-        train, dev, test = (self.subsets(job, names) for names in self.set_names(job))
-        if not test and self.hold_out_test:
-            train, test = _hold_out_takes(train, self.hold_out_test)
-        if not dev:
-            train, dev = _hold_out_takes(train, self.hold_out)
+        train, dev, test, *_ = self.parted(job, _hold_out_takes)
         if (speaker := self.hold_out_speaker) is not None:
             known = sorted({each.speaker for each in test})
             if speaker not in known:

@@ -59,12 +59,10 @@ class TyingStage(Stage):
         if self.codebook:
             statistics = speech.statistics(model, alignments)
             model = tie_mixtures(model, statistics, self.codebook, level=self.codebook_level)
-        if self.means:
-            model = share(
-                model, speech.statistics(model, alignments), "means", self.means, phones=self.phones
-            )
-        if self.variances:
-            statistics = speech.statistics(model, alignments)
-            model = share(model, statistics, "variances", self.variances, phones=self.phones)
+        for parameter in ("means", "variances"):
+            if level := getattr(self, parameter):
+                model = share(
+                    model, speech.statistics(model, alignments), parameter, level, phones=self.phones
+                )
         replace(system, model=model).save(job.folder)
         return {"states": model.state_count, "gaussians": model.gaussian_count, "failed": speech.failed}

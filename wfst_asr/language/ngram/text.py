@@ -120,10 +120,8 @@ class _Expansion:
         rows = [[self.ids.setdefault(w, len(self.ids)) for w in each.words] for own in tokens for each in own]
         rows.append([LINE_END])  # `LINE_END` is -1, so it indexes the last entry of each array.
         self._lengths = np.array([len(row) for row in rows], np.int32)
-        self._words, self._ends = (
-            np.array(list(chain.from_iterable(rows)), np.int32),
-            np.cumsum(self._lengths),
-        )
+        self._words = np.array(list(chain.from_iterable(rows)), np.int32)
+        self._ends = np.cumsum(self._lengths)
         counts = np.array([*map(len, tokens), 1])
         self._first_rows, self._has_choice = (np.cumsum(counts) - counts).astype(np.int32), counts > 1
         # The rows lie end to end along a line, each as long as its probability.

@@ -12,6 +12,7 @@ import numpy as np
 from wfst_asr.base import files, storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.mappings import LazyMapping
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.base.units import Scales
 from wfst_asr.lattice.formats.format import Entry, Format, KaldiOptions, LatticeFile
@@ -22,7 +23,7 @@ from wfst_asr.lattice.vocabulary import NULL
 KIND, VERSION = "lattice archive", 1
 
 
-class PackedLattices(Mapping[str, AnyLattice]):
+class PackedLattices(LazyMapping[AnyLattice]):
     """The lattices of an archive by name. Each is built and checked when it is asked for."""
 
     lattice_type: ClassVar[type[Any]] = BaseLattice
@@ -68,15 +69,6 @@ class PackedLattices(Mapping[str, AnyLattice]):
             "arrays": arrays,
         }
         storage.save(path, KIND, VERSION, tree)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._entries
 
     def __getitem__(self, name: str) -> AnyLattice:
         entry = self._entries[name]

@@ -114,11 +114,9 @@ def _search(
             if fst.ilabel[arc] != word:  # Arcs are sorted by word, so each word is matched once.
                 word = fst.ilabel[arc]
                 room = _cross_word(spellings, word, term, limits, cells[row_of[state]], scratch, after)
-            extra, target, occurrence = (
-                int(share * fst.weight[arc] * _EDIT) & ~_ORIGIN,
-                fst.target[arc],
-                fst.olabel[arc],
-            )
+            extra = int(share * fst.weight[arc] * _EDIT) & ~_ORIGIN
+            target = fst.target[arc]
+            occurrence = fst.olabel[arc]
             if extra > room:
                 continue
             extra += occurrence if state == 0 else 0

@@ -93,11 +93,9 @@ def _winners(
     slot: np.ndarray, word: np.ndarray, posterior: np.ndarray, start: np.ndarray, end: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The word, posterior and (start, end) of each slot that a word wins. Words that overlap meet halfway."""
-    words, posteriors, times = (
-        np.empty(len(slot), np.int64),
-        np.empty(len(slot)),
-        np.empty((len(slot), 2), np.int64),
-    )
+    words = np.empty(len(slot), np.int64)
+    posteriors = np.empty(len(slot))
+    times = np.empty((len(slot), 2), np.int64)
     count = 0
     for entry in range(len(slot)):
         if word[entry] != 0 and (entry == 0 or slot[entry] != slot[entry - 1]):

@@ -179,12 +179,10 @@ def _reachable(
             rank[node], kept_times[nodes] = nodes, times[node]
             for old in range(offsets[node], offsets[node + 1]):
                 link = links[count]
-                link.source, link.target, link.label, link.share = (
-                    nodes,
-                    target[old],
-                    label[old],
-                    posterior[old],
-                )
+                link.source = nodes
+                link.target = target[old]
+                link.label = label[old]
+                link.share = posterior[old]
                 inflow[link.target] += link.share
                 count += link.share > 0
             nodes += 1
@@ -221,10 +219,8 @@ def _columns(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.
             vote = votes[index]
             if vote.word != 0 or vote.gamma > 1e-12:
                 whole[0, count], whole[1, count], posterior[count] = number, vote.word, vote.gamma
-                whole[2, count], whole[3, count] = (
-                    round(vote.start / vote.gamma),
-                    round(vote.end / vote.gamma),
-                )
+                whole[2, count] = round(vote.start / vote.gamma)
+                whole[3, count] = round(vote.end / vote.gamma)
                 count += 1
             index = vote.next
         number += 1

@@ -1,7 +1,7 @@
 """A folder of small files that hold all of a recognition system but its graph."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.files import StrPath
+from wfst_asr.base.mappings import LazyMapping
 from wfst_asr.base.resources import resource
 from wfst_asr.base.storage import Tree, require
 from wfst_asr.base.units import Scales
@@ -137,7 +138,7 @@ class Bundle:
         return storage.load(self.folder / name, f"packed {name}", _VERSION, build)
 
 
-class _PackedLexicon(Mapping[str, tuple[Pronunciation, ...]]):
+class _PackedLexicon(LazyMapping[tuple[Pronunciation, ...]]):
     """Lines that are parsed only when their word is asked for."""
 
     def __init__(self, tree: Tree) -> None:
@@ -146,8 +147,8 @@ class _PackedLexicon(Mapping[str, tuple[Pronunciation, ...]]):
         except zlib.error as error:
             raise ValueError(str(error)) from None
         lines = text.split("\n")
-        self._rows = dict(zip(lines[::2], lines[1::2], strict=True))
-        require(self._rows, "it has no words")
+        self._entries = dict(zip(lines[::2], lines[1::2], strict=True))
+        require(self._entries, "it has no words")
 
     def __getitem__(self, word: str) -> tuple[Pronunciation, ...]:
         try:
@@ -155,19 +156,10 @@ class _PackedLexicon(Mapping[str, tuple[Pronunciation, ...]]):
                 Pronunciation(
                     word, tuple(phones), float(chance), None, None if pause == "-" else float(pause)
                 )
-                for chance, pause, *phones in map(str.split, self._rows[word].split("\t"))
+                for chance, pause, *phones in map(str.split, self._entries[word].split("\t"))
             )
         except ValueError:
             raise WfstAsrError(f"the packed lexicon is damaged at {word}") from None
-
-    def __contains__(self, word: object) -> bool:
-        return word in self._rows
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
 
 def _pack_lexicon(lexicon: Lexicon) -> Tree:

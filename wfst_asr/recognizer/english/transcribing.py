@@ -145,10 +145,8 @@ class Transcriber:
                 results |= (adapting if enough else plain).results(some, lattices=lattices)
             return results
 
-        cutter, ready = (
-            plain.cutter(detect_speech=detect_speech)._replace(keep_trimmed=False),
-            dict[str, Result](),
-        )
+        cutter = plain.cutter(detect_speech=detect_speech)._replace(keep_trimmed=False)
+        ready = dict[str, Result]()
         results = recognize_in_batches(given, cutter, run, rejecting=self._reject is not None)
         with closing(results):
             for utterance in given:

@@ -20,8 +20,8 @@ from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.topology import EmptyLatticeError
 from wfst_asr.recognizer.hypotheses import to_lattice
 from wfst_asr.recognizer.open_vocabulary import written_lexicon
-from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
-from wfst_asr.recognizer.passes.lattice_passes import refine
+from wfst_asr.recognizer.passes.interface import Audio, Output
+from wfst_asr.recognizer.passes.lattice_passes import RescoringPass, refine
 from wfst_asr.recognizer.recognizer import Result
 from wfst_asr.search.beam.decoder import Beams, Decoder, Search
 from wfst_asr.search.beam.lookahead import StateLoop
@@ -99,7 +99,7 @@ class LatticeDecoder:
 
 
 @dataclass(frozen=True)
-class AcousticRescore(Pass):
+class AcousticRescore(RescoringPass):
     """Decodes within its first input's lattices, with the speaker transforms of its second if it has one."""
 
     kind = "acoustic-rescore"
@@ -131,9 +131,6 @@ class AcousticRescore(Pass):
     @property
     def scales(self) -> Scales:
         return self.lattice_scales or self.model.defaults.scales
-
-    def with_scales(self, scales: Scales) -> Self:
-        return replace(self, lattice_scales=scales)
 
     def with_beams(self, **beams: Any) -> Self:
         return replace(self, beams=replace(self.beams or lattice_beams(self.model.defaults), **beams))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import require
@@ -61,8 +61,21 @@ def refine(
     )
 
 
+class RescoringPass(Pass):
+    """A pass that ranks the paths of lattices by its field `lattice_scales`."""
+
+    lattice_scales: Any
+
+    @property
+    def scales(self) -> Scales:
+        return self.lattice_scales
+
+    def with_scales(self, scales: Scales) -> Self:
+        return replace(self, lattice_scales=scales)  # type: ignore[type-var]
+
+
 @dataclass(frozen=True)
-class Rescore(Pass):
+class Rescore(RescoringPass):
     """Gives its input's lattices the scores of another LM, and takes their best paths."""
 
     kind = "rescore"
@@ -83,16 +96,9 @@ class Rescore(Pass):
 
         return refine(audio, inputs, work, lattices=lattices, progress="rescoring")
 
-    @property
-    def scales(self) -> Scales:
-        return self.lattice_scales
-
-    def with_scales(self, scales: Scales) -> Self:
-        return replace(self, lattice_scales=scales)
-
 
 @dataclass(frozen=True)
-class NeuralRescore(Pass):
+class NeuralRescore(RescoringPass):
     """Interpolates the LM scores of its input's lattices with a neural LM's, and takes their best paths."""
 
     kind = "neural-rescore"
@@ -112,13 +118,6 @@ class NeuralRescore(Pass):
             return Result(lattice.best(), lattice)
 
         return refine(audio, inputs, work, lattices=lattices, progress="rescoring", processes=False)
-
-    @property
-    def scales(self) -> Scales:
-        return self.lattice_scales
-
-    def with_scales(self, scales: Scales) -> Self:
-        return replace(self, lattice_scales=scales)
 
 
 @dataclass(frozen=True)

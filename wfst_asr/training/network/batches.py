@@ -60,12 +60,10 @@ class Batches:
         augmenter: Augmenter,
         seed: int,
     ) -> None:
-        self._spectra, self._hmm_states, self._augmenter, self._seed = (
-            spectra,
-            hmms.hmm_states,
-            augmenter,
-            seed,
-        )
+        self._spectra = spectra
+        self._hmm_states = hmms.hmm_states
+        self._augmenter = augmenter
+        self._seed = seed
         self._names, self._phones, self._probabilities = list(phones), phones, probabilities
         self._stride = hmms.frame_ticks // spectra.front_end.frame_ticks
         self._by_speaker = spectra.front_end.replace(mean_norm="speaker")

@@ -110,24 +110,13 @@ def _frame_by_frame(hmms: HmmSet, phones: WordAcceptor) -> tuple[np.ndarray, np.
 def _compiled(hmms: HmmSet, phones: WordAcceptor) -> tuple[ArrayFst, np.ndarray]:
     """The minimized graph, and each label's tied state, self-loop and leaving transition (-1 for none)."""
     context = replace(hmms.context, silence=Silence(None))  # A pause is a phone like any other here.
-    plain = HmmSet(
-        context,
-        hmms.transitions,
-        hmms.hmm_states,
-        hmms.hmm_transitions,
-        hmms.hmm_names,
-        hmms.state_count,
-        hmms.frame_ticks,
-    )
     lexicon = Lexicon([Pronunciation(name, (name,)) for name in context.phones])
-    graph = Compiler(plain, lexicon).state_graph(phones)
+    graph = Compiler(hmms.changed(context=context), lexicon).state_graph(phones)
     steps = np.repeat(graph.labels.steps[:, 0], 2, axis=0)
     steps = np.concatenate([np.full((graph.labels.first_piece, 3), -1), steps])
     # The compiler gives each arc of G its own copy of an HMM. Minimizing shares those that lead the same way.
-    machine, encoder = (
-        graph.fst._replace(olabel=graph.fst.ilabel).to_pynini(),
-        pynini.EncodeMapper("standard", encode_weights=True),
-    )
+    machine = graph.fst._replace(olabel=graph.fst.ilabel).to_pynini()
+    encoder = pynini.EncodeMapper("standard", encode_weights=True)
     return ArrayFst.from_pynini(
         machine.encode(encoder).arcsort().minimize(allow_nondet=True).decode(encoder)
     ), steps

@@ -57,14 +57,10 @@ def tie_biphones(
         word_position=False,
         min_count=_FRAMES_PER_STATE,
     )
-    hmms = HmmSet(
-        tied.context,
-        (TRANSITIONS,),
-        tied.hmm_states,
-        np.zeros_like(tied.hmm_transitions),
-        tied.hmm_names,
-        tied.state_count,
-        stride * monophones.front_end.frame_ticks,
+    hmms = tied.changed(
+        transitions=(TRANSITIONS,),
+        hmm_transitions=np.zeros_like(tied.hmm_transitions),
+        frame_ticks=stride * monophones.front_end.frame_ticks,
     )
     return hmms, {
         name: Phones(

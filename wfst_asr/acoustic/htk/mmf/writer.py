@@ -20,11 +20,6 @@ SEMI_TIED = "SEMITIED"
 _SHORT_PAUSE_ENTRY = 1e-5
 
 
-def has_spaces(model: Model) -> bool:
-    """Whether any Gaussian has a feature space of its own, as in a semi-tied or adapted model."""
-    return any(len(stream.spaces) for stream in model.streams)
-
-
 def has_full_covariances(model: Model) -> bool:
     """Whether the model's spaces are written as full covariances rather than a semi-tied transform."""
     spaces = sum(len(stream.spaces) for stream in model.streams)
@@ -57,7 +52,7 @@ def model_items(model: Model, kind: ParameterKind) -> Iterator[Item]:
             Item("LINXFORM"),
         )
         yield from linear_transform_items(matrix)
-    if not full and has_spaces(model):
+    if not full and model.has_spaces:
         yield from (Item("PARENTXFORM"), Item("~a", (SEMI_TIED,)))
     hmms = used_hmms(model)
     for number in np.unique(model.hmm_transitions[hmms]):
