@@ -8,12 +8,13 @@ from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels import simd
+from wfst_asr.base.kernels.jit import Record
 from wfst_asr.base.units import Beams, Scales
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import END
 from wfst_asr.search.beam import token_passing, trace
 from wfst_asr.search.beam.lookahead import PHONE_COST, StateLoop, Window, look_ahead
-from wfst_asr.search.beam.tokens import BEAMS, Network, Tokens
+from wfst_asr.search.beam.tokens import BEAMS, SearchGraph, Tokens
 
 MAX_TOKENS = 200_000_000
 _BLOCK = 4 * simd.WIDTH
@@ -28,7 +29,7 @@ class Decoder:
     def __init__(self, graph: Graph, model: HmmSet, scales: Scales, loop: StateLoop | None = None) -> None:
         self.graph, self.scales, self.state_count = graph, scales, model.state_count
         self.loop = loop or StateLoop.of(model)
-        self.network = Network.of(graph, model, scales)
+        self.search_graph = SearchGraph.of(graph, model, scales)
         self._spare = threading.local()
         self._blank = None
         if model.context.is_ctc:
@@ -116,7 +117,8 @@ class Search:
         beams = self._beams.copy()
         beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
         self._end = self._leader()
-        # One more frame, which nothing survives, moves the tokens along the arcs that take none.
+        # The tokens must still cross the arcs that take no frame. An extra frame in which every state is
+        # impossible makes them do that, and leaves them at the nodes that they reach.
         self._run(np.full_like(self.window.costs[:1], np.inf), beams)
         self._progress["frame"] -= 1
         self._make_room(2 * self._progress["arrived"] + 2)
@@ -172,15 +174,15 @@ class Search:
         held = self.tokens.held[: self._progress["active"]].ravel()
         return int(held["record"][held["cost"].argmin()]) if len(held) else 0
 
-    def _run(self, costs: np.ndarray, beams: np.void) -> None:
+    def _run(self, costs: np.ndarray, beams: Record) -> None:
         first = self.frame_count
         while first + len(costs) >= len(self.tokens.offsets):
             self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
-        while not token_passing.search(self.decoder.network, self.tokens, beams, costs, first):
+        while not token_passing.search(self.decoder.search_graph, self.tokens, beams, costs, first):
             self._make_room(0)
 
     def _make_room(self, records: int) -> None:
-        """Drop the records that no token needs, and enlarge the arrays that are more than half full."""
+        """Enlarge the arrays that the next step could half fill, after dropping records that are dead."""
         progress = self._progress
         moves, chains = int(progress["moves"]), int(progress["active"] + progress["moves"]) + 1
         needs = dict.fromkeys(("moves", "entries", "crossings"), moves)

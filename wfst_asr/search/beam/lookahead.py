@@ -4,6 +4,10 @@ A backward Viterbi pass over a loop of all the model's states, free of words and
 the best score of the frames within the horizon. The beam is applied to a token's score plus this, so a
 token that is about to fail goes early and a narrower beam makes the same search errors. Each phone costs
 a little, or the loop would fit anything by hopping from one to the next.
+
+This is a form of the acoustic look-ahead of Nolden, Schlüter and Ney (2011). The pass runs for 64 starting
+frames at once, one in each lane of a vector. Its result is then transposed, since the search reads all the
+states of one frame.
 """
 
 from typing import NamedTuple

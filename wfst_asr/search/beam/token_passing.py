@@ -1,29 +1,38 @@
-"""The kernels of the beam search: token passing over a packed graph.
+"""The kernels of the beam search: token passing (Young, Russell and Thornton, 1989) over a packed graph.
 
-In each frame, tokens move on within the active chains. Those that leave meet at nodes, cross the
-arcs that take no frame, and enter new chains.
+A token is the best path so far to some place in the graph. It holds that path's cost, and points to the last
+of the records that say which words it passed (`trace.py`). Most arcs of the graph are chains, which stand for
+up to three HMM states in a row. A chain with a token in any of its states is active. `tokens.py` has the
+arrays. Each frame takes three steps:
 
-Whether a token lives or wins can't be predicted, so the busiest loops have no branches: they always
-write, and then advance a count by a condition.
+1. `_advance` moves the tokens on within the active chains. A token that leaves its chain becomes an
+   arrival at the chain's target node, where only the best one stays.
+2. `_expand` sends the arrivals along their nodes' arcs. An arc that takes no frame is crossed, which makes
+   another arrival. A chain is entered, which puts a token in its first state.
+3. `_close_frame` sets the beam for the next frame, by histogram pruning.
+
+The processor can't predict whether a token lives or wins, so the busiest loops have no branches. They always
+write their result to the next free place, and then add the condition to the count of places in use.
 """
 
 import numpy as np
 
-from wfst_asr.base.kernels.jit import hot, inline
+from wfst_asr.base.kernels.jit import Record, hot, inline, signed, single, unsigned
 from wfst_asr.base.kernels.simd import prefetch
 from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 from wfst_asr.graph.sharing import CHAIN_LENGTH
-from wfst_asr.search.beam.tokens import BINS, Network, Tokens
+from wfst_asr.language.acceptor import BACK_OFF
+from wfst_asr.search.beam.tokens import BINS, SearchGraph, Tokens
 from wfst_asr.search.beam.trace import boundary_tag, word_tag, write
 
-_INFINITY = np.float32(np.inf)
+_INFINITY = single(np.inf)
 
 
 @hot
-def search(network: Network, tokens: Tokens, beams: np.void, costs: np.ndarray, first: int) -> bool:
-    """Go on through the (frames, S, 2) costs of the frames from `first`.
+def search(graph: SearchGraph, tokens: Tokens, beams: Record, costs: np.ndarray, first: int) -> bool:
+    """Search the frames from `first` on, given each state's own cost and look-ahead as (frames, states, 2).
 
-    Gives False if it had to stop for lack of room, and can then be called again.
+    Returns False if an array is too small. The caller enlarges it and calls again, and the search resumes.
     """
     progress = tokens.progress[0]
     while progress.frame - first < len(costs):
@@ -31,20 +40,20 @@ def search(network: Network, tokens: Tokens, beams: np.void, costs: np.ndarray, 
         if progress.expanded < 0:
             if not _has_room(tokens, 0, progress.active, CHAIN_LENGTH * progress.active):
                 return False
-            _advance(network, tokens, beams, row)
-        if not _expand(network, tokens, beams, row):
+            _advance(graph, tokens, beams, row)
+        if not _expand(graph, tokens, beams, row):
             return False
         _close_frame(tokens, beams)
     return True
 
 
 @hot
-def finish(tokens: Tokens, beams: np.void, ended: np.ndarray) -> int:
-    """Merge the arrivals at the graph's end. Gives the record of the last boundary."""
+def finish(tokens: Tokens, beams: Record, ended: np.ndarray) -> int:
+    """Merge the arrivals at the graph's end, of which the best is first. Returns the path's last record."""
     best = ended[0]
     for index in range(1, len(ended)):
         _meet(tokens, beams, best, ended[index].cost, ended[index].lm, ended[index].record)
-    return _note(tokens, np.int64(best.record), boundary_tag(tokens.progress[0].frame), best.cost, best.lm)
+    return _note(tokens, signed(best.record), boundary_tag(tokens.progress[0].frame), best.cost, best.lm)
 
 
 @inline
@@ -58,21 +67,22 @@ def _has_room(tokens: Tokens, active: int, arrivals: int, records: int) -> bool:
 
 
 @inline
-def _meet(tokens: Tokens, beams: np.void, there: np.void, cost: float, lm: float, record: int) -> None:
-    """Keep the better of a token and the one that is there, and note a close loser for the lattice."""
+def _meet(tokens: Tokens, beams: Record, there: Record, cost: float, lm: float, record: int) -> None:
+    """Keep the better of a new token and the one that is `there`. A close loser gets a merge record."""
     progress, wins, gap = tokens.progress[0], cost < there.cost, abs(cost - there.cost)
     winner, loser = (record, there.record) if wins else (there.record, record)
     written, extra = progress.records, there.lm - lm if wins else lm - there.lm
     close = (gap < beams.lattice) & (winner != loser)
-    write(tokens.records, np.uint64(written), winner, loser, gap, extra)
+    write(tokens.records, unsigned(written), winner, loser, gap, extra)
     there.cost, there.lm = (cost, lm) if wins else (there.cost, there.lm)
     there.record, progress.records = winner + close * (written - winner), written + close
 
 
 @inline
 def _arrive(
-    tokens: Tokens, beams: np.void, node: int, cost: float, lm: float, record: int, ahead: float
+    tokens: Tokens, beams: Record, node: int, cost: float, lm: float, record: int, ahead: float
 ) -> None:
+    """Bring a token to a node, where it meets any other that has come there in this frame."""
     progress = tokens.progress[0]
     place = tokens.places[node, 1]
     if place < progress.arrivals and tokens.arrivals[place].node == node:
@@ -83,7 +93,7 @@ def _arrive(
             return
         if cost >= there.cost + beams.lattice:
             return
-        # The token there has gone on already. This one follows, and meets it further on.
+        # The earlier token has already been sent on. This one follows it, and they meet further on.
     arrival = tokens.arrivals[progress.arrivals]
     arrival.cost, arrival.lm, arrival.record, arrival.ahead, arrival.node = cost, lm, record, ahead, node
     tokens.places[node, 1] = progress.arrivals
@@ -92,6 +102,7 @@ def _arrive(
 
 @inline
 def _note(tokens: Tokens, record: int, tag: int, cost: float, lm: float) -> int:
+    """Add a record after `record`, and return its number."""
     progress = tokens.progress[0]
     write(tokens.records, progress.records, record, tag, cost, lm)
     progress.records += 1
@@ -99,16 +110,17 @@ def _note(tokens: Tokens, record: int, tag: int, cost: float, lm: float) -> int:
 
 
 @hot
-def _advance(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray) -> None:
+def _advance(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray) -> None:
     """Drop the chains outside the beam, take the tokens that leave, and move the rest on by one frame."""
     progress, active, held, records = tokens.progress[0], tokens.active, tokens.held, tokens.records
     cutoff, shift, lattice_beam = progress.best + progress.beam, progress.shift, beams.lattice
     kept, leaving, written, best = 0, 0, progress.records, _INFINITY
     for index in range(progress.active):
         chain = active[index]
-        shape, lives = network.shapes[chain.shape >> 1], chain.outlook < cutoff
+        shape, lives = graph.shapes[chain.shape >> 1], chain.outlook < cutoff
         last, exit = held[index, shape.last], tokens.exits[leaving]
         exit.cost, exit.lm, exit.record = last.cost + shape.exit, last.lm, last.record
+        # Until the exit arrives, the lowest bit of `node` says whether the chain closes a word.
         exit.ahead, exit.node = chain.ahead, 2 * chain.target + (chain.shape & 1)
         leaving += lives & (exit.cost + exit.ahead < cutoff)
         outlook = _INFINITY
@@ -133,8 +145,15 @@ def _advance(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray) 
         kept += lives
     progress.previous_best, progress.best = progress.best, best
     progress.active, progress.records, progress.expanded = kept, written, 0
+    _leave_chains(graph, tokens, beams, leaving)
+
+
+@inline
+def _leave_chains(graph: SearchGraph, tokens: Tokens, beams: Record, leaving: int) -> None:
+    """Bring the exits to their nodes. Memory is fetched for all of them first, so that the waits overlap."""
+    progress = tokens.progress[0]
     for index in range(leaving):
-        prefetch(network.arcs, tokens.exits[index].node >> 1)
+        prefetch(graph.arcs, tokens.exits[index].node >> 1)
         prefetch(tokens.places, tokens.exits[index].node & ~1)
     for index in range(leaving):
         exit = tokens.exits[index]
@@ -145,33 +164,33 @@ def _advance(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray) 
 
 
 @hot
-def _expand(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray) -> bool:
+def _expand(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray) -> bool:
     """Send the arrivals along their nodes' arcs, and then those that this brings to further nodes."""
     progress = tokens.progress[0]
     while progress.expanded < progress.arrivals:
-        entries, crossings = _sort_moves(network, tokens, beams, row)
+        entries, crossings = _sort_moves(graph, tokens, beams, row)
         if progress.moves >= len(tokens.moves) or not _has_room(tokens, entries, crossings, entries):
             return False
         progress.expanded = progress.arrivals
         for move in tokens.crossings[:crossings]:
-            target = network.arcs[move.arc].target
-            prefetch(network.arcs, target)
+            target = graph.arcs[move.arc].target
+            prefetch(graph.arcs, target)
             prefetch(tokens.places, 2 * target)
         for move in tokens.entries[:entries]:
-            _enter(network, tokens, beams, row, move)
+            _enter(graph, tokens, beams, row, move)
         for move in tokens.crossings[:crossings]:
-            _cross(network, tokens, beams, tokens.arrivals[move.arrival], network.arcs[move.arc])
+            _cross(graph, tokens, beams, tokens.arrivals[move.arrival], graph.arcs[move.arc])
     return True
 
 
 @hot
-def _sort_moves(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray) -> tuple[int, int]:
-    """List the new arrivals' crossings, and their entries within the beam. Gives the two counts.
+def _sort_moves(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray) -> tuple[int, int]:
+    """Sort the new arrivals' arcs within the beam into entries and crossings. Returns the two counts.
 
-    All the nodes' first arcs are looked at, then their second ones, and so on. So no step waits for the
-    one before, and their cache misses overlap.
+    `moves` is a queue, which starts with each node's first arc. Looking at an arc adds the node's next one
+    to the queue's end. Successive steps therefore don't depend on each other, and their cache misses overlap.
     """
-    progress, moves, first_piece = tokens.progress[0], tokens.moves, len(network.word_end_costs)
+    progress, moves, first_piece = tokens.progress[0], tokens.moves, len(graph.word_end_costs)
     reach, cutoff = progress.previous_best + progress.beam, progress.best + progress.beam + progress.shift
     count, done, entries, crossings = progress.arrivals - progress.expanded, 0, 0, 0
     for index in range(min(count, len(moves))):
@@ -179,15 +198,16 @@ def _sort_moves(network: Network, tokens: Tokens, beams: np.void, row: np.ndarra
         moves[index].arc = tokens.arrivals[moves[index].arrival].node
     lm_scale = beams.lm_scale
     while done < count < len(moves):
-        index, origin = moves[np.uint64(done)].arc, moves[np.uint64(done)].arrival
-        arc, arrival = network.arcs[index], tokens.arrivals[origin]
+        index, origin = moves[unsigned(done)].arc, moves[unsigned(done)].arrival
+        arc, arrival = graph.arcs[index], tokens.arrivals[origin]
         piece = (arc.label >> 1) - first_piece
-        chain = network.chains[np.uint64(max(piece, 0) >> 1)]
+        chain = graph.chains[unsigned(max(piece, 0) >> 1)]
         emits, state = (piece >= 0) & (chain.shape & 1 == 0), chain.states[0]
         cost = arrival.cost + lm_scale * arc.weight
         near = cost + arrival.ahead < reach
         enters = emits & near & (cost + row[state, 0] + row[state, 1] < cutoff)
-        goes_on = (arc.label & 1 == 0) & (near | ~emits)  # A node's chains come last, sorted by weight.
+        # A node's chains come last and are sorted by weight, so those after one that is too far are too.
+        goes_on = (arc.label & 1 == 0) & (near | ~emits)
         prefetch(tokens.places, 2 * index * enters)
         entries = _append(tokens.entries, entries, index, origin, enters)
         crossings = _append(tokens.crossings, crossings, index, origin, ~emits & near)
@@ -199,45 +219,48 @@ def _sort_moves(network: Network, tokens: Tokens, beams: np.void, row: np.ndarra
 
 @inline
 def _append(moves: np.ndarray, count: int, arc: int, arrival: int, wanted: bool) -> int:
-    move = moves[np.uint64(count)]
+    move = moves[unsigned(count)]
     move.arc, move.arrival = arc, arrival
     return count + wanted
 
 
 @inline
-def _cross(network: Network, tokens: Tokens, beams: np.void, arrival: np.void, arc: np.void) -> None:
+def _cross(graph: SearchGraph, tokens: Tokens, beams: Record, arrival: Record, arc: Record) -> None:
     """Take an epsilon, back-off, END or word end arc, or a transition that emits nothing."""
-    progress, label, record = tokens.progress[0], arc.label >> 1, np.int64(arrival.record)
+    progress, label, record = tokens.progress[0], arc.label >> 1, signed(arrival.record)
     cost, lm = arrival.cost + beams.lm_scale * arc.weight, arrival.lm + arc.weight
-    piece = label - len(network.word_end_costs)
+    piece = label - len(graph.word_end_costs)
     if piece < 0:
-        cost += network.word_end_costs[label]
-        narrower = beams.word_end if label >= FIRST_WORD_END else beams.back_off if label == 1 else _INFINITY
+        cost += graph.word_end_costs[label]
+        narrower = (
+            beams.word_end if label >= FIRST_WORD_END else beams.back_off if label == BACK_OFF else _INFINITY
+        )
     else:
-        cost, narrower = cost + network.shapes[network.chains[piece >> 1].shape >> 1].exit, _INFINITY
+        cost, narrower = cost + graph.shapes[graph.chains[piece >> 1].shape >> 1].exit, _INFINITY
     if cost + arrival.ahead - progress.previous_best < min(progress.beam, narrower):
         if piece < 0 and label >= END:
             record = _note(tokens, record, word_tag(label), 0.0, 0.0)
-        if piece & 1 if piece >= 0 else network.labels_close_words and label >= FIRST_WORD_END:
+        closes_word = piece & 1 == 1 if piece >= 0 else graph.labels_close_words and label >= FIRST_WORD_END
+        if closes_word:
             record = _note(tokens, record, boundary_tag(progress.frame), cost, lm)
         _arrive(tokens, beams, arc.target, cost, lm, record, arrival.ahead)
 
 
 @inline
-def _enter(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray, move: np.void) -> None:
+def _enter(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray, move: Record) -> None:
     """Put a token in the first state of a chain, making the chain active if need be."""
-    progress, arc, arrival = tokens.progress[0], network.arcs[move.arc], tokens.arrivals[move.arrival]
-    piece, place = (arc.label >> 1) - len(network.word_end_costs), tokens.places[move.arc, 0]
-    chain = network.chains[np.uint64(piece >> 1)]
+    progress, arc, arrival = tokens.progress[0], graph.arcs[move.arc], tokens.arrivals[move.arrival]
+    piece, place = (arc.label >> 1) - len(graph.word_end_costs), tokens.places[move.arc, 0]
+    chain = graph.chains[unsigned(piece >> 1)]
     cost = arrival.cost + beams.lm_scale * arc.weight + (row[chain.states[0], 0] - progress.shift)
     outlook = cost + row[chain.states[0], 1]
     if place >= progress.active or tokens.active[place].arc != move.arc:
-        place = tokens.places[move.arc, 0] = np.uint32(progress.active)
+        place = tokens.places[move.arc, 0] = unsigned(progress.active)
         progress.active += 1
         new = tokens.active[place]
         new.shape, new.arc, new.target, new.outlook = chain.shape + (piece & 1), move.arc, arc.target, outlook
         new.ahead = outlook - cost
-        prefetch(network.arcs, arc.target)
+        prefetch(graph.arcs, arc.target)
         for slot in range(CHAIN_LENGTH):
             new.states[slot] = chain.states[slot]
             tokens.held[place, slot].cost, tokens.held[place, slot].record = _INFINITY, 0
@@ -247,7 +270,7 @@ def _enter(network: Network, tokens: Tokens, beams: np.void, row: np.ndarray, mo
 
 
 @hot
-def _close_frame(tokens: Tokens, beams: np.void) -> None:
+def _close_frame(tokens: Tokens, beams: Record) -> None:
     """Set the beam for the frame's tokens: the main one, or less if it would keep too many chains."""
     progress, histogram = tokens.progress[0], tokens.histogram
     progress.frame += 1
@@ -255,11 +278,12 @@ def _close_frame(tokens: Tokens, beams: np.void) -> None:
     tokens.offsets[progress.frame] = tokens.offsets[progress.frame - 1] + progress.shift
     progress.shift = progress.best if progress.best < _INFINITY else 0
     progress.arrived, progress.arrivals, progress.expanded = progress.arrivals, 0, -1
-    widest = min(beams.main, progress.beam * np.float32(1.05) + np.float32(1))
+    # A beam that was tightened opens again only gradually.
+    widest = min(beams.main, progress.beam * single(1.05) + single(1))
     progress.beam = widest
     if progress.active <= beams.max_active or progress.best == _INFINITY:
         return
-    widest = min(widest, np.float32(1000))
+    widest = min(widest, single(1000))
     for bin in range(BINS + 1):
         histogram[bin] = 0
     for index in range(progress.active):

@@ -1,8 +1,10 @@
 """The arrays of the beam search: the graph as its kernels read it, and the tokens in it.
 
-An active chain holds a token for each of its states, so most moves touch neither the graph nor any
-index. Costs are negated scores, counted from the best of the frame before so that float32 suffices.
-Indices are unsigned, which spares the kernels a test for counting from the end.
+`token_passing.py` explains tokens, chains and arrivals. An active chain carries its own tied states and holds
+a token for each, so moving tokens within it reads neither the graph nor any index.
+
+Costs are negated scores. Each frame's best cost is taken off those of the next frame, so they stay small
+enough for float32. Indices are unsigned, which spares the kernels numba's test for a negative one.
 """
 
 from typing import NamedTuple
@@ -17,10 +19,10 @@ from wfst_asr.search.beam.trace import RECORD
 
 _TOKEN = [("cost", np.float32), ("lm", np.float32), ("record", np.int32)]
 TOKEN = np.dtype(_TOKEN)
-"""`lm` is the part of the cost that came from graph weights, unscaled."""
+"""`lm` is the sum of the path's graph weights, without the LM scale. `record` is its last record."""
 
 CHAIN = np.dtype([("states", np.uint32, CHAIN_LENGTH), ("shape", np.uint32)])
-"""What a piece label stands for. `shape` is twice a row of `Network.shapes`, plus 1 if it takes no frame."""
+"""What a piece label stands for. `shape` is twice a row of `SearchGraph.shapes`, plus 1 if it takes no frame."""
 
 SHAPE = np.dtype(
     [
@@ -35,9 +37,10 @@ SHAPE = np.dtype(
 ACTIVE = np.dtype(
     [*CHAIN.descr, ("arc", np.uint32), ("target", np.uint32), ("outlook", np.float32), ("ahead", np.float32)]
 )
-"""An active chain. Here `shape` is odd if it closes a word.
+"""An active chain. Here `shape` is odd if the chain closes a word.
 
-`outlook` is its least cost with look-ahead, and `ahead` the look-ahead of its last state.
+`outlook` is what the beam judges it by: the least of its tokens' costs, each with its state's acoustic
+look-ahead added. `ahead` is the look-ahead of its last state, which a token that leaves takes along.
 """
 
 ARRIVAL = np.dtype([("node", np.uint32), *_TOKEN, ("ahead", np.float32)])
@@ -51,7 +54,11 @@ PROGRESS = np.dtype(
     [(name, np.int64) for name in _COUNTS]
     + [(name, np.float32) for name in ("best", "shift", "beam", "previous_best")]
 )
-"""How much of each array is in use. `expanded` is -1 between frames, when `arrived` has the last count."""
+"""Where the search stands, and how much of each array is in use.
+
+`expanded` counts the arrivals that have been sent on. It is -1 between frames, and `arrived` then has the
+last frame's number of arrivals. `best` is this frame's least outlook, and `shift` is taken off its costs.
+"""
 
 BEAMS = np.dtype(
     [(name, np.float32) for name in ("main", "word_end", "back_off", "lattice", "lm_scale")]
@@ -61,19 +68,19 @@ BEAMS = np.dtype(
 BINS = 128
 
 
-class Network(NamedTuple):
+class SearchGraph(NamedTuple):
     """A graph with a model's transitions and a search's scales filled in."""
 
     arcs: np.ndarray
     word_end_costs: np.ndarray
-    """For each label below the pieces."""
+    """The pronunciation cost and word penalty of each label that is not a piece."""
     chains: np.ndarray
     shapes: np.ndarray
     labels_close_words: bool
     """Whether a word ends at its end label, as with CTC, and not with the HMM after that."""
 
     @classmethod
-    def of(cls, graph: Graph, model: HmmSet, scales: Scales) -> "Network":
+    def of(cls, graph: Graph, model: HmmSet, scales: Scales) -> "SearchGraph":
         labels = graph.labels
         states = labels.steps[:, :, 0]
         # Chains share a few rows of transition costs, which then stay in the cache.
@@ -105,15 +112,19 @@ class Tokens(NamedTuple):
     """(active chains, CHAIN_LENGTH) their tokens."""
     arrivals: np.ndarray
     exits: np.ndarray
+    """The tokens that leave their chains in this frame."""
     moves: np.ndarray
-    """Those that are yet to be looked at."""
+    """The queue of the moves that are yet to be looked at."""
     entries: np.ndarray
-    """Those into a chain."""
+    """The moves into a chain."""
     crossings: np.ndarray
-    """Those that take no frame."""
+    """The moves along an arc that takes no frame."""
     records: np.ndarray
     places: np.ndarray
-    """(arcs, 2) where each arc is in `active`, and each node in `arrivals`. Checked on use; not cleared."""
+    """(arcs, 2) where each arc is in `active`, and each node in `arrivals`.
+
+    It is never cleared. A place counts only if it is in use, and what stands there has that arc or node.
+    """
     offsets: np.ndarray
     """(frames + 1,) what has been taken off the costs by each frame."""
     histogram: np.ndarray

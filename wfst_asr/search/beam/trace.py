@@ -1,13 +1,19 @@
 """The records that tokens leave behind, from which the best path and the lattice are read.
 
-A token points to the last record on its path. A record is one of:
+Each record points to the one before it on a path, and a token points to its path's last record. Tokens write
+records only when something happens that the result needs. There are three kinds:
 
-- a word end: the path passed the word end of a word, which names it;
-- a boundary: the word ended, at some frame and cost;
-- a merge: another token met this one, and lost by so much. Only lattices need these.
+- A word end says that the path passed a word-end label, which names the word.
+- A boundary says that the word's last HMM ended, at some frame and cost.
+- A merge says that another token met this one and lost, and by how much. Only lattices need these.
 
-Every merge within the lattice beam is kept, so no word sequence within it is lost. Records only
-point back, so a pass over them in either order is a topological one.
+Every merge within the lattice beam is kept, so no word sequence within that beam is lost. This gives the
+exact lattices of Povey and others (2012), without their link for every state and frame. Records only point
+back, so their order in the array is a topological one.
+
+Reading a lattice takes three passes. `collect` drops the records outside the beam. `_find_entries` works out
+from which earlier boundaries each record can be reached. `_needed_entries` turns the entries of the
+boundaries that lead to the end into links.
 """
 
 from typing import NamedTuple
@@ -15,13 +21,18 @@ from typing import NamedTuple
 import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
-from wfst_asr.base.kernels.jit import grown, hot, inline, kernel
+from wfst_asr.base.kernels.hashing import mix
+from wfst_asr.base.kernels.jit import Record, grown, hot, inline, kernel, signed
 
 RECORD = np.dtype([("previous", np.int32), ("tag", np.int32), ("cost", np.float32), ("lm", np.float32)])
-"""A merge's tag is the loser's record, its costs the loser's less the winner's. Record 0 is the start."""
+"""A negative `tag` is a `word_tag` or a `boundary_tag`. Record 0 is the boundary at the start.
+
+In a merge, `previous` is the winner's record and `tag` is the loser's. Its `cost` and `lm` are the loser's
+less the winner's.
+"""
 
 MAX_ENTRIES = 1 << 24
-"""Partial links, beyond a few for each record, that reading a lattice may hold: some 400 MB."""
+"""Reading a lattice may hold this many entries, which take 400 MB, besides a few for each record."""
 
 
 class TooManyLinksError(WfstAsrError):
@@ -52,7 +63,7 @@ class Links(NamedTuple):
     source: np.ndarray
     target: np.ndarray
     label: np.ndarray
-    """The graph label of the word's word end."""
+    """The word-end label, which names the word."""
     cost: np.ndarray
     """The link's whole cost, scaled."""
     lm: np.ndarray
@@ -88,11 +99,13 @@ def read_links(records: np.ndarray, excess: np.ndarray, offsets: np.ndarray, bea
     boundaries = records[(records["tag"] < 0) & (records["tag"] & 1 == 1)]
     frames = (-1 - boundaries["tag"]) >> 1
     costs, weights = boundaries["cost"] + offsets[frames], boundaries["lm"].astype(np.float64)
-    entries = np.empty(4 * len(records), _ENTRY)
-    found, targets, fits = _find_links(records, excess, beam, entries, MAX_ENTRIES + 8 * len(records))
-    if not fits:
+    spans = np.zeros((len(records), 2), np.int64)
+    entries = _find_entries(records, excess, beam, spans, MAX_ENTRIES + 8 * len(records))
+    if not len(entries):
         raise TooManyLinksError("the lattice has grown too large; narrow the beams")
-    found, source, target = found[::-1], found["origin"][::-1], targets[::-1]
+    places, target = _needed_entries(entries, spans[boundaries["previous"]])[::-1].T
+    found = entries[places]
+    source = found["origin"]
     cost, lm = costs[target] + found["cost"] - costs[source], weights[target] + found["lm"] - weights[source]
     used, nodes = np.unique(np.concatenate([[0], source, target]), return_inverse=True)
     return Links(frames[used], nodes[1 : len(source) + 1], nodes[len(source) + 1 :], found["label"], cost, lm)
@@ -112,6 +125,7 @@ def _walk(records: np.ndarray, index: int) -> np.ndarray:
 
 @hot
 def _collect(records: np.ndarray, excess: np.ndarray, moved: np.ndarray, beam: float) -> int:
+    """Pass each record's excess back to those before it, and then move the live records to the front."""
     for index in range(len(excess) - 1, 0, -1):
         if excess[index] < np.inf:
             record = records[index]
@@ -134,8 +148,6 @@ def _collect(records: np.ndarray, excess: np.ndarray, moved: np.ndarray, beam: f
     return kept
 
 
-# One way to reach a record from a boundary (the origin), and how much worse it is than the best way.
-# `history` is a hash of the weighted word sequences that lead to the origin, and of the word end since.
 _ENTRY = np.dtype(
     [
         ("history", np.int64),
@@ -145,12 +157,12 @@ _ENTRY = np.dtype(
         ("lm", np.float32),
     ]
 )
+"""One way to reach a record from a boundary, the `origin`. `cost` is how much worse it is than the best way.
 
-
-@inline
-def _mix(history: int, value: int) -> int:
-    mixed = np.uint64(history ^ value * 0x2545F4914F6CDD1D) * np.uint64(0x9E3779B97F4A7C15)
-    return np.int64(mixed ^ mixed >> np.uint64(29))
+`history` is a hash of the weighted word sequences that lead to the origin, and of the word end since then.
+Origins that differ only in time mostly have the same history, and only the best of those is kept. A record's
+entries are sorted by history, and lie at `entries[spans[record, 0] : spans[record, 1]]`.
+"""
 
 
 @inline
@@ -162,8 +174,8 @@ def _put(
 
 
 @hot
-def _merge(entries: np.ndarray, spans: np.ndarray, record: np.void, end: int, limit: float) -> int:
-    """Append the union of two sorted runs of entries. Of two with one history, the worse is of no use."""
+def _merge(entries: np.ndarray, spans: np.ndarray, record: Record, end: int, limit: float) -> int:
+    """Append the union of the winner's and the loser's entries. Of two with one history, keep the better."""
     a, a_end = spans[record.previous, 0], spans[record.previous, 1]
     b, b_end = spans[record.tag, 0], spans[record.tag, 1]
     while a < a_end or b < b_end:
@@ -179,58 +191,63 @@ def _merge(entries: np.ndarray, spans: np.ndarray, record: np.void, end: int, li
     return end
 
 
-@kernel
-def _find_links(
-    records: np.ndarray, excess: np.ndarray, beam: float, entries: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """For each boundary that leads to the end, the entries that reach it, and its number; False past `most`.
+@inline
+def _add_word(entries: np.ndarray, first: int, last: int, end: int, label: int) -> int:
+    """Append a copy of some entries that has passed a word end."""
+    for entry in entries[first:last]:
+        history = entry.history + (mix(0, label) >> 2)  # Adding one number to all keeps them sorted.
+        _put(entries, end, history, entry.origin, label, entry.cost, entry.lm)
+        end += 1
+    return end
 
-    Boundaries that differ only in time mostly have the same history, so few of them are ever used.
-    """
-    spans = np.zeros((len(records), 2), np.int64)
-    arrivals = np.zeros((len(records), 2), np.int64)
+
+@inline
+def _start_word(entries: np.ndarray, first: int, last: int, end: int, boundary: int) -> int:
+    """Append a boundary's one entry. Its history sums up the entries that reach the boundary."""
+    history = 0
+    for entry in entries[first:last]:
+        history += mix(mix(entry.history, 1), signed(entry.cost * 64 + 0.5))
+    _put(entries, end, history >> 2, boundary, 0, 0.0, 0.0)
+    return end + 1
+
+
+@kernel
+def _find_entries(
+    records: np.ndarray, excess: np.ndarray, beam: float, spans: np.ndarray, most: int
+) -> np.ndarray:
+    """The entries of all records, whose `spans` are filled in; none if there would be over `most`."""
+    entries = np.empty(4 * len(records), _ENTRY)
     _put(entries, 0, 1, 0, 0, 0.0, 0.0)
-    spans[0, 1] = end = nodes = 1
+    spans[0, 1] = end = boundaries = 1
     for index in range(1, len(records)):
         record = records[index]
         first, last = spans[record.previous, 0], spans[record.previous, 1]
         room = end + last - first + (spans[record.tag, 1] - spans[record.tag, 0] if record.tag >= 0 else 1)
         if room > most:
-            return entries[:0], np.empty(0, np.int64), False
+            return entries[:0]
         if room > len(entries):
             entries = grown(entries, room)
         spans[index, 0] = end
         if record.tag >= 0:
             end = _merge(entries, spans, record, end, beam - excess[index])
         elif record.tag & 1:
-            history = 0
-            for place in range(first, last):
-                history += _mix(_mix(entries[place].history, 1), np.int64(entries[place].cost * 64 + 0.5))
-            _put(entries, end, history >> 2, nodes, 0, 0.0, 0.0)
-            arrivals[nodes, 0], arrivals[nodes, 1] = first, last
-            end, nodes = end + 1, nodes + 1
+            end, boundaries = _start_word(entries, first, last, end, boundaries), boundaries + 1
         else:
-            label = (-2 - record.tag) >> 1
-            for place in range(first, last):  # Adding one number to all keeps them sorted.
-                entry = entries[place]
-                _put(
-                    entries,
-                    end,
-                    entry.history + (_mix(0, label) >> 2),
-                    entry.origin,
-                    label,
-                    entry.cost,
-                    entry.lm,
-                )
-                end += 1
+            end = _add_word(entries, first, last, end, (-2 - record.tag) >> 1)
         spans[index, 1] = end
-    needed = np.zeros(nodes, np.bool_)
-    needed[nodes - 1] = True
-    found, targets, count = entries[:0].copy(), np.empty(0, np.int64), 0
-    for node in range(nodes - 1, 0, -1):
-        for place in range(arrivals[node, 0], arrivals[node, 1] if needed[node] else 0):
+    return entries
+
+
+@kernel
+def _needed_entries(entries: np.ndarray, arriving: np.ndarray) -> np.ndarray:
+    """(entry, boundary) rows for the boundaries that lead to the last one, given each one's entries."""
+    needed = np.zeros(len(arriving), np.bool_)
+    needed[-1] = True
+    found, count = np.empty((len(arriving), 2), np.int64), 0
+    for boundary in range(len(arriving) - 1, 0, -1):
+        for place in range(arriving[boundary, 0], arriving[boundary, 1] if needed[boundary] else 0):
             if count == len(found):
-                found, targets = grown(found, count + 1), grown(targets, count + 1)
-            found[count], targets[count], needed[entries[place].origin] = entries[place], node, True
+                found = grown(found, count + 1)
+            found[count, 0], found[count, 1], needed[entries[place].origin] = place, boundary, True
             count += 1
-    return found[:count], targets[:count], True
+    return found[:count]
