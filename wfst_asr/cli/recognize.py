@@ -82,6 +82,14 @@ def compile_recognizer(
     add_words: Annotated[list[Path] | None, typer.Option(help="A list of words to add to the LM.")] = None,
     g2p: G2pModel = None,
     verbalizer: VerbalizerFile = None,
+    on_the_fly: Annotated[
+        bool | None,
+        typer.Option(
+            "--on-the-fly/--no-on-the-fly",
+            help="Compile only the LM's likeliest bigrams, and apply all of it during the search.  "
+            "[default: above 2 million n-grams]",
+        ),
+    ] = None,
     reject: Reject = False,
     reject_threshold: RejectThreshold = None,
     lm_scale: LmScale = None,
@@ -129,7 +137,9 @@ def compile_recognizer(
         elif language and (g2p or verbalizer or new):
             lexicon = completed(words_of(language), lexicon, g2p, acoustic.hmms, verbalizer_of(verbalizer))
         check_coverage(new, lexicon, acoustic.hmms.context.phones).require_complete()
-        recognizer = Recognizer.compile(acoustic, lexicon, language, open_vocabulary=not closed_vocabulary)
+        recognizer = Recognizer.compile(
+            acoustic, lexicon, language, open_vocabulary=not closed_vocabulary, on_the_fly=on_the_fly
+        )
         recognizer = replace(
             recognizer, reject=threshold_of(reject, reject_threshold, acoustic.defaults.reject)
         )

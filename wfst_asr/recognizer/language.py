@@ -18,11 +18,17 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.lexicon.coverage import check_coverage
 from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.language.ngram.model import NgramModel
+from wfst_asr.language.ngram.pruning import likeliest_bigrams
 from wfst_asr.recognizer.vocabulary import pronounce
 
 log = logging.getLogger(__name__)
 
 Language = NgramModel | Grammar
+
+MAX_COMPILED_NGRAMS = 2_000_000
+"""By default, a larger LM is not compiled into the graph, but is applied during the search."""
+GRAPH_BIGRAMS = 300_000
+"""The graph then has so many of its bigrams. More take longer to compile, and guide the search better."""
 
 _SHOWN = 20
 
@@ -116,6 +122,17 @@ def _entries(words: Sequence[str], lexicon: Lexicon, pause: str | None = None) -
     own = lexicon.subset(words)
     others = pronounce([word for word in words if word not in own], lexicon, pause=pause)
     return own | others if others else own
+
+
+def graph_lm_for(language: Language, on_the_fly: bool | None) -> NgramModel | None:
+    """The small LM to compile in the place of this language, or None if it is to be compiled itself."""
+    if not isinstance(language, NgramModel):
+        if on_the_fly:
+            raise WfstAsrError("only an n-gram LM without slots can be applied on the fly")
+        return None
+    if on_the_fly is None:
+        on_the_fly = sum(language.sizes) > MAX_COMPILED_NGRAMS
+    return likeliest_bigrams(language, GRAPH_BIGRAMS) if on_the_fly else None
 
 
 def backs_off_often(language: Language) -> bool:

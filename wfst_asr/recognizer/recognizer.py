@@ -1,5 +1,6 @@
 """A compiled recognizer: a model, its graph, its language and its settings."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -36,13 +37,17 @@ from wfst_asr.recognizer.language import (
     Language,
     StoredLanguage,
     backs_off_often,
+    graph_lm_for,
     usable,
     words_of,
 )
 from wfst_asr.recognizer.open_vocabulary import UnknownWords, any_words, opened, written_lexicon
 from wfst_asr.recognizer.rejection import misfit, rejected
 from wfst_asr.search.beam.decoder import Beams, Decoder, Search
+from wfst_asr.search.beam.lm_difference import LmDifference
 from wfst_asr.search.free_loop import FreeLoop
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 """Of recognizers, systems and passes. Version 1 held Gaussian models only, and named no kind of model."""
@@ -69,8 +74,12 @@ class Recognizer(StoredFile):
     beams: Beams
     reject: float | None = None
     """Reject an utterance whose `rejection.misfit` is above this."""
+    graph_lm: NgramModel | None = None
+    """The LM that the graph was compiled from, if that is not `language`, which the search then applies."""
 
     def __post_init__(self) -> None:
+        if self.graph_lm is not None and not isinstance(self.language, NgramModel):
+            raise WfstAsrError("only an n-gram LM without slots can be applied on the fly")
         self.graph.labels.check(self.model.hmms)
         if self.reject is not None and not self.reject > 0:
             raise WfstAsrError("the rejection threshold must be above 0")
@@ -94,12 +103,16 @@ class Recognizer(StoredFile):
         beams: Beams | None = None,
         cache: StrPath | None = None,
         open_vocabulary: bool = True,
+        on_the_fly: bool | None = None,
     ) -> "Recognizer":
         """Compile HCLG. With `cache`, a folder, a graph is compiled only once for its tying and language.
 
         Words are looked up as `pronounce` does it. An n-gram's words and a slot's entries that can't be
         pronounced are logged and left out; a grammar's other words are an error.
         The scales and beams are by default the model's.
+
+        With `on_the_fly`, only an n-gram's likeliest bigrams are compiled, and the search applies the whole
+        of it. That is the default for one of over 2 million n-grams.
 
         A model with `units`, such as a CTC network, needs no lexicon. With `open_vocabulary` it also spells
         the words that an n-gram lacks, and it needs no language at all.
@@ -116,24 +129,42 @@ class Recognizer(StoredFile):
                 language = opened(language) if open_vocabulary else language
                 lexicon = lexicon.subset(word for word in lexicon if open_vocabulary or word != UNKNOWN)
         lexicon = usable(language, lexicon, model.hmms)
+        graph_lm = graph_lm_for(language, on_the_fly)
+        compiled = graph_lm or language
 
         def make() -> Graph:
-            return Compiler(model.hmms, lexicon).graph(_acceptor(language, lexicon))
+            return Compiler(model.hmms, lexicon).graph(_acceptor(compiled, lexicon))
 
         graph = (
             make()
             if cache is None
-            else cached_graph(cache, [model.hmms.tying, lexicon.to_tree(), language.to_tree()], make)
+            else cached_graph(cache, [model.hmms.tying, lexicon.to_tree(), compiled.to_tree()], make)
         )
-        return cls(
-            model, graph, language, lexicon, scales or model.defaults.scales, beams or model.defaults.beams
-        )
+        scales, beams = scales or model.defaults.scales, beams or model.defaults.beams
+        return cls(model, graph, language, lexicon, scales, beams, graph_lm=graph_lm)
 
     def with_model(self, model: AcousticModel) -> "Recognizer":
         """The same graph with another model of the same tying, such as a re-estimated one."""
         if model.hmms.tying != self.model.hmms.tying:
             raise WfstAsrError("the model's tying differs from the graph's; compile a recognizer for it")
         return replace(self, model=model)
+
+    def with_lm(self, lm: NgramModel) -> "Recognizer":
+        """The same graph with another n-gram, which the search applies on the fly.
+
+        Only the words that are in both the graph and `lm` can be recognized. To add words, compile again.
+        """
+        compiled = self.graph_lm or self.language
+        if not isinstance(compiled, NgramModel):
+            raise WfstAsrError("only a recognizer that was compiled from an n-gram LM can take another")
+        if not any(word in lm for word in self.lexicon if word != UNKNOWN):
+            raise WfstAsrError("the LM has none of the recognizer's words; check its letter case")
+        if new := [word for word in lm.words if word not in compiled and word != UNKNOWN]:
+            log.warning(
+                "the graph lacks %d of the LM's words, such as %s; compile to add them", len(new), new[0]
+            )
+        is_open = self.model.units is not None and UNKNOWN in self.lexicon
+        return replace(self, language=opened(lm) if is_open else lm, graph_lm=compiled)
 
     def with_settings(
         self,
@@ -234,11 +265,14 @@ class Recognizer(StoredFile):
 
     @cached_property
     def decoder(self) -> Decoder:
-        return Decoder(self.graph, self.model.hmms, self.scales)
+        difference = None
+        if self.graph_lm is not None and isinstance(self.language, NgramModel):
+            difference = LmDifference.of(self.graph.labels.word_ends, self.graph_lm, self.language)
+        return Decoder(self.graph, self.model.hmms, self.scales, difference=difference)
 
     @cached_property
     def _backs_off_often(self) -> bool:
-        return backs_off_often(self.language)
+        return backs_off_often(self.graph_lm or self.language)
 
     @cached_property
     def _is_upper_case(self) -> bool | None:
@@ -249,8 +283,10 @@ class Recognizer(StoredFile):
         return FreeLoop(self.decoder.loop, self.model.defaults.unit)
 
     def transducers(self) -> Transducers:
-        """G, L, C, H and their compositions, as pynini FSTs."""
-        return Transducers(self.model.hmms, self.lexicon, _acceptor(self.language, self.lexicon))
+        """G, L, C, H and their compositions, as pynini FSTs. G is `graph_lm`, if there is one."""
+        return Transducers(
+            self.model.hmms, self.lexicon, _acceptor(self.graph_lm or self.language, self.lexicon)
+        )
 
     def to_pynini(self) -> pynini.Fst:
         """The graph that is searched, from tied states to words, with the scales and transitions in it."""

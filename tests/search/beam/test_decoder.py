@@ -36,9 +36,10 @@ def best_of(search):
 
 def cramped(recognizer):
     """Working memory so small that records are collected, and every array grows, many times."""
-    tokens = Search(recognizer.decoder, NO_PRUNING).tokens
+    search = Search(recognizer.decoder, NO_PRUNING)
     names = ("active", "held", "arrivals", "exits", "moves", "entries", "crossings", "records", "offsets")
-    return tokens._replace(**{name: getattr(tokens, name)[:2].copy() for name in names})
+    tokens = search.tokens._replace(**{name: getattr(search.tokens, name)[:2].copy() for name in names})
+    return tokens, search.window
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -68,6 +68,8 @@ class DecodeStage(TunedStage):
     """Use the speaker transforms of the pass before, and not a speaker-adaptive system's unadapted model."""
     lattices: bool = True
     """Keep lattices, which tuning and most later passes need."""
+    on_the_fly: bool | None = None
+    """Apply the LM during the search, over a graph of its bigrams. By default, above 2 million n-grams."""
     lm_scale: float = Field(Model.defaults.scales.lm, ge=0)
     """The weight of LM scores."""
     word_penalty: float = 0.0
@@ -107,5 +109,13 @@ class DecodeStage(TunedStage):
         )
         beams = beams_of(self, model.defaults.beams)
         return Decode(
-            Recognizer.compile(model, lexicon, job.language(), scales=scales, beams=beams, cache=job.cache)
+            Recognizer.compile(
+                model,
+                lexicon,
+                job.language(),
+                scales=scales,
+                beams=beams,
+                cache=job.cache,
+                on_the_fly=self.on_the_fly,
+            )
         )

@@ -6,6 +6,7 @@ from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.language.acceptor import SENTENCE_START
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.language.ngram.normalization import continuations, fit_back_offs, normalized
+from wfst_asr.language.ngram.trie import NgramTables
 
 
 def prune_lm(model: NgramModel, *, threshold: float | None = None, size: int | None = None) -> NgramModel:
@@ -32,6 +33,26 @@ def prune_lm(model: NgramModel, *, threshold: float | None = None, size: int | N
         kept = loss > least
         kept[np.flatnonzero(loss == least)[: size + 1 - np.count_nonzero(kept)]] = True  # Shorter ones first.
     return _with_only(model, kept, parent)
+
+
+def likeliest_bigrams(model: NgramModel, count: int) -> NgramModel:
+    """A small stand-in for a model: all its words, and the `count` bigrams that matter most.
+
+    No bigram is left less likely than backing off would make it. A graph's best path for a sentence
+    then has exactly the stand-in's score, although it may take back-off arcs anywhere.
+    """
+    if model.order > 2:
+        histories, nodes = model.levels[1].stop, model.levels[2].stop
+        ends = nodes, nodes, histories + 1, histories, histories
+        model = NgramModel(
+            model.words, NgramTables(*(part[:end] for part, end in zip(model.tables, ends, strict=True)))
+        )
+    small = prune_lm(model, size=len(model.words) + count)
+    if small.order == 2:
+        tables, bigrams = small.tables, small.levels[2]
+        backed_off = tables.back_off[small.parents()[bigrams]] + tables.score[1 + tables.word[bigrams]]
+        tables.score[bigrams] = np.maximum(tables.score[bigrams], backed_off)
+    return small
 
 
 def relative_entropies(model: NgramModel) -> np.ndarray:

@@ -13,6 +13,7 @@ from wfst_asr.base.units import Beams, Scales
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import END
 from wfst_asr.search.beam import token_passing, trace
+from wfst_asr.search.beam.lm_difference import LmDifference
 from wfst_asr.search.beam.lookahead import PHONE_COST, StateLoop, Window, look_ahead
 from wfst_asr.search.beam.tokens import BEAMS, SearchGraph, Tokens
 
@@ -26,9 +27,16 @@ NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
 class Decoder:
     """A graph and a model's transitions, ready to search. Threads can share one."""
 
-    def __init__(self, graph: Graph, model: HmmSet, scales: Scales, loop: StateLoop | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        model: HmmSet,
+        scales: Scales,
+        loop: StateLoop | None = None,
+        difference: LmDifference | None = None,
+    ) -> None:
         self.graph, self.scales, self.state_count = graph, scales, model.state_count
-        self.loop = loop or StateLoop.of(model)
+        self.loop, self.difference = loop or StateLoop.of(model), difference
         self.search_graph = SearchGraph.of(graph, model, scales)
         self._spare = threading.local()
         self._blank = None
@@ -59,7 +67,10 @@ class Search:
         memory: tuple[Tokens, Window] | None = None,
     ) -> None:
         self.decoder = decoder
-        self.tokens, self.window = memory or (Tokens.new(len(decoder.graph.arcs)), Window.of(decoder.loop))
+        self.tokens, self.window = memory or (
+            Tokens.new(len(decoder.graph.arcs), histories=decoder.difference is not None),
+            Window.of(decoder.loop),
+        )
         self.complete = False
         """Whether a path reached the end of the graph."""
         self.beams, self.keeps_lattice = beams, lattice
@@ -71,6 +82,8 @@ class Search:
         self._progress["arrivals"], self._progress["expanded"], self._progress["records"] = 1, -1, 1
         self._progress["beam"] = beams.beam
         self.tokens.arrivals[0], self.tokens.records[0] = 0, (0, -1, 0, 0)
+        if decoder.difference is not None:
+            self.tokens.arrivals["history"][0] = decoder.difference.start
         self.searched_frames: np.ndarray | None = None
         """If frames were skipped: the number of each frame that was not, and last the count of all."""
         self._waiting = 0
@@ -178,7 +191,8 @@ class Search:
         first = self.frame_count
         while first + len(costs) >= len(self.tokens.offsets):
             self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
-        while not token_passing.search(self.decoder.search_graph, self.tokens, beams, costs, first):
+        graph, difference = self.decoder.search_graph, self.decoder.difference
+        while not token_passing.search(graph, difference, self.tokens, beams, costs, first):
             self._make_room(0)
 
     def _make_room(self, records: int) -> None:

@@ -11,6 +11,8 @@ arrays. Each frame takes three steps:
    another arrival. A chain is entered, which puts a token in its first state.
 3. `_close_frame` sets the beam for the next frame, by histogram pruning.
 
+With a `difference` of two LMs, a place is a node or chain together with an LM history (`lm_difference.py`).
+
 The processor can't predict whether a token lives or wins, so the busiest loops have no branches. They always
 write their result to the next free place, and then add the condition to the count of places in use.
 """
@@ -22,6 +24,7 @@ from wfst_asr.base.kernels.simd import prefetch
 from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.language.acceptor import BACK_OFF
+from wfst_asr.search.beam.lm_difference import LmDifference, history_of, pass_label, row_of, set_history
 from wfst_asr.search.beam.tokens import BINS, SearchGraph, Tokens
 from wfst_asr.search.beam.trace import boundary_tag, word_tag, write
 
@@ -29,7 +32,14 @@ _INFINITY = single(np.inf)
 
 
 @hot
-def search(graph: SearchGraph, tokens: Tokens, beams: Record, costs: np.ndarray, first: int) -> bool:
+def search(
+    graph: SearchGraph,
+    difference: LmDifference | None,
+    tokens: Tokens,
+    beams: Record,
+    costs: np.ndarray,
+    first: int,
+) -> bool:
     """Search the frames from `first` on, given each state's own cost and look-ahead as (frames, states, 2).
 
     Returns False if an array is too small. The caller enlarges it and calls again, and the search resumes.
@@ -40,8 +50,8 @@ def search(graph: SearchGraph, tokens: Tokens, beams: Record, costs: np.ndarray,
         if progress.expanded < 0:
             if not _has_room(tokens, 0, progress.active, CHAIN_LENGTH * progress.active):
                 return False
-            _advance(graph, tokens, beams, row)
-        if not _expand(graph, tokens, beams, row):
+            _advance(graph, difference, tokens, beams, row)
+        if not _expand(graph, difference, tokens, beams, row):
             return False
         _close_frame(tokens, beams)
     return True
@@ -80,12 +90,24 @@ def _meet(tokens: Tokens, beams: Record, there: Record, cost: float, lm: float, 
 
 @inline
 def _arrive(
-    tokens: Tokens, beams: Record, node: int, cost: float, lm: float, record: int, ahead: float
+    difference: LmDifference | None,
+    tokens: Tokens,
+    beams: Record,
+    node: int,
+    history: int,
+    cost: float,
+    lm: float,
+    record: int,
+    ahead: float,
 ) -> None:
     """Bring a token to a node, where it meets any other that has come there in this frame."""
-    progress = tokens.progress[0]
-    place = tokens.places[node, 1]
-    if place < progress.arrivals and tokens.arrivals[place].node == node:
+    progress, row = tokens.progress[0], row_of(difference, node, history)
+    place = tokens.places[row, 1]
+    if (
+        place < progress.arrivals
+        and tokens.arrivals[place].node == node
+        and history_of(difference, tokens.arrivals[place]) == history
+    ):
         there = tokens.arrivals[place]
         if place >= progress.expanded:
             there.ahead = min(there.ahead, ahead)
@@ -96,7 +118,8 @@ def _arrive(
         # The earlier token has already been sent on. This one follows it, and they meet further on.
     arrival = tokens.arrivals[progress.arrivals]
     arrival.cost, arrival.lm, arrival.record, arrival.ahead, arrival.node = cost, lm, record, ahead, node
-    tokens.places[node, 1] = progress.arrivals
+    set_history(difference, arrival, history)
+    tokens.places[row, 1] = progress.arrivals
     progress.arrivals += 1
 
 
@@ -110,7 +133,9 @@ def _note(tokens: Tokens, record: int, tag: int, cost: float, lm: float) -> int:
 
 
 @hot
-def _advance(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray) -> None:
+def _advance(
+    graph: SearchGraph, difference: LmDifference | None, tokens: Tokens, beams: Record, row: np.ndarray
+) -> None:
     """Drop the chains outside the beam, take the tokens that leave, and move the rest on by one frame."""
     progress, active, held, records = tokens.progress[0], tokens.active, tokens.held, tokens.records
     cutoff, shift, lattice_beam = progress.best + progress.beam, progress.shift, beams.lattice
@@ -122,6 +147,8 @@ def _advance(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray)
         exit.cost, exit.lm, exit.record = last.cost + shape.exit, last.lm, last.record
         # Until the exit arrives, the lowest bit of `node` says whether the chain closes a word.
         exit.ahead, exit.node = chain.ahead, 2 * chain.target + (chain.shape & 1)
+        history = history_of(difference, chain)
+        set_history(difference, exit, history)
         leaving += lives & (exit.cost + exit.ahead < cutoff)
         outlook = _INFINITY
         for slot in range(CHAIN_LENGTH - 1, -1, -1):
@@ -140,51 +167,60 @@ def _advance(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray)
             outlook = min(outlook, token.cost + row[state, 1])
         active[kept] = chain
         active[kept].outlook, active[kept].ahead = outlook, row[chain.states[shape.last], 1]
-        tokens.places[active[kept].arc, 0] = kept
+        tokens.places[row_of(difference, active[kept].arc, history), 0] = kept
         best = min(best, outlook if lives else _INFINITY)
         kept += lives
     progress.previous_best, progress.best = progress.best, best
     progress.active, progress.records, progress.expanded = kept, written, 0
-    _leave_chains(graph, tokens, beams, leaving)
+    _leave_chains(graph, difference, tokens, beams, leaving)
 
 
 @inline
-def _leave_chains(graph: SearchGraph, tokens: Tokens, beams: Record, leaving: int) -> None:
+def _leave_chains(
+    graph: SearchGraph, difference: LmDifference | None, tokens: Tokens, beams: Record, leaving: int
+) -> None:
     """Bring the exits to their nodes. Memory is fetched for all of them first, so that the waits overlap."""
     progress = tokens.progress[0]
     for index in range(leaving):
-        prefetch(graph.arcs, tokens.exits[index].node >> 1)
-        prefetch(tokens.places, tokens.exits[index].node & ~1)
+        exit = tokens.exits[index]
+        prefetch(graph.arcs, exit.node >> 1)
+        prefetch(tokens.places, 2 * row_of(difference, exit.node >> 1, history_of(difference, exit)))
     for index in range(leaving):
         exit = tokens.exits[index]
         record = exit.record
         if exit.node & 1:
             record = _note(tokens, record, boundary_tag(progress.frame), exit.cost, exit.lm)
-        _arrive(tokens, beams, exit.node >> 1, exit.cost, exit.lm, record, exit.ahead)
+        history = history_of(difference, exit)
+        _arrive(difference, tokens, beams, exit.node >> 1, history, exit.cost, exit.lm, record, exit.ahead)
 
 
 @hot
-def _expand(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray) -> bool:
+def _expand(
+    graph: SearchGraph, difference: LmDifference | None, tokens: Tokens, beams: Record, row: np.ndarray
+) -> bool:
     """Send the arrivals along their nodes' arcs, and then those that this brings to further nodes."""
     progress = tokens.progress[0]
     while progress.expanded < progress.arrivals:
-        entries, crossings = _sort_moves(graph, tokens, beams, row)
+        entries, crossings = _sort_moves(graph, difference, tokens, beams, row)
         if progress.moves >= len(tokens.moves) or not _has_room(tokens, entries, crossings, entries):
             return False
         progress.expanded = progress.arrivals
         for move in tokens.crossings[:crossings]:
             target = graph.arcs[move.arc].target
+            history = history_of(difference, tokens.arrivals[move.arrival])
             prefetch(graph.arcs, target)
-            prefetch(tokens.places, 2 * target)
+            prefetch(tokens.places, 2 * row_of(difference, target, history))
         for move in tokens.entries[:entries]:
-            _enter(graph, tokens, beams, row, move)
+            _enter(graph, difference, tokens, beams, row, move)
         for move in tokens.crossings[:crossings]:
-            _cross(graph, tokens, beams, tokens.arrivals[move.arrival], graph.arcs[move.arc])
+            _cross(graph, difference, tokens, beams, tokens.arrivals[move.arrival], graph.arcs[move.arc])
     return True
 
 
 @hot
-def _sort_moves(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray) -> tuple[int, int]:
+def _sort_moves(
+    graph: SearchGraph, difference: LmDifference | None, tokens: Tokens, beams: Record, row: np.ndarray
+) -> tuple[int, int]:
     """Sort the new arrivals' arcs within the beam into entries and crossings. Returns the two counts.
 
     `moves` is a queue, which starts with each node's first arc. Looking at an arc adds the node's next one
@@ -208,7 +244,7 @@ def _sort_moves(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarr
         enters = emits & near & (cost + row[state, 0] + row[state, 1] < cutoff)
         # A node's chains come last and are sorted by weight, so those after one that is too far are too.
         goes_on = (arc.label & 1 == 0) & (near | ~emits)
-        prefetch(tokens.places, 2 * index * enters)
+        prefetch(tokens.places, 2 * row_of(difference, index, history_of(difference, arrival)) * enters)
         entries = _append(tokens.entries, entries, index, origin, enters)
         crossings = _append(tokens.crossings, crossings, index, origin, ~emits & near)
         count = _append(moves, count, index + 1, origin, goes_on)
@@ -225,11 +261,21 @@ def _append(moves: np.ndarray, count: int, arc: int, arrival: int, wanted: bool)
 
 
 @inline
-def _cross(graph: SearchGraph, tokens: Tokens, beams: Record, arrival: Record, arc: Record) -> None:
+def _cross(
+    graph: SearchGraph,
+    difference: LmDifference | None,
+    tokens: Tokens,
+    beams: Record,
+    arrival: Record,
+    arc: Record,
+) -> None:
     """Take an epsilon, back-off, END or word end arc, or a transition that emits nothing."""
     progress, label, record = tokens.progress[0], arc.label >> 1, signed(arrival.record)
-    cost, lm = arrival.cost + beams.lm_scale * arc.weight, arrival.lm + arc.weight
-    piece = label - len(graph.word_end_costs)
+    piece, weight, history = label - len(graph.word_end_costs), arc.weight, history_of(difference, arrival)
+    if difference is not None and piece < 0:
+        change, history = pass_label(difference, tokens.memo, history, label)
+        weight += change
+    cost, lm = arrival.cost + beams.lm_scale * weight, arrival.lm + weight
     if piece < 0:
         cost += graph.word_end_costs[label]
         narrower = (
@@ -243,23 +289,37 @@ def _cross(graph: SearchGraph, tokens: Tokens, beams: Record, arrival: Record, a
         closes_word = piece & 1 == 1 if piece >= 0 else graph.labels_close_words and label >= FIRST_WORD_END
         if closes_word:
             record = _note(tokens, record, boundary_tag(progress.frame), cost, lm)
-        _arrive(tokens, beams, arc.target, cost, lm, record, arrival.ahead)
+        _arrive(difference, tokens, beams, arc.target, history, cost, lm, record, arrival.ahead)
 
 
 @inline
-def _enter(graph: SearchGraph, tokens: Tokens, beams: Record, row: np.ndarray, move: Record) -> None:
+def _enter(
+    graph: SearchGraph,
+    difference: LmDifference | None,
+    tokens: Tokens,
+    beams: Record,
+    row: np.ndarray,
+    move: Record,
+) -> None:
     """Put a token in the first state of a chain, making the chain active if need be."""
     progress, arc, arrival = tokens.progress[0], graph.arcs[move.arc], tokens.arrivals[move.arrival]
-    piece, place = (arc.label >> 1) - len(graph.word_end_costs), tokens.places[move.arc, 0]
+    piece, history = (arc.label >> 1) - len(graph.word_end_costs), history_of(difference, arrival)
+    index = row_of(difference, move.arc, history)
+    place = tokens.places[index, 0]
     chain = graph.chains[unsigned(piece >> 1)]
     cost = arrival.cost + beams.lm_scale * arc.weight + (row[chain.states[0], 0] - progress.shift)
     outlook = cost + row[chain.states[0], 1]
-    if place >= progress.active or tokens.active[place].arc != move.arc:
-        place = tokens.places[move.arc, 0] = unsigned(progress.active)
+    if (
+        place >= progress.active
+        or tokens.active[place].arc != move.arc
+        or history_of(difference, tokens.active[place]) != history
+    ):
+        place = tokens.places[index, 0] = unsigned(progress.active)
         progress.active += 1
         new = tokens.active[place]
         new.shape, new.arc, new.target, new.outlook = chain.shape + (piece & 1), move.arc, arc.target, outlook
         new.ahead = outlook - cost
+        set_history(difference, new, history)
         prefetch(graph.arcs, arc.target)
         for slot in range(CHAIN_LENGTH):
             new.states[slot] = chain.states[slot]

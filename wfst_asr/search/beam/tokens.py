@@ -15,6 +15,7 @@ from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.units import Scales
 from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.sharing import CHAIN_LENGTH
+from wfst_asr.search.beam.lm_difference import MEMO, MEMO_SIZE, PLACES
 from wfst_asr.search.beam.trace import RECORD
 
 _TOKEN = [("cost", np.float32), ("lm", np.float32), ("record", np.int32)]
@@ -22,7 +23,7 @@ TOKEN = np.dtype(_TOKEN)
 """`lm` is the sum of the path's graph weights, without the LM scale. `record` is its last record."""
 
 CHAIN = np.dtype([("states", np.uint32, CHAIN_LENGTH), ("shape", np.uint32)])
-"""What a piece label stands for. `shape` is twice a row of `SearchGraph.shapes`, plus 1 if it takes no frame."""
+"""What a piece label stands for. `shape` is twice its row in `shapes`, plus 1 if it takes no frame."""
 
 SHAPE = np.dtype(
     [
@@ -128,21 +129,25 @@ class Tokens(NamedTuple):
     offsets: np.ndarray
     """(frames + 1,) what has been taken off the costs by each frame."""
     histogram: np.ndarray
+    memo: np.ndarray
 
     @classmethod
-    def new(cls, arc_count: int) -> "Tokens":
+    def new(cls, arc_count: int, *, histories: bool) -> "Tokens":
+        """With `histories`, for a search that applies an `LmDifference`."""
+        history = [("history", np.int64)] * histories
         size = min(2 * arc_count + 2, 1 << 14)
         return cls(
             progress=np.zeros(1, PROGRESS),
-            active=np.zeros(size, ACTIVE),
+            active=np.zeros(size, ACTIVE.descr + history),
             held=np.zeros((size, CHAIN_LENGTH), TOKEN),
-            arrivals=np.zeros(size, ARRIVAL),
-            exits=np.zeros(size, ARRIVAL),
+            arrivals=np.zeros(size, ARRIVAL.descr + history),
+            exits=np.zeros(size, ARRIVAL.descr + history),
             moves=np.zeros(size, MOVE),
             entries=np.zeros(size, MOVE),
             crossings=np.zeros(size, MOVE),
             records=np.zeros(64 * size, RECORD),
-            places=np.zeros((arc_count, 2), np.uint32),
+            places=np.zeros((PLACES if histories else arc_count, 2), np.uint32),
             offsets=np.zeros(4096),
             histogram=np.zeros(BINS + 1, np.int64),
+            memo=np.zeros(MEMO_SIZE * histories, MEMO),
         )
