@@ -135,7 +135,7 @@ def load_block(scores: Scores, frame: int) -> int:
 @inline
 def loaded_score(scores: Scores, lane: int, state: int) -> float:
     if scores.state_stamps[state] != scores.block[1]:
-        _score_state(scores, np.int64(state))
+        _score_state(scores, np.int64(state))  # type: ignore[arg-type]
     return scores.table[state, np.uint64(lane)]
 
 
@@ -220,7 +220,7 @@ def _score_state(scores: Scores, state: int) -> None:
         scores.table, state * WIDTH, simd.repeat(0.0) if streams else simd.load(scores.frames, state * WIDTH)
     )
     for stream in range(streams):
-        score_mixture(scores, stream, np.int64(state), scores.table, state * WIDTH)
+        score_mixture(scores, stream, np.int64(state), scores.table, state * WIDTH)  # type: ignore[arg-type]
     scores.state_stamps[state] = scores.block[1]
 
 
@@ -230,5 +230,5 @@ def _fill_matrix(scores: Scores, first: int, states: np.ndarray, by_state: np.nd
     for offset in range(0, length, WIDTH):
         _load_run(scores, first + offset)
         for row in range(len(states)):
-            _score_state(scores, np.int64(states[row]))
+            _score_state(scores, np.int64(states[row]))  # type: ignore[arg-type]
             simd.store(by_state, row * length + offset, simd.load(scores.table, states[row] * WIDTH))

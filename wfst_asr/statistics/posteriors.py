@@ -82,10 +82,10 @@ def _share_run(
     state, lanes, total = np.int64(by_state.states[first]), 0, 0.0
     while lanes < WIDTH and first + lanes < len(by_state.states) and by_state.states[first + lanes] == state:
         prefetch_row(scores.features, by_state.frames[min(first + lanes + AHEAD, len(by_state.frames) - 1)])
-        load_frame(scores, lanes, np.int64(by_state.frames[first + lanes]))
+        load_frame(scores, lanes, np.int64(by_state.frames[first + lanes]))  # type: ignore[arg-type]
         likelihoods[lanes] = 0
         lanes += 1
-    score_mixture(scores, stream, state, likelihoods, 0)
+    score_mixture(scores, stream, state, likelihoods, 0)  # type: ignore[arg-type]
     offsets = scores.mixtures.offsets[stream]
     for row in range(offsets[state + 1] - offsets[state]):
         for lane in range(lanes):

@@ -183,7 +183,7 @@ def _fill(
             came += (staying >= alpha) * (_STAYED - came)
             alpha = _plus(staying, alpha, summed) if frames_left >= 0 else -np.inf
             if alpha > -np.inf:
-                emission = loaded_score(scores, lane, np.uint32(arc.state))
+                emission = loaded_score(scores, lane, np.uint32(arc.state))  # type: ignore[arg-type]
             alpha += emission
             if arc.to_end > frames_left:
                 too_late, alpha = max(too_late, alpha), -np.inf
