@@ -21,7 +21,7 @@ CTC = "--units", "units.txt", "--frame-ms", 80
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("units.txt").write_text("\n".join(UNITS), encoding="utf-8")
-    np.save("joan.npy", spoken(UNITS, "_ ▁call _ _ ▁j o an _ _ _ _"))
+    np.save("joan.npy", spoken(UNITS, "_ ▁call _ _ ▁j o an _ _ _ _", sure=1 - 1e-8))
     np.save("now.npy", spoken(UNITS, "▁now _ ▁now ▁now _ ▁now _ ▁now _ ▁now"))
 
 

@@ -32,7 +32,9 @@ class GivenScores(AcousticModel):
     """A hybrid network that runs elsewhere. Its "features" are log likelihoods, one for each tied state."""
 
     file_format = "given scores", 1
-    defaults = Defaults(Scales(lm=10.0, pronunciation=10.0), Beams(150.0, lattice=70.0), reject=4.0)
+    defaults = Defaults(
+        Scales(lm=10.0, pronunciation=10.0), Beams(150.0, lattice=70.0), reject=4.0, unit=10.0
+    )
 
     hmms: HmmSet
 

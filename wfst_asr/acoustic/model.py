@@ -31,13 +31,8 @@ class Defaults:
     beams: Beams
     reject: float
     """The misfit above which speech is rejected, where rejection is asked for."""
-    sharpness: float = 0.6
-    """That of `Consensus` which gives calibrated confidences."""
-
-    @property
-    def unit(self) -> float:
-        """The acoustic score that is worth one nat of probability. Margins are given as multiples of it."""
-        return self.scales.lm
+    unit: float = 15.0
+    """The acoustic score that is worth one nat of probability. Margins are given as multiples of it."""
 
 
 class AcousticModel(StoredFile, ABC):
@@ -65,8 +60,8 @@ class AcousticModel(StoredFile, ABC):
         """With `units`: the likeliest words in these frames, and how far each is behind the first."""
         return {}
 
-    def spelling_freely(self) -> Self:
-        """With `units`: the same model, but with no cost for spelling a word, as use without an LM needs."""
+    def for_vocabulary(self, size: int) -> Self:
+        """The model with the defaults that suit an LM or grammar of so many words, or 0 for neither."""
         return self
 
     def score_stream(self) -> ScoreStream:

@@ -143,9 +143,13 @@ def prune(
 
 
 def posterior_scale(lattice: BaseLattice, scale: float | None = None) -> float:
-    """The factor that turns total scores into log probabilities: by default 1 / LM scale."""
+    """The factor that turns total scores into log probabilities: by default 1 / LM scale.
+
+    A CTC network's scores are log probabilities as they are, so an LM scale below theirs doesn't count.
+    """
     if scale is None:
-        return 1 / lattice.scales.lm if lattice.scales.lm > 1e-6 else 1.0
+        largest = max(lattice.scales.lm, lattice.scales.acoustic)
+        return 1 / largest if largest > 1e-6 else 1.0
     if not 0 <= scale <= 1e6:
         raise WfstAsrError(f"the posterior scale must lie between 0 and a million, not {scale}")
     return scale

@@ -120,9 +120,8 @@ class Recognizer(StoredFile):
         lexicon = lexicon or Lexicon()
         if model.units is None and (language is None or not lexicon):
             raise WfstAsrError("this model needs a dictionary, and an LM or a grammar")
-        if language is None:
-            model, language = model.spelling_freely(), any_words()
-            scales = scales or model.defaults.scales.changed(word_penalty=0.0)
+        model = model.for_vocabulary(0 if language is None else len(words_of(language)))
+        language = any_words() if language is None else language
         if model.units is not None:
             lexicon = written_lexicon(words_of(language), model, lexicon)
             if isinstance(language, NgramModel):

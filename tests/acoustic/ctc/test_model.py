@@ -41,7 +41,7 @@ def random_outputs(seed, frames, units):
     return log_softmax(2 * np.random.default_rng(seed).normal(size=(frames, len(units))), axis=1)
 
 
-def spoken(units, text, sure=0.999):
+def spoken(units, text, sure=0.9999):
     """Outputs that give one of the units to each frame; `_` is the blank."""
     blank = Alphabet.of(units).blank
     numbers = [blank if unit == "_" else units.index(unit) for unit in text.split()]

@@ -119,7 +119,7 @@ def test_a_recipe_decodes_with_a_network_and_stores_its_recognizer(transformers,
         == 0
     )
     first, _ = read_results(tmp_path / "exp")["systems"]
-    assert 0.3 < first["scales"]["lm"] < 0.8
+    assert 0.2 < first["scales"]["lm"] < 0.8
     assert (
         cli("decode", tmp_path / "exp/recognizer", corpus / "dev/dev01/dev01-01.wav", "--jobs", 1).status == 0
     )

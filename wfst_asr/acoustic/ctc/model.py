@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -28,6 +28,26 @@ from wfst_asr.features.front_end import FrontEnd
 _OTHER_SPELLINGS = 3
 _HELD_SECONDS = 600
 """So much audio is read at a time, from which the network's batches are made."""
+_REJECT = 18.0
+"""The misfit for each second of words above which speech is outside a grammar."""
+
+
+class _Settings(NamedTuple):
+    lm: float
+    word_penalty: float
+    letter_cost: float
+    beam: float
+    blank: float
+    max_active: float
+
+
+# A network has learned an LM of its own, and more of one with sub-words than with letters. A general n-gram
+# adds little to that, so it gets a low weight. One of few words says much more about what will be said.
+_MANY_WORDS, _FEW_WORDS = 20_000, 300
+_GENERAL_LETTERS = _Settings(0.3, -0.7, 0.55, 9, 5, 100)
+_GENERAL_PIECES = _Settings(0.2, 0.0, 0.4, 8, 5, 100)
+_NARROW = _Settings(0.5, 1.0, 2.0, 25, 12, 1000)
+_WITHOUT_LM = _Settings(1.0, 0.0, 0.0, 8, 5, 100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +55,19 @@ class CtcModel(AcousticModel):
     """Its features are the network's outputs: a (frames, units) matrix of log probabilities or logits."""
 
     file_format = "CTC model", 1
-    defaults = Defaults(
-        Scales(lm=0.5, word_penalty=1.0, pronunciation=0.5),
-        Beams(14.0, max_active=300, lattice=8.0, look_ahead=0.0, blank=7.0),
-        reject=1.0,
-        sharpness=0.4,
-    )
 
     alphabet: Alphabet
     frame_ticks: int
     source: str | None = None
     """The Hugging Face name or folder of the network. Without one, the model takes no audio."""
-    letter_cost: float = 1.0
-    """What each letter takes off the score of a word that the LM lacks."""
+    letter_cost: float | None = None
+    """What each letter takes off the score of a word that the LM lacks. By default it suits the LM."""
+    vocabulary: int | None = None
+    """The number of words in the LM or grammar, once that is known. It is 0 if there is neither."""
 
     def __post_init__(self) -> None:
         require(0 < self.frame_ticks <= TICKS_PER_SECOND, "the frame period must be above 0, and at most 1 s")
-        require(0 <= self.letter_cost < np.inf, "the cost of a letter must be 0 or more")
+        require(0 <= (self.letter_cost or 0) < np.inf, "the cost of a letter must be 0 or more")
 
     @classmethod
     def of_units(
@@ -110,12 +126,37 @@ class CtcModel(AcousticModel):
             found.setdefault(self._text(other), float(gaps[frame]))
         return found
 
-    def spelling_freely(self) -> Self:
-        return replace(self, letter_cost=0.0)
+    def for_vocabulary(self, size: int) -> Self:
+        return replace(self, vocabulary=size)
+
+    @cached_property
+    def defaults(self) -> Defaults:  # type: ignore[override]
+        lm, word_penalty, _, beam, blank, max_active = self._settings
+        beams = Beams(beam, max_active=round(max_active), lattice=6.0, look_ahead=0.0, blank=blank)
+        return Defaults(
+            Scales(lm, word_penalty, lm),
+            beams,
+            reject=_REJECT * self.frame_ticks / TICKS_PER_SECOND,
+            unit=0.5,
+        )
+
+    @cached_property
+    def _settings(self) -> "_Settings":
+        if self.vocabulary == 0:
+            return _WITHOUT_LM
+        general = _GENERAL_PIECES if self.alphabet.delimiter is None else _GENERAL_LETTERS
+        narrowness = np.interp(
+            -np.log(self.vocabulary or _MANY_WORDS), -np.log([_MANY_WORDS, _FEW_WORDS]), [0, 1]
+        )
+        return _Settings(
+            *(round(float(a + narrowness * (b - a)), 2) for a, b in zip(general, _NARROW, strict=True))
+        )
 
     @cached_property
     def _table(self) -> SpellingTable:
-        return SpellingTable.of(self.alphabet, self.letter_cost)
+        return SpellingTable.of(
+            self.alphabet, self._settings.letter_cost if self.letter_cost is None else self.letter_cost
+        )
 
     def _text(self, frames: np.ndarray) -> str:
         units, texts = frames.tolist(), self.alphabet.roles.texts

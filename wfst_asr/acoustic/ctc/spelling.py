@@ -13,6 +13,8 @@ from wfst_asr.acoustic.alphabet import Alphabet
 from wfst_asr.acoustic.scores import LOG_ZERO
 from wfst_asr.base.kernels.jit import hot, inline, kernel
 
+_WORD_LETTERS = 2
+"""An unknown word costs so many letters more than it has."""
 _SURE = -1e-4
 """Where the blank's log probability is above this, no unit is worth looking for."""
 
@@ -27,6 +29,7 @@ class SpellingTable(NamedTuple):
     """Those that spell nothing, such as punctuation. Their probability is added to the blank's."""
     costs: np.ndarray
     """(units,) what each costs when it spells an unknown word."""
+    word_cost: float
     blank: int
     delimiter: int
     """The blank, if there is no delimiter."""
@@ -39,7 +42,15 @@ class SpellingTable(NamedTuple):
         silent[[alphabet.blank, delimiter]] = False
         costs = letter_cost * np.array([len(text) for text in texts], np.float32)
         roles = map(np.flatnonzero, (opens, continues & alphabet.parts_words, silent))
-        return cls(next(roles), next(roles), next(roles), costs, alphabet.blank, delimiter)
+        return cls(
+            next(roles),
+            next(roles),
+            next(roles),
+            costs,
+            _WORD_LETTERS * letter_cost,
+            alphabet.blank,
+            delimiter,
+        )
 
 
 @hot
@@ -55,6 +66,7 @@ def add_spelling_columns(table: SpellingTable, matrix: np.ndarray) -> None:
             continue
         opening, row[-2] = _best(table, row, table.opening, table.blank, -1)
         continuing, row[-1] = _best(table, row, table.continuing, held, -1)
+        row[-2] -= table.word_cost
         if opening == held and row[opening] >= row[continuing]:  # A unit that is held opens no second word.
             row[-2] = LOG_ZERO
         held = opening if row[opening] > row[continuing] else continuing

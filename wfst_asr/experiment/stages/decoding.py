@@ -13,6 +13,7 @@ from wfst_asr.experiment.evaluation import TunedStage
 from wfst_asr.experiment.job import Job, save_lexicon
 from wfst_asr.experiment.stage import Figures, Stage
 from wfst_asr.language.lexicon.lexicon import Lexicon
+from wfst_asr.recognizer.language import words_of
 from wfst_asr.recognizer.passes.decoding import Decode
 from wfst_asr.recognizer.passes.interface import Pass
 from wfst_asr.recognizer.recognizer import Recognizer
@@ -36,8 +37,8 @@ class PretrainedStage(Stage):
 
     model: str
     """A Hugging Face name, such as `nvidia/parakeet-ctc-0.6b`, or a folder."""
-    letter_cost: float = Field(CtcModel.letter_cost, ge=0)
-    """What each letter takes off the score of a word that the LM lacks. Higher spells fewer such words."""
+    letter_cost: float | None = Field(None, ge=0)
+    """What each letter takes off the score of a word that the LM lacks. By default it suits the LM."""
 
     def files(self, job: Job) -> Iterator[Path]:
         return folder_files(job, self.model)
@@ -101,7 +102,8 @@ class DecodeStage(TunedStage):
 
     def build(self, job: Job) -> Pass:
         model, lexicon = job.recognizing(adapted=self.adapted)
-        given = self.model_dump(exclude_unset=True, exclude_none=True)
+        language, given = job.language(), self.model_dump(exclude_unset=True, exclude_none=True)
+        model = model.for_vocabulary(len(words_of(language)))
         scales = model.defaults.scales.changed(
             lm=given.get("lm_scale"),
             word_penalty=given.get("word_penalty"),
@@ -112,7 +114,7 @@ class DecodeStage(TunedStage):
             Recognizer.compile(
                 model,
                 lexicon,
-                job.language(),
+                language,
                 scales=scales,
                 beams=beams,
                 cache=job.cache,

@@ -37,6 +37,7 @@ ADAPTATION_SECONDS = 6.0
 """A speaker with less speech gets no second pass."""
 
 _LM_BEAMS, _GRAMMAR_BEAMS = Beams(190.0, lattice=120.0), Beams(250.0)
+_SHARPNESS = 0.6
 _UNWEIGHTED_PENALTY = -70.0
 """Takes the place of an LM's cost for each word, without which a loop inserts short words."""
 _LENIENCE = 1.2
@@ -171,7 +172,7 @@ class Transcriber:
 
         larger = self.bundle.rescoring_lm if self._language is None and self._is_bundled else None
         rescoring = [] if larger is None else [Rescore(larger, self.bundle.scales, _LM_BEAMS.beam)]
-        return [*rescoring, Consensus(self.model.defaults.sharpness)]
+        return [*rescoring, Consensus(_SHARPNESS)]
 
     def _adapting(self) -> System:
         from wfst_asr.recognizer.passes.adaptive import Adapt

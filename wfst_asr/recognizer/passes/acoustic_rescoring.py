@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 def lattice_beams(defaults: Defaults) -> Beams:
     """The beams within a lattice. Its graph is small, so a wide beam costs less than looking ahead."""
-    return replace(defaults.beams, beam=20 * defaults.unit, look_ahead=0.0)
+    return replace(defaults.beams, beam=20 * defaults.unit, blank=np.inf, look_ahead=0.0)
 
 
 class LatticeDecoder:
