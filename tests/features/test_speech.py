@@ -7,7 +7,7 @@ from wfst_asr.base.resources import resource
 from wfst_asr.corpus import read_corpus
 from wfst_asr.features import read_audio, speech_spans
 from wfst_asr.features.audio.silero import CONTEXT, WINDOW, SileroNetwork
-from wfst_asr.features.speech import SpeechDetector
+from wfst_asr.features.speech import STEP, Span, SpeechDetector
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +56,10 @@ def test_the_size_of_the_pieces_changes_nothing(sentence, rate):
         pieces.feed(piece)
     pieces.feed(samples[:0], last=True)
     np.testing.assert_allclose(pieces.probabilities, whole.probabilities, atol=1e-3)
+
+
+def test_a_closure_that_is_quieter_than_the_noise_does_not_end_the_margin():
+    detector = SpeechDetector(16000)
+    word = [0.2, 0.4, 0.2, 0.06, 0.05, 0.05, 0.05, 0.05, 0.02, 0.3, 0.3, 0.3]
+    detector.levels, detector.seconds = np.array([0.05] * 30 + word * 3 + [0.05] * 30), 96 * STEP
+    assert detector.widened(Span(30 * STEP, 66 * STEP), 0.25).start < 30 * STEP

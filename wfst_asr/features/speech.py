@@ -144,6 +144,6 @@ def _margin(levels: np.ndarray, inward: int, seconds: float) -> float:
     if len(beyond) < 3 or not len(quiet := np.flatnonzero(near < np.quantile(beyond, 0.25) / _ONSET_RATIO)):
         return seconds
     lost = near[quiet[-1] + 1 : inward]
-    if len(lost) and np.median(lost) > _ONSET_RATIO * beyond.max():  # That is louder, so it is the speech.
+    if len(lost) and lost.max() > _ONSET_RATIO * beyond.max():  # That is louder, so it is the speech.
         return seconds
     return min(STEP * (quiet[-1] + 1 - inward), seconds)
