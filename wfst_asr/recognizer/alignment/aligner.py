@@ -34,7 +34,7 @@ BEAM = 40.0
 DOUBT, SOFTNESS = 6.0, 3.0
 """A word's confidence is 0.5 where the wildcard fits its frames better by `DOUBT` nats. The odds change by a
 factor of e for every `SOFTNESS` nats."""
-SUSPICION = 10.0
+SUSPICION = 6.0
 """A stretch is searched for mismatches if the wildcard fits some run of it better by so many nats."""
 
 _HEARD_LABEL = ticks(0.1)

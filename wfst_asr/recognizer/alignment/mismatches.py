@@ -23,11 +23,11 @@ from wfst_asr.search.beam.decoder import Decoder
 from wfst_asr.search.beam.lookahead import StateLoop
 from wfst_asr.search.trellis.trellis import NoPathError
 
-SKIP_COST, FURTHER_SKIP_COST = 30.0, 0.1
+SKIP_COST, FURTHER_SKIP_COST = 15.0, 0.1
 """The nats that it costs to skip a word, and each word that follows it."""
 ASIDE_SKIP_COST = 5.0
 """The same for a token such as `ANN:` or `(laughs)`, which is likely to be a transcriber's note."""
-OTHER_SPEECH_COST = 25.0
+OTHER_SPEECH_COST = 20.0
 """The nats that it costs to begin speech that the transcript lacks."""
 SHORTEST_OTHER_SPEECH = 0.4
 """In seconds. A shorter sound is taken for a breath or a hesitation."""
