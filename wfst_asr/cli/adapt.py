@@ -11,9 +11,10 @@ from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.base import guard
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.scratch import scratch_folder
-from wfst_asr.cli.common import Jobs, LmScale, new_app, workers
-from wfst_asr.cli.flags import Flags, Given, refuse, with_flags
-from wfst_asr.cli.train import CorpusPart, Labels, WordDictionary, check_dictionary
+from wfst_asr.cli.common import Jobs, new_app, workers
+from wfst_asr.cli.flags import Flags, Given, refuse
+from wfst_asr.cli.groups import CorpusPart, LmScale
+from wfst_asr.cli.train import Labels, WordDictionary, check_dictionary
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.gaussian.model import Model
@@ -24,7 +25,6 @@ Kind = Literal["cmllr", "mllr", "mllrmean", "mllrvar", "mllrcov"]
 
 
 @app.command()
-@with_flags
 def adapt(
     corpus: Annotated[Path, typer.Argument(help="The speech: a corpus, folder or list.")],
     *,

@@ -6,12 +6,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from wfst_asr.cli.common import Jobs, Results, Speakers, new_app, workers
-from wfst_asr.cli.corpus import Subset, Transcripts
-from wfst_asr.cli.flags import refuse, with_flags
-from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
-from wfst_asr.cli.model_choice import ModelChoice
-from wfst_asr.cli.outcome import ByRecording, Digits, write_outcome
+from wfst_asr.cli.common import Jobs, new_app, workers
+from wfst_asr.cli.flags import refuse
+from wfst_asr.cli.groups import CorpusPart, ModelChoice
+from wfst_asr.cli.language.lm import VerbalizerFile, verbalizer_of
+from wfst_asr.cli.outcome import ResultFlags
 from wfst_asr.cli.recognize import Beam, G2pModel, Transforms
 from wfst_asr.cli.train import Labels
 
@@ -20,7 +19,6 @@ log = logging.getLogger(__name__)
 
 
 @app.command()
-@with_flags
 def align(
     corpus: Annotated[Path, typer.Argument(help="Audio with transcripts.")],
     choice: ModelChoice,
@@ -30,9 +28,8 @@ def align(
     ] = None,
     g2p: G2pModel = None,
     verbalizer: VerbalizerFile = None,
-    out: Results = None,
-    by_recording: ByRecording = False,
-    digits: Digits = False,
+    *,
+    output: ResultFlags,
     level: Annotated[
         Literal["word", "phone", "state"] | None,
         typer.Option(help="The smallest unit to show.  [default: word, or phone in a TextGrid]"),
@@ -42,9 +39,7 @@ def align(
         bool, typer.Option("--force", help="Take the transcripts to be right, and seek no mismatches.")
     ] = False,
     labels: Labels = False,
-    subset: Subset = None,
-    transcripts: Transcripts = None,
-    speakers: Speakers = None,
+    part: CorpusPart,
     transforms: Transforms = None,
     jobs: Jobs = None,
 ) -> None:
@@ -52,10 +47,9 @@ def align(
     from wfst_asr import recognizer
     from wfst_asr.acoustic.gaussian.model import require_gaussians
     from wfst_asr.acoustic.transform_folders import read_transforms
-    from wfst_asr.corpus.inputs import read_corpus
     from wfst_asr.language.lexicon.dictionary import read_dictionary
 
-    if out is None:
+    if output.out is None:
         log.info(
             "note: times are not printed; give -o with a .ctm, .mlf, .json, .TextGrid, .srt or .vtt file"
         )
@@ -68,7 +62,7 @@ def align(
         else:
             english = recognizer.Bundle.english()
             model, aligning_model = english.model, english.aligning_model
-        utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
+        utterances = part.read(corpus)
         if labels:
             refuse("with --labels", dict=dictionaries, g2p=g2p, verbalizer=verbalizer)
             gaussians = require_gaussians(model, "--labels")
@@ -95,11 +89,4 @@ def align(
                 beam=beam,
                 force=force,
             )
-        write_outcome(
-            map(recognizer.Result, aligned),
-            out,
-            level=level,
-            utterances=utterances,
-            by_recording=by_recording,
-            digits=digits,
-        )
+        output.write(map(recognizer.Result, aligned), utterances, level=level)

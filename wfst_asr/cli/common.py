@@ -13,6 +13,7 @@ import typer
 
 from wfst_asr.base import guard
 from wfst_asr.base.errors import InputError
+from wfst_asr.cli.flags import with_flags
 
 MAX_NUMBER = 1e9
 """The largest size of an option's value, beams aside. Larger scales overflow sums of scores."""
@@ -35,9 +36,6 @@ Results = Annotated[
         help="A .mlf, .ctm, .trn, .txt, .json, .TextGrid, .srt or .vtt file.  [default: print]",
     ),
 ]
-LmScale = Annotated[float | None, typer.Option(min=0, help="The weight of LM scores.")]
-PronScale = Annotated[float | None, typer.Option(min=0, help="The weight of pronunciation scores.")]
-WordPenalty = Annotated[float | None, typer.Option(help="Added for each word; lower gives fewer words.")]
 
 
 class _App(typer.Typer):
@@ -45,12 +43,15 @@ class _App(typer.Typer):
 
     A parameter is an output if it is called `out`, or declared with `typer.Option(writable=True)`. Every
     other path is an input. `dir_okay=False` or `file_okay=False` says that it must be a file or a folder.
+    A parameter may also stand for a group of flags; see `with_flags`.
     """
 
     def command(self, name: str | None = None, **settings: Any) -> Any:
         register = super().command(name, **settings)
 
-        def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        def decorate(command: Callable[..., None]) -> Callable[..., None]:
+            function = with_flags(command)
+
             @wraps(function)
             def checked(**options: Any) -> None:
                 _check_numbers(options)

@@ -6,14 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from wfst_asr.cli.common import Json, Speakers, new_app, print_figures
+from wfst_asr.cli.groups import CorpusPart, Subset
 
 app = new_app()
-
-Subset = Annotated[str | None, typer.Option(help="A part of the corpus, such as train, test or a subfolder.")]
-Transcripts = Annotated[
-    Path | None,
-    typer.Option(help="A file or a folder with the corpus's transcripts, in any format of results."),
-]
 
 
 @app.command()
@@ -22,20 +17,16 @@ def validate(
     dictionary: Annotated[
         list[Path] | None, typer.Option("--dict", help="A dictionary; may be repeated.")
     ] = None,
-    subset: Subset = None,
-    transcripts: Transcripts = None,
-    speakers: Speakers = None,
+    *,
+    part: CorpusPart,
     as_json: Json = False,
 ) -> None:
     """Report unknown words, missing or empty audio, and transcripts that are missing or too long."""
     from wfst_asr.corpus import validation
-    from wfst_asr.corpus.inputs import read_corpus
     from wfst_asr.language.lexicon.dictionary import fewest_phones, read_dictionary
 
-    utterances = read_corpus(corpus, subset=subset, transcripts=transcripts, speakers=speakers)
-    report = validation.validate(
-        utterances, fewest_phones(read_dictionary(*dictionary)) if dictionary else None
-    )
+    phone_counts = fewest_phones(read_dictionary(*dictionary)) if dictionary else None
+    report = validation.validate(part.read(corpus), phone_counts)
     figures = report.figures()
     if not as_json:
         print(*report.faults(), sep="\n", end="" if report.ok else "\n")

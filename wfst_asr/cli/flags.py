@@ -36,7 +36,7 @@ class Flags:
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Expand a command's groups into flags. It goes below `@app.command()`.
+    """Expand a command's groups into flags. `@app.command()` does this to every command.
 
     A group is a parameter annotated with `Flags`, or one whose type is a dataclass with fields that are
     written as typer's parameters are. For that kind the command gets an instance.

@@ -11,21 +11,9 @@ from typing import Annotated
 import typer
 
 from wfst_asr.base.errors import OUT_OF_MEMORY, WfstAsrError
-from wfst_asr.cli import (
-    adapt,
-    align,
-    corpus,
-    experiment,
-    features,
-    g2p,
-    grammar,
-    lm,
-    model,
-    recognize,
-    train,
-    transcribe,
-)
+from wfst_asr.cli import adapt, align, corpus, experiment, features, model, recognize, train, transcribe
 from wfst_asr.cli.common import new_app
+from wfst_asr.cli.language import g2p, grammar, lm
 from wfst_asr.cli.lattice import operations as lattice
 
 app = new_app("Speech recognition with weighted finite-state transducers.")

@@ -10,26 +10,17 @@ from wfst_asr.base.guard import will_write_in
 from wfst_asr.cli.common import (
     DetectSpeech,
     Jobs,
-    LmScale,
-    PronScale,
-    Results,
     Speakers,
-    WordPenalty,
     new_app,
     workers,
 )
-from wfst_asr.cli.flags import refuse, with_flags
-from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
-from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
-from wfst_asr.cli.model_choice import ModelChoice
-from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
+from wfst_asr.cli.flags import given, refuse
+from wfst_asr.cli.groups import LanguageFlags, ModelChoice, RejectFlags, ScaleFlags
+from wfst_asr.cli.language.lm import VerbalizerFile, verbalizer_of
+from wfst_asr.cli.outcome import ResultFlags, will_write_lattices
 
 app = new_app()
 
-Lm = Annotated[Path | None, typer.Option(help="An ARPA or binary n-gram model.")]
-GrammarFile = Annotated[
-    Path | None, typer.Option("--grammar", help="JSGF, HParse, SLF, phrases or an OpenFst acceptor.")
-]
 Transforms = Annotated[list[Path] | None, typer.Option(help="A folder of speaker transforms, ours or HTK's.")]
 Beam = Annotated[
     float | None, typer.Option(help="How far behind the best a path may be; wider is slower and more exact.")
@@ -45,22 +36,12 @@ Lattices = Annotated[
     Path | None,
     typer.Option(writable=True, help="A folder for SLF lattices, or an archive (.lats, .llf, .ark)."),
 ]
-Reject = Annotated[bool, typer.Option("--reject", help="Give no words for speech outside the grammar.")]
-RejectThreshold = Annotated[
-    float | None, typer.Option(help="Reject at this misfit instead of the usual one; lower rejects more.")
-]
 G2pModel = Annotated[
     Path | None, typer.Option("--g2p", help="A G2P model for the words that the dictionaries lack.")
 ]
 
 
-def threshold_of(reject: bool, threshold: float | None, usual: float) -> float | None:
-    """What `--reject` and `--reject-threshold` ask for."""
-    return usual if reject and threshold is None else threshold
-
-
 @app.command("compile")
-@with_flags
 def compile_recognizer(
     choice: ModelChoice,
     out: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The recognizer to write.")],
@@ -68,11 +49,8 @@ def compile_recognizer(
         list[Path] | None,
         typer.Option("--dict", help="A pronouncing dictionary; repeat for more. A CTC network needs none."),
     ] = None,
-    lm: Lm = None,
-    grammar: GrammarFile = None,
-    rule: Rule = None,
-    slots: Slots = None,
-    symbols: Symbols = None,
+    *,
+    source: LanguageFlags,
     closed_vocabulary: Annotated[
         bool, typer.Option("--closed-vocabulary", help="Let a CTC network spell no word that the LM lacks.")
     ] = False,
@@ -90,11 +68,8 @@ def compile_recognizer(
             "[default: above 2 million n-grams]",
         ),
     ] = None,
-    reject: Reject = False,
-    reject_threshold: RejectThreshold = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
+    rejection: RejectFlags,
+    scales: ScaleFlags,
     beam: Beam = None,
     max_active: MaxActive = None,
     fsts: Annotated[
@@ -113,7 +88,7 @@ def compile_recognizer(
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.language.lexicon.word_lists import read_vocabulary
     from wfst_asr.recognizer.english.vocabulary import completed
-    from wfst_asr.recognizer.language import read_language, words_of
+    from wfst_asr.recognizer.language import words_of
     from wfst_asr.recognizer.open_vocabulary import written_lexicon
     from wfst_asr.recognizer.recognizer import Recognizer
 
@@ -124,12 +99,9 @@ def compile_recognizer(
             raise typer.BadParameter("give --model or --units")
         added = read_dictionary(*add_dict or ())
         new = [*added, *(word for path in add_words or () for word in read_vocabulary(path))]
-        lexicon, language = read_dictionary(*dictionaries or (), *add_dict or ()), None
-        if acoustic.units is None or lm or grammar or rule or slots or symbols or new:
-            language = read_language(
-                lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols, words=new
-            )
-        if acoustic.units is None or not lm:
+        lexicon = read_dictionary(*dictionaries or (), *add_dict or ())
+        language = source.read(new, required=acoustic.units is None)
+        if acoustic.units is None or not source.lm:
             refuse("without a CTC network and an LM", closed_vocabulary=closed_vocabulary or None)
         if acoustic.units is not None:
             refuse("with a CTC network, which spells its words", g2p=g2p, verbalizer=verbalizer)
@@ -140,16 +112,9 @@ def compile_recognizer(
         recognizer = Recognizer.compile(
             acoustic, lexicon, language, open_vocabulary=not closed_vocabulary, on_the_fly=on_the_fly
         )
-        recognizer = replace(
-            recognizer, reject=threshold_of(reject, reject_threshold, acoustic.defaults.reject)
-        )
-        recognizer = recognizer.with_settings(
-            lm_scale=lm_scale,
-            word_penalty=word_penalty,
-            pron_scale=lm_scale if pron_scale is None else pron_scale,
-            beam=beam,
-            max_active=max_active,
-        )
+        recognizer = replace(recognizer, reject=rejection.threshold(acoustic.defaults.reject))
+        settings = given(pron_scale=scales.lm_scale) | given(**vars(scales))
+        recognizer = recognizer.with_settings(**settings, beam=beam, max_active=max_active)
         recognizer.save(out)
         if fsts:
             recognizer.write_fsts(fsts)
@@ -161,26 +126,22 @@ def decode(
     inputs: Annotated[
         list[Path], typer.Argument(help="Audio or HTK feature files, folders, lists or corpora.")
     ],
-    out: Results = None,
-    by_recording: ByRecording = False,
-    digits: Digits = False,
+    *,
+    output: ResultFlags,
     lattices: Lattices = None,
     marks: Annotated[bool, typer.Option("--marks", help="Put model alignments on the lattices.")] = False,
     within: Annotated[
         list[Path] | None,
         typer.Option(help="Search only these lattices (a folder, archive or list), with their LM scores."),
     ] = None,
-    reject: Reject = False,
-    reject_threshold: RejectThreshold = None,
+    rejection: RejectFlags,
     beam: Beam = None,
     word_end_beam: WordEndBeam = None,
     back_off_beam: BackOffBeam = None,
     max_active: MaxActive = None,
     lattice_beam: LatticeBeam = None,
     look_ahead: LookAhead = None,
-    lm_scale: LmScale = None,
-    word_penalty: WordPenalty = None,
-    pron_scale: PronScale = None,
+    scales: ScaleFlags,
     speakers: Speakers = None,
     transforms: Transforms = None,
     adapt: Annotated[
@@ -214,7 +175,7 @@ def decode(
 
             system = given_lattices.within(system, within) if within else system
             system = given_lattices.marked(system) if marks else system
-        if (threshold := threshold_of(reject, reject_threshold, usual)) is not None:
+        if (threshold := rejection.threshold(usual)) is not None:
             system = system.rejecting(threshold)
         system = system.with_settings(
             beam=beam,
@@ -223,21 +184,11 @@ def decode(
             max_active=max_active,
             lattice=lattice_beam,
             look_ahead=look_ahead,
-            lm_scale=lm_scale,
-            word_penalty=word_penalty,
-            pron_scale=pron_scale,
+            **vars(scales),
         )
         utterances = read_inputs(inputs, speakers=speakers)
         will_write_lattices(lattices, utterances)
         results = system.decode(
             utterances, transforms=by_speaker, lattices=bool(lattices), detect_speech=detect_speech
         )
-        write_outcome(
-            results,
-            out,
-            utterances=utterances,
-            by_recording=by_recording,
-            digits=digits,
-            lattices=lattices,
-            inputs=inputs,
-        )
+        output.write(results, utterances, lattices=lattices, inputs=inputs)

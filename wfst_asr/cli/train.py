@@ -9,9 +9,9 @@ import typer
 
 from wfst_asr.base.guard import will_read
 from wfst_asr.base.scratch import scratch_folder
-from wfst_asr.cli.common import Jobs, Json, Speakers, new_app, print_figures, workers
-from wfst_asr.cli.corpus import Subset, Transcripts
-from wfst_asr.cli.flags import Flags, Given, given, refuse, with_flags
+from wfst_asr.cli.common import Jobs, Json, new_app, print_figures, workers
+from wfst_asr.cli.flags import Flags, Given, given, refuse
+from wfst_asr.cli.groups import CorpusPart
 from wfst_asr.statistics.options import Criterion
 from wfst_asr.training.options import (
     DISCRIMINATIVE_ITERATIONS,
@@ -23,7 +23,6 @@ from wfst_asr.training.options import (
 
 if TYPE_CHECKING:
     from wfst_asr.acoustic.gaussian.model import Model
-    from wfst_asr.corpus.utterance import Utterance
     from wfst_asr.statistics.lattice_store import LatticeStore
     from wfst_asr.statistics.speech import Speech
     from wfst_asr.training.schedule import Iteration
@@ -41,20 +40,6 @@ Labels = Annotated[
 Transforms = Annotated[
     list[Path] | None, typer.Option(help="A folder with a transform for each speaker; may be repeated.")
 ]
-
-
-@dataclass(frozen=True)
-class CorpusPart:
-    """The flags that choose the utterances, their words and their speakers."""
-
-    transcripts: Transcripts = None
-    subset: Subset = None
-    speakers: Speakers = None
-
-    def read(self, corpus: Path) -> list["Utterance"]:
-        from wfst_asr.corpus.inputs import read_corpus
-
-        return read_corpus(corpus, **vars(self))
 
 
 @dataclass(frozen=True)
@@ -109,7 +94,6 @@ class LatticeFiles:
 
 
 @app.command()
-@with_flags
 def train(
     corpus: Annotated[Path, typer.Argument(help="Transcribed speech: a corpus, folder or list.")],
     *,

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wfst_asr.cli.common import DetectSpeech, Jobs, Results, Speakers, new_app, workers
-from wfst_asr.cli.grammar import Rule, Slots, Symbols, slot_files
-from wfst_asr.cli.lm import VerbalizerFile, verbalizer_of
-from wfst_asr.cli.model_choice import ModelPath
-from wfst_asr.cli.outcome import ByRecording, Digits, will_write_lattices, write_outcome
-from wfst_asr.cli.recognize import GrammarFile, Lattices, Lm, Reject, RejectThreshold
+from wfst_asr.cli.common import DetectSpeech, Jobs, Speakers, new_app, workers
+from wfst_asr.cli.groups import LanguageFlags, ModelPath, RejectFlags
+from wfst_asr.cli.language.lm import VerbalizerFile, verbalizer_of
+from wfst_asr.cli.outcome import ResultFlags, will_write_lattices
+from wfst_asr.cli.recognize import Lattices
 
 if TYPE_CHECKING:
     from wfst_asr.recognizer.recognizer import Result
@@ -29,22 +28,16 @@ def transcribe(
         list[Path],
         typer.Argument(help="Audio files, folders, lists or corpora; or - for live audio from a pipe."),
     ],
-    out: Results = None,
+    output: ResultFlags,
     model: ModelPath = None,
-    by_recording: ByRecording = False,
-    digits: Digits = False,
-    grammar: GrammarFile = None,
-    lm: Lm = None,
-    rule: Rule = None,
-    slots: Slots = None,
-    symbols: Symbols = None,
+    *,
+    language: LanguageFlags,
     dictionaries: Annotated[
         list[Path] | None,
         typer.Option("--dict", help="Pronunciations to use first, in CMUdict's phones without stress."),
     ] = None,
     verbalizer: VerbalizerFile = None,
-    reject: Reject = False,
-    reject_threshold: RejectThreshold = None,
+    rejection: RejectFlags,
     adapt: Annotated[
         bool, typer.Option(help="Adapt to each speaker who says enough, and decode again.")
     ] = True,
@@ -68,48 +61,35 @@ def transcribe(
     from wfst_asr.corpus.inputs import read_inputs
     from wfst_asr.language.lexicon.dictionary import read_dictionary
     from wfst_asr.recognizer.english.transcribing import Transcriber
-    from wfst_asr.recognizer.language import read_language
 
     live = Path("-") in audio
     if live and (len(audio) > 1 or speakers):
         raise typer.BadParameter("- goes with no other audio, and not with --speakers")
     if rate is not None and not live:
         raise typer.BadParameter("it is only for audio from a pipe (-)", param_hint="--rate")
-    if as_json and out:
+    if as_json and output.out:
         raise typer.BadParameter("it prints the results; for a file, use -o NAME.json", param_hint="--json")
     with workers(jobs):
-        utterances, language = [] if live else read_inputs(audio, speakers=speakers), None
-        if grammar or lm or rule or slots or symbols:
-            language = read_language(
-                lm=lm, grammar=grammar, rule=rule, slots=slot_files(slots), symbols=symbols
-            )
+        utterances = [] if live else read_inputs(audio, speakers=speakers)
         will_write_lattices(lattices, utterances)
         transcriber = Transcriber(
-            language,
+            language.read(),
             model=load_model(model) if model else None,
             dictionary=read_dictionary(*dictionaries) if dictionaries else None,
             cache=cache,
             verbalizer=verbalizer_of(verbalizer),
-            reject=reject if reject_threshold is None else reject_threshold,
+            reject=rejection.reject if rejection.reject_threshold is None else rejection.reject_threshold,
         )
         if live:
             stream = partial(
                 transcriber.stream, name="stdin", lattice=bool(lattices), detect_speech=detect_speech
             )
-            results = _listen(stream, rate, as_one=bool(out or lattices))
+            results = _listen(stream, rate, as_one=bool(output.out or lattices))
         else:
             results = transcriber.transcribe(
                 utterances, adapt=adapt, lattices=bool(lattices), detect_speech=detect_speech
             )
-        write_outcome(
-            results,
-            out,
-            utterances=utterances,
-            by_recording=by_recording,
-            digits=digits,
-            as_json=as_json,
-            lattices=lattices,
-        )
+        output.write(results, utterances, lattices=lattices, as_json=as_json)
 
 
 def _listen(start: Callable[[float], "Stream"], rate: int | None, *, as_one: bool) -> Iterator["Result"]:

@@ -9,7 +9,7 @@ import typer
 
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.cli.common import new_app
-from wfst_asr.cli.flags import refuse, with_flags
+from wfst_asr.cli.flags import refuse
 from wfst_asr.cli.lattice.options import Dictionary, LatticeFlags, Lattices, PosteriorScale
 from wfst_asr.lattice.defaults import HIT_THRESHOLD
 
@@ -22,7 +22,6 @@ app = new_app()
 
 
 @app.command()
-@with_flags
 def index(
     lattices: Lattices,
     out: Annotated[Path, typer.Option("-o", "--out", dir_okay=False, help="The index's file.")],
@@ -39,7 +38,6 @@ def index(
 
 
 @app.command()
-@with_flags
 def search(
     inputs: Annotated[
         list[Path],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wfst_asr.cli.common import new_app
-from wfst_asr.cli.flags import given, refuse, with_flags
+from wfst_asr.cli.flags import given, refuse
 from wfst_asr.cli.lattice import keywords, mark as lattice_mark, results as lattice_results
 from wfst_asr.cli.lattice.options import Beam, Dictionary, LatticeFlags, Lattices, Out, PosteriorScale, Suffix
 from wfst_asr.lattice.defaults import NEURAL_WEIGHT, SENTENCES
@@ -21,7 +21,6 @@ app.add_typer(keywords.app)
 
 
 @app.command()
-@with_flags
 def prune(
     lattices: Lattices,
     out: Out,
@@ -42,7 +41,6 @@ def prune(
 
 
 @app.command()
-@with_flags
 def determinize(
     lattices: Lattices,
     out: Out,
@@ -67,7 +65,6 @@ def determinize(
 
 
 @app.command()
-@with_flags
 def rescore(
     lattices: Lattices,
     out: Out,
@@ -122,7 +119,6 @@ def rescore(
 
 
 @app.command()
-@with_flags
 def convert(
     lattices: Lattices,
     out: Out,
@@ -164,7 +160,6 @@ def convert(
 
 
 @app.command()
-@with_flags
 def posteriors(
     lattices: Lattices,
     out: Out,
@@ -179,7 +174,6 @@ def posteriors(
 
 
 @app.command()
-@with_flags
 def align(
     lattices: Lattices,
     out: Out,
@@ -198,7 +192,6 @@ def align(
 
 
 @app.command()
-@with_flags
 def from_transcripts(
     transcripts: Annotated[Path, typer.Argument(help="A label file (.mlf, .trn, .ctm, .txt) or a corpus.")],
     out: Out,
@@ -217,7 +210,6 @@ def from_transcripts(
 
 
 @app.command()
-@with_flags
 def draw(
     lattices: Lattices,
     out: Annotated[Path, typer.Option("-o", "--out", help="A folder, or an .svg file for one lattice.")],

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wfst_asr.cli.common import Jobs, LmScale, PronScale, WordPenalty, workers
+from wfst_asr.cli.common import Jobs, workers
+from wfst_asr.cli.groups import ScaleFlags
 
 if TYPE_CHECKING:
     from wfst_asr.lattice import Batch, KaldiOptions, Lattice
@@ -39,12 +40,9 @@ Dictionary = Annotated[
 
 
 @dataclass(frozen=True)
-class LatticeFlags:
+class LatticeFlags(ScaleFlags):
     """The flags that most commands share: scales in place of each lattice's own, and the cores to use."""
 
-    lm_scale: LmScale = None
-    word_penalty: WordPenalty = None
-    pron_scale: PronScale = None
     acoustic_scale: Annotated[float | None, typer.Option(min=0, help="The weight of acoustic scores.")] = None
     jobs: Jobs = None
 

@@ -9,7 +9,6 @@ import typer
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.cli.common import Jobs, Json, Results, new_app, print_figures
-from wfst_asr.cli.flags import with_flags
 from wfst_asr.cli.lattice.options import (
     Dictionary,
     LatticeFlags,
@@ -56,7 +55,6 @@ def info(lattices: Lattices, as_json: Json = False, jobs: Jobs = None) -> None:
 
 
 @app.command()
-@with_flags
 def best(
     lattices: Lattices,
     out: Results = None,
@@ -74,7 +72,6 @@ def best(
 
 
 @app.command()
-@with_flags
 def nbest(
     lattices: Lattices,
     n: Annotated[int, typer.Option("-n", "--n", min=1, help="Word sequences for each lattice.")] = 10,
@@ -89,7 +86,6 @@ def nbest(
 
 
 @app.command()
-@with_flags
 def mbr(
     lattices: Lattices,
     out: Results = None,
@@ -107,7 +103,6 @@ def mbr(
 
 
 @app.command()
-@with_flags
 def consensus(
     lattices: Lattices,
     out: Networks = None,
@@ -122,7 +117,6 @@ def consensus(
 
 
 @app.command()
-@with_flags
 def combine(
     systems: Annotated[
         list[Path], typer.Argument(metavar="SYSTEM...", help="For each system, a folder, archive or lattice.")

@@ -7,14 +7,13 @@ import typer
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.cli.common import Jobs, new_app, workers
-from wfst_asr.cli.flags import Flags, Given, with_flags
+from wfst_asr.cli.flags import Flags, Given
 from wfst_asr.language.options import G2pOptions
 
 app = new_app("Learn pronunciations from a lexicon, and give them to new words.")
 
 
 @app.command()
-@with_flags
 def train(
     dictionaries: Annotated[list[Path], typer.Argument(help="Pronouncing dictionaries.")],
     out: Annotated[

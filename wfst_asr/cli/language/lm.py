@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from wfst_asr.cli.common import Json, new_app, print_figures
-from wfst_asr.cli.flags import Flags, Given, with_flags
+from wfst_asr.cli.flags import Flags, Given
 from wfst_asr.language.options import LmOptions
 
 app = new_app("Train, measure, prune, mix and convert n-gram language models.")
@@ -47,7 +47,6 @@ def verbalizer_of(path: Path | None, spell_out: bool | None = None) -> Any:
 
 
 @app.command()
-@with_flags
 def train(
     text: Texts,
     out: Out,

@@ -1,0 +1,1 @@
+"""The `lm`, `g2p` and `grammar` commands."""
