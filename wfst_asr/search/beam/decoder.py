@@ -129,6 +129,7 @@ class Search:
         self.catch_up()
         beams = self._beams.copy()
         beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
+        beams["max_active"] = 0  # This spares the search a look at every chain out of each node.
         self._end = self._leader()
         # The tokens must still cross the arcs that take no frame. An extra frame in which every state is
         # impossible makes them do that, and leaves them at the nodes that they reach.

@@ -232,7 +232,7 @@ def _sort_moves(
     for index in range(min(count, len(moves))):
         moves[index].arrival = progress.expanded + index
         moves[index].arc = tokens.arrivals[moves[index].arrival].node
-    lm_scale = beams.lm_scale
+    lm_scale, wants_chains = beams.lm_scale, beams.max_active > 0
     while done < count < len(moves):
         index, origin = moves[unsigned(done)].arc, moves[unsigned(done)].arrival
         arc, arrival = graph.arcs[index], tokens.arrivals[origin]
@@ -243,7 +243,7 @@ def _sort_moves(
         near = cost + arrival.ahead < reach
         enters = emits & near & (cost + row[state, 0] + row[state, 1] < cutoff)
         # A node's chains come last and are sorted by weight, so those after one that is too far are too.
-        goes_on = (arc.label & 1 == 0) & (near | ~emits)
+        goes_on = (arc.label & 1 == 0) & (near & wants_chains | ~emits)
         prefetch(tokens.places, 2 * row_of(difference, index, history_of(difference, arrival)) * enters)
         entries = _append(tokens.entries, entries, index, origin, enters)
         crossings = _append(tokens.crossings, crossings, index, origin, ~emits & near)
