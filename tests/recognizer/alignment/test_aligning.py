@@ -84,9 +84,9 @@ def test_a_subsequence_is_placed_with_the_fewest_gaps():
 
 def test_a_label_takes_no_time_from_its_neighbours(demo):
     plain = spoken(aligned(demo, demo.dev[0]))
-    result = aligned(demo, inserted(demo.dev[0], 2, "[laughter]"))
+    result = aligned(demo, inserted(demo.dev[0], 2, "[door", "slams]"))
     words = spoken(result)
-    assert (words.pop(2)[0], result.problem) == ("[laughter]", None)
+    assert (words.pop(2)[0], result.problem) == ("[door slams]", None)
     assert np.allclose([w[1:] for w in words], [w[1:] for w in plain], atol=0.06)
 
 

@@ -54,7 +54,8 @@ def spoken_words(
     spell = speller(lexicon)
     unknown = [token for token in tokens if not all(word in lexicon for word in spell(token))]
     read = pronounce(unknown, lexicon, pause=model.hmms.context.silence.phone, verbalizer=verbalizer)
-    given = _replaced(given, lambda token: (token,) if token in read else spell(token))
+    whole = {*read, *(token for token in tokens if is_markup(token) and " " in token)}
+    given = _replaced(given, lambda token: (token,) if token in whole else spell(token))
     return given, lexicon.subset(_distinct(given)) | read
 
 
