@@ -22,7 +22,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("onnx")
 
 from wfst_asr.training.network import export, trainer  # noqa: E402
-from wfst_asr.training.network.layers import Network  # noqa: E402
+from wfst_asr.training.network.layers import ConvNetwork  # noqa: E402
 
 NETWORK = """
 [network-model]
@@ -122,7 +122,7 @@ def test_a_gaussian_stage_after_the_network_says_what_it_needs(small_corpus, cop
 
 def test_the_exported_network_gives_what_pytorch_does():
     torch.manual_seed(0)
-    network, output = Network(22, 3, 64, 2, 0.1), torch.nn.Conv2d(64, 200, 1)
+    network, output = ConvNetwork(22, 3, 64, 2, 0.1), torch.nn.Conv2d(64, 200, 1)
     network(torch.randn(4, 60, 22))  # This gives batch normalisation statistics to fold in.
     features, priors = 3 * torch.randn(150, 22), np.linspace(-7, -3, 200)
     session = onnxruntime.InferenceSession(export.to_onnx(network, output, priors).tobytes())
