@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from tests.acoustic.ctc.test_model import spoken
-from wfst_asr.acoustic import Model
+from wfst_asr.acoustic import CtcModel, Model
 from wfst_asr.corpus import FeatureSet
+from wfst_asr.language import Lexicon
 from wfst_asr.language.lexicon.dictionary import write_dictionary
-from wfst_asr.recognizer import Recognizer
+from wfst_asr.lattice import union
+from wfst_asr.recognizer import LatticeDecoder, Recognizer
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 UNITS = ("<blk>", "▁call", "▁j", "o", "an", "▁now", "e")
@@ -77,6 +79,17 @@ def test_a_hybrid_networks_scores_give_the_words_of_the_gaussians_that_they_copy
     system = "--model", STORED / "model", "--given-scores", "--dict", "dict", "--lm", STORED / "lm.bin"
     assert cli("compile", *system, "-o", "r").status == 0
     assert cli("decode", "r", "u.npy").out == "u ray held the cat tonight\n"
+
+
+def test_a_gaussian_systems_lattices_are_rescored_by_a_network_and_combined_with_the_result():
+    units = ("<pad>", "|", *"abcdefghijklmnopqrstuvwxyz")
+    frames = FeatureSet.open(STORED / "features").load("dev01-04")
+    gaussian = Recognizer.load(STORED / "recognizer").decode_features(frames, lattice=True).lattice
+    model, said = CtcModel.of_units(units, 0.02), "ray held the cat tonight"
+    scores = model.scores(spoken(units, " _ ".join(said.replace(" ", "|"))))
+    within = LatticeDecoder(model, Lexicon(), words=gaussian.words).decode(gaussian, scores)
+    own = Recognizer.compile(model).decode_scores(scores, lattice=True).lattice
+    assert within.best().words == union([gaussian, within, own]).mbr().words == tuple(said.split())
 
 
 def test_adaptation_says_that_it_needs_gaussians(cli):

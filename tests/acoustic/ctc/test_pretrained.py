@@ -12,6 +12,7 @@ from tests.experiment.small import write_corpus
 from wfst_asr.acoustic import CtcModel, load_model
 from wfst_asr.acoustic.ctc import pretrained
 from wfst_asr.base.errors import WfstAsrError
+from wfst_asr.base.parallel import workers
 from wfst_asr.corpus import read_corpus, read_words, score
 from wfst_asr.experiment import read_results
 
@@ -20,6 +21,13 @@ CONFIGS = {
     "Wav2Vec2Config": {},
     "WavLMConfig": {"feat_extract_norm": "layer", "do_stable_layer_norm": True},
 }
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """torch's threads wait for each other busily, which takes minutes beside other tests."""
+    with workers(1):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -111,9 +119,9 @@ def test_a_mistyped_path_is_not_taken_for_a_name_on_the_hub(tmp_path, monkeypatc
 
 def test_a_recipe_decodes_with_a_network_and_stores_its_recognizer(transformers, cli, tmp_path):
     corpus, network = write_corpus(tmp_path / "corpus"), tiny(transformers, tmp_path / "tiny")
-    stages = f'[pretrained]\nmodel = "{network}"\n[first]\ntype = "decode"\n'
+    stages = f'[pretrained]\nmodel = "{network}"\n[lm]\norder = 2\n[first]\ntype = "decode"\n'
     stages += "beam = 3\nlattice_beam = 1\n[mbr]\ntune = false"
-    (corpus / "recipe.toml").write_text(f'[corpus]\ndev = "dev"\n[lm]\norder = 2\n{stages}')
+    (corpus / "recipe.toml").write_text(f'[corpus]\ndev = "dev"\n{stages}')
     assert (
         cli("run", corpus / "recipe.toml", "--corpus", corpus, "--out", tmp_path / "exp", "--jobs", 1).status
         == 0

@@ -30,10 +30,13 @@ def beams_of(stage: Stage, usual: Beams) -> Beams:
 
 
 class PretrainedStage(Stage):
-    """Takes one of transformers' CTC networks as the system that later passes decode with."""
+    """Takes one of transformers' CTC networks as the system that later passes decode with.
+
+    It needs no dictionary, so an `lm` stage after it keeps all the words of its text.
+    """
 
     type = "pretrained"
-    makes = ("system",)
+    makes = ("system", "lexicon")
 
     model: str
     """A Hugging Face name, such as `nvidia/parakeet-ctc-0.6b`, or a folder."""

@@ -50,7 +50,7 @@ class LmStage(Stage, fields_of(LmOptions)):  # type: ignore[misc]
                 order=self.order,
                 smoothing=self.smoothing,
                 cutoffs=self.cutoffs,
-                vocabulary=lexicon,
+                vocabulary=lexicon or None,  # A pretrained network has no lexicon, and spells every word.
                 verbalizer=verbalizer,
             )
         lm = prune_lm(lm, size=self.size) if self.size and self.size < sum(lm.sizes) else lm
