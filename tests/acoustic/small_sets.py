@@ -20,11 +20,11 @@ EVERY_MACRO = """~o <HmmSetId> demo <StreamInfo> 2 2 2 <VecSize> 4 <GenD><USER><
 ~m "caf\\303\\251" ~u centre <Variance> 2 1 4
 ~t "T" <TransP> 3 0 1 0 0 0.6 0.4 0 0 0
 ~s "shared" <NumMixes> 3 1 ~w "sw"
-<GaussianStream> 1 <Mixture> 1 0.25 ~m "caf\\303\\251" <Mixture> 3 0.75 ~u centre ~v wide
-<GaussianStream> 2 <Mean> 2 1 2 <Variance> 2 5 6 ~d "dur"
+<Stream> 1 <Mixture> 1 0.25 ~m "caf\\303\\251" <Mixture> 3 0.75 ~u centre ~v wide
+<Stream> 2 <Mean> 2 1 2 <Variance> 2 5 6 ~d "dur"
 ~h "a" <BeginHMM> <NumStates> 3 <State> 2 ~s "shared" ~t "T" <EndHMM>
 ~h "b" <BeginHMM> <VecSize> 4 <USER> <NumStates> 3 <State> 2
-<GaussianStream> 2 <RClass> 1 <Mean> 2 3 4 ~v wide <GaussianStream> 1 ~m "caf\\303\\251"
+<Stream> 2 <RClass> 1 <Mean> 2 3 4 ~v wide <Stream> 1 ~m "caf\\303\\251"
 <TransP> 3 0 0.7 0.3 0 0.5 0.5 0 0 0 <Duration> 1 9 <EndHMM>
 ~b "two" <MMFIdMask> * <Parameters> MIXBASE <StreamInfo> 2 2 2 <NumClasses> 2
 <Class> 1 {a.state[2].stream[1].mix[3]}
