@@ -22,7 +22,7 @@ from wfst_asr.graph.compiler import Compiler
 from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation
 from wfst_asr.recognizer.alignment.anchors import find_cuts
 from wfst_asr.recognizer.alignment.boundaries import Refiner, Timed, viterbi
-from wfst_asr.recognizer.alignment.mismatches import Placed, WordFinder
+from wfst_asr.recognizer.alignment.mismatches import Placed, WordFinder, is_aside
 from wfst_asr.recognizer.alignment.recording import Recording, WildcardRecording
 from wfst_asr.recognizer.alignment.wildcard import WILDCARD, WildcardScorer, with_wildcard
 from wfst_asr.recognizer.recognizer import Result
@@ -114,7 +114,7 @@ class Aligner:
         if last - first <= self.model.hmms.frames_in(_LONGEST_RUN) and len(words) <= _MOST_WORDS:
             try:
                 timed, suspicion = self._judged(frames.main, words, first, last, self.beam)
-                if self.force or suspicion < SUSPICION:
+                if self.force or (suspicion < SUSPICION and not any(map(is_aside, words))):
                     return [each.segment for each in self._refined(frames, timed)]
             except NoPathError:
                 if self.force:

@@ -25,8 +25,6 @@ from wfst_asr.search.trellis.trellis import NoPathError
 
 SKIP_COST, FURTHER_SKIP_COST = 15.0, 0.1
 """The nats that it costs to skip a word, and each word that follows it."""
-ASIDE_SKIP_COST = 5.0
-"""The same for a token such as `ANN:` or `(laughs)`, which is likely to be a transcriber's note."""
 OTHER_SPEECH_COST = 20.0
 """The nats that it costs to begin speech that the transcript lacks."""
 SHORTEST_OTHER_SPEECH = 0.4
@@ -37,7 +35,9 @@ _FEW_WORDS, _SHORTEST_WORD, _LONGEST_WORD, _LONGEST_LABEL = 5, 0.08, 0.8, 10.0
 _EDGE_WORDS = 250
 """Only so many words at each end of a stretch are sought. Any others that were spoken would have cut it."""
 _BEAM, _MAX_ACTIVE = 100.0, 3000
-_ASIDE = re.compile(r"[A-Z][A-Z\d_.'-]*:|[(*]\w+[)*][.,]?")
+
+is_aside = re.compile(r"[A-Z][A-Z\d_.'-]*:|[(*]\w+[)*][.,]?").fullmatch
+"""Whether a token, such as `ANN:` or `(laughs)`, may be a transcriber's note. Skipping one costs nothing."""
 
 
 class Placed(NamedTuple):
@@ -119,11 +119,11 @@ def _with_mismatches(words: Sequence[str]) -> WordAcceptor:
     sentence, count = WordAcceptor.of_sentence([*words, UNTRANSCRIBED]), len(words)
     labels, other = sentence.fst.ilabel[:-1], sentence.fst.ilabel[-1]
     before, after = np.arange(count), np.arange(1, count + 1)
-    asides = np.flatnonzero([bool(_ASIDE.fullmatch(word)) for word in words])
+    asides = np.flatnonzero([bool(is_aside(word)) for word in words])
     arcs = [
         (before, after, labels, 0.0),
         (np.arange(count + 1), np.arange(count + 1), other, OTHER_SPEECH_COST),
-        (asides, asides + 1, EPSILON, ASIDE_SKIP_COST),
+        (asides, asides + 1, EPSILON, 0.0),
         (before, count + after, EPSILON, SKIP_COST),
         (count + before[1:], count + after[1:], EPSILON, FURTHER_SKIP_COST),
         (count + after, after, EPSILON, 0.0),

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class Recording:
         last = features.frame_count(parts[-1]) * model.front_end.frame_ticks // period
         self.starts = [*starts, starts[-1] + last]
         """The first frame of each piece, and then the number of frames."""
-        self._piece_scores = lru_cache(_HELD_PIECES)(self._score_piece)
+        self._held: dict[int, Scores] = {}
 
     @property
     def timeline(self) -> Timeline:
@@ -52,13 +51,16 @@ class Recording:
         for piece in range(lowest, bisect_right(self.starts, max(last - 1, first), hi=count)):
             yield piece, slice(max(first - self.starts[piece], 0), last - self.starts[piece])
 
-    def _score_piece(self, piece: int) -> Scores:
-        """A piece has a frame or two too few for its length, since windows overlap. Its last is repeated."""
-        frames = self._features.load(self._pieces[piece].utterance, self._model.front_end)
-        scores, count = self._model.scores(frames), self.starts[piece + 1] - self.starts[piece]
-        if count == scores.frame_count:
-            return scores
-        return scores.over(scores.features.take(np.arange(count), axis=0, mode="clip"))
+    def _piece_scores(self, piece: int) -> Scores:
+        if (scores := self._held.get(piece)) is None:
+            scores = self._model.scores(
+                self._features.load(self._pieces[piece].utterance, self._model.front_end)
+            )
+            # A piece has a frame or two too few for its length, since windows overlap. Its last is repeated.
+            if (count := self.starts[piece + 1] - self.starts[piece]) != scores.frame_count:
+                scores = scores.over(scores.features.take(np.arange(count), axis=0, mode="clip"))
+            self._held = dict([*self._held.items(), (piece, scores)][-_HELD_PIECES:])
+        return scores
 
 
 class WildcardRecording(Recording):
@@ -68,7 +70,7 @@ class WildcardRecording(Recording):
         self, pieces: Sequence[Piece], features: FeatureSet, model: AcousticModel, scorer: WildcardScorer
     ) -> None:
         super().__init__(pieces, features, model)
-        self._piece_columns = cache(lambda piece: scorer.scores(self._piece_scores(piece)))
+        self._scorer, self._wildcards = scorer, dict[int, np.ndarray]()
 
     def wildcard(self, first: int, last: int) -> np.ndarray:
         """(frames,) the wildcard's scores."""
@@ -83,3 +85,8 @@ class WildcardRecording(Recording):
 
     def _columns(self, first: int, last: int) -> np.ndarray:
         return np.concatenate([self._piece_columns(piece)[rows] for piece, rows in self._rows(first, last)])
+
+    def _piece_columns(self, piece: int) -> np.ndarray:
+        if piece not in self._wildcards:
+            self._wildcards[piece] = self._scorer.scores(self._piece_scores(piece))
+        return self._wildcards[piece]
