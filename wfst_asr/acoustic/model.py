@@ -60,6 +60,10 @@ class AcousticModel(StoredFile, ABC):
         """With `units`: the likeliest words in these frames, and how far each is behind the first."""
         return {}
 
+    def spelling_cost(self, word: str) -> float:
+        """With `units`: what `scores` takes off a path that spells this word as an unknown one."""
+        return 0.0
+
     def for_vocabulary(self, size: int) -> Self:
         """The model with the defaults that suit an LM or grammar of so many words, or 0 for neither."""
         return self

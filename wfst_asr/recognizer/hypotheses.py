@@ -12,7 +12,6 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.paths import best_links, shortfalls
-from wfst_asr.lattice.structure import OPEN_VOCABULARY
 from wfst_asr.lattice.vocabulary import NULL
 from wfst_asr.recognizer.language import Language
 from wfst_asr.recognizer.open_vocabulary import UnknownWords
@@ -115,9 +114,9 @@ def to_lattice(
     if unknown:
         raw = unknown.in_lattice(raw, beam)
     lattice = raw.determinize(beam if beam < np.inf else None)
-    if isinstance(language, NgramModel):
-        lattice = lattice.rescore(language)
-    return lattice.replace(header={**lattice.header, **OPEN_VOCABULARY}) if unknown else lattice
+    if not isinstance(language, NgramModel):
+        return lattice
+    return unknown.rescored(lattice, language) if unknown else lattice.rescore(language)
 
 
 def _raw_lattice(search: Search, links: Links, frame_ticks: int, **parts: Any) -> Lattice:

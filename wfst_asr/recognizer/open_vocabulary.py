@@ -1,6 +1,6 @@
 """Recognition with a model that writes words in letters or sub-words, and so can spell any word."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from math import log
@@ -16,6 +16,7 @@ from wfst_asr.language.lexicon.lexicon import Lexicon, Pronunciation, is_markup
 from wfst_asr.language.ngram.model import NgramModel
 from wfst_asr.language.written.verbalizer import Verbalizer
 from wfst_asr.lattice.lattice import Lattice
+from wfst_asr.lattice.structure import OPEN_VOCABULARY
 from wfst_asr.recognizer.vocabulary import pronounce
 
 UNKNOWN_PROBABILITY = 0.01
@@ -104,7 +105,11 @@ class UnknownWords(NamedTuple):
         return replace(transcript, segments=tuple(segments))
 
     def in_lattice(self, lattice: Lattice, beam: float) -> Lattice:
-        """Each link of `<unk>` becomes one for each of its spellings within the beam."""
+        """Each link of `<unk>` becomes one for each of its spellings within the beam.
+
+        The cost of spelling moves from its acoustic score to its LM score, so that an LM which knows the
+        word can replace it.
+        """
         if UNKNOWN not in lattice.words:
             return lattice
         unknown = lattice.word == lattice.words.index(UNKNOWN)
@@ -123,6 +128,7 @@ class UnknownWords(NamedTuple):
             if loss < beam
         ]
         new_links, new_words, losses = map(np.array, zip(*rows, strict=True))
+        costs = self._lm_costs(list(numbers), lattice)[new_words]
         kept = np.append(np.flatnonzero(~unknown), new_links)
         return lattice.expand(
             np.arange(lattice.node_count),
@@ -131,8 +137,25 @@ class UnknownWords(NamedTuple):
             lattice.target[kept],
             words=list(numbers),
             word=np.append(lattice.word[~unknown], new_words),
-            acoustic=np.append(lattice.acoustic[~unknown], lattice.acoustic[new_links] - losses),
+            acoustic=np.append(
+                lattice.acoustic[~unknown], lattice.acoustic[new_links] - losses + lattice.scales.lm * costs
+            ),
+            lm=np.append(lattice.lm[~unknown], lattice.lm[new_links] - costs),
         )
+
+    def rescored(self, lattice: Lattice, lm: NgramModel) -> Lattice:
+        """With the LM's exact scores. A word that it lacks has that of `<unk>`, less the cost of spelling."""
+        lattice = lattice.rescore(lm)
+        lacking = np.array(
+            [bool(text) and word not in lm for word, text in zip(lattice.words, lattice.text, strict=True)]
+        )
+        scores = lattice.lm - (self._lm_costs(lattice.words, lattice) * lacking)[lattice.word]
+        return lattice.replace(lm=scores, header={**lattice.header, **OPEN_VOCABULARY})
+
+    def _lm_costs(self, words: Sequence[str], lattice: Lattice) -> np.ndarray:
+        """The cost of spelling each word, before the LM scale."""
+        costs = np.array([self.model.spelling_cost(word) for word in words])
+        return costs / lattice.scales.lm if lattice.scales.lm else 0 * costs
 
     def _spellings(self, start: int, end: int) -> dict[str, float]:
         ticks = self.model.hmms.frame_ticks

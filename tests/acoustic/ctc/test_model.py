@@ -122,11 +122,15 @@ def lm(tmp_path):
     return train_lm(tmp_path / "text", order=2)
 
 
-def test_a_word_that_the_lm_lacks_is_spelled_in_its_letter_case(lm):
+def test_a_word_that_the_lm_lacks_is_spelled_in_its_letter_case(lm, tmp_path):
     model, matrix = CtcModel.of_units(LETTERS, 0.02), spoken(LETTERS, "a | b a _ a b _ | b", 0.99999)
     transcript, lattice = Recognizer.compile(model, None, lm).decode_features(matrix, lattice=True)
     assert transcript.words == lattice.best().words == lattice.rescore(lm).mbr().words == ("A", "BAAB", "B")
     assert lattice.best().segments[2].score == pytest.approx(transcript.segments[2].score, abs=1e-3)
+    (tmp_path / "more").write_text("A BAAB B\n")
+    known = lattice.rescore(train_lm(tmp_path / "more", order=2, smoothing="witten-bell")).best().segments[2]
+    assert (known.label, known.acoustic) == ("BAAB", pytest.approx(0, abs=1e-2))
+    assert known.lm > -2
     closed = Recognizer.compile(model, None, lm, open_vocabulary=False)
     assert set(closed.decode_features(matrix).transcript.words) == {"A", "B"}
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn, Self
 import numpy as np
 
 from wfst_asr.acoustic.alphabet import Alphabet
-from wfst_asr.acoustic.ctc.spelling import SpellingTable, add_spelling_columns, best_units
+from wfst_asr.acoustic.ctc.spelling import WORD_LETTERS, SpellingTable, add_spelling_columns, best_units
 from wfst_asr.acoustic.ctc.topology import ctc_hmms
 from wfst_asr.acoustic.given import holds_scores, kept_scores, matrix_front_end, stored_scores
 from wfst_asr.acoustic.hmm_set import HmmSet
@@ -125,6 +125,9 @@ class CtcModel(AcousticModel):
             other = np.where(np.arange(len(best)) == frame, second, best)
             found.setdefault(self._text(other), float(gaps[frame]))
         return found
+
+    def spelling_cost(self, word: str) -> float:
+        return self._table.word_cost * (1 + len(word) / WORD_LETTERS)
 
     def for_vocabulary(self, size: int) -> Self:
         return replace(self, vocabulary=size)

@@ -13,7 +13,7 @@ from wfst_asr.acoustic.alphabet import Alphabet
 from wfst_asr.acoustic.scores import LOG_ZERO
 from wfst_asr.base.kernels.jit import hot, inline, kernel
 
-_WORD_LETTERS = 2
+WORD_LETTERS = 2
 """An unknown word costs so many letters more than it has."""
 _SURE = -1e-4
 """Where the blank's log probability is above this, no unit is worth looking for."""
@@ -47,7 +47,7 @@ class SpellingTable(NamedTuple):
             next(roles),
             next(roles),
             costs,
-            _WORD_LETTERS * letter_cost,
+            WORD_LETTERS * letter_cost,
             alphabet.blank,
             delimiter,
         )

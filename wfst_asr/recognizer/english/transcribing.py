@@ -172,7 +172,7 @@ class Transcriber:
 
         larger = self.bundle.rescoring_lm if self._language is None and self._is_bundled else None
         rescoring = [] if larger is None else [Rescore(larger, self.bundle.scales, _LM_BEAMS.beam)]
-        return [*rescoring, Consensus(_SHARPNESS)]
+        return [*rescoring, Consensus(1.0 if self._spells else _SHARPNESS)]
 
     def _adapting(self) -> System:
         from wfst_asr.recognizer.passes.adaptive import Adapt
