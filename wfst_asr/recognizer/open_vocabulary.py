@@ -160,8 +160,9 @@ class UnknownWords(NamedTuple):
     def _spellings(self, start: int, end: int) -> dict[str, float]:
         ticks = self.model.hmms.frame_ticks
         found = self.model.spellings(self.scores, start // ticks, end // ticks)
-        cased = {None: str, True: str.upper, False: str.lower}[self.upper]
         words: dict[str, float] = {}
         for word, loss in found.items():
-            words.setdefault(cased(word), loss)
+            words.setdefault(
+                word if self.upper is None else word.upper() if self.upper else word.lower(), loss
+            )
         return words

@@ -100,9 +100,7 @@ def _best(
     table: SpellingTable, row: np.ndarray, choices: np.ndarray, held: int, barred: int
 ) -> tuple[int, float]:
     """The best unit and its score after its cost. The unit of the frame before may be held at no cost."""
-    best, most = (
-        (held, row[held]) if held != table.blank and held != barred else (table.blank, np.float32(LOG_ZERO))
-    )
+    best, most = (held, row[held]) if held != table.blank and held != barred else (table.blank, LOG_ZERO)
     for unit in choices:
         if row[unit] > most and row[unit] - table.costs[unit] > most and unit != barred:
             best, most = unit, row[unit] - table.costs[unit]
