@@ -41,11 +41,11 @@ class _Settings(NamedTuple):
     max_active: float
 
 
-# A network has learned an LM of its own, and more of one with sub-words than with letters. A general n-gram
-# adds little to that, so it gets a low weight. One of few words says much more about what will be said.
+# A network has learned an LM of its own. A general n-gram adds little to that, so it gets a low weight. One
+# of few words says much more about what will be said.
 _MANY_WORDS, _FEW_WORDS = 20_000, 300
 _GENERAL_LETTERS = _Settings(0.3, -0.7, 0.55, 9, 5, 100)
-_GENERAL_PIECES = _Settings(0.2, 0.0, 0.4, 8, 5, 100)
+_GENERAL_PIECES = _Settings(0.3, 0.7, 0.45, 8, 5, 100)
 _NARROW = _Settings(0.5, 1.0, 2.0, 25, 12, 1000)
 _WITHOUT_LM = _Settings(1.0, 0.0, 0.0, 8, 5, 100)
 
