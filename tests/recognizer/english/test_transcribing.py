@@ -158,7 +158,7 @@ def test_the_english_files_are_small_and_whole():
     english = Bundle.english()
     assert sum(path.stat().st_size for path in english.folder.iterdir()) <= 25_000_000
     assert {word for word in english.lm.words if word not in english.lexicon} <= {"<s>", "</s>", "<unk>"}
-    assert english.adaptive_model.tying == english.model.tying
+    assert english.aligning_model.context.phones == english.model.hmms.context.phones
 
 
 def test_english_tells_the_demo_sentences_apart_in_the_users_spelling(cli, tmp_path):

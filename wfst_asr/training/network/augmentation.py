@@ -121,7 +121,7 @@ class Augmenter:
             noise = np.exp(other).take(voices - np.arange(frames), axis=0, mode="wrap").sum(axis=0)
         else:
             colour = np.maximum(self._hertz, 100) ** -np.clip(random.uniform(-0.5, 2), 0, None)
-            colour *= _wandering(size, random.integers(3, size), random.uniform(0, 1.2), random)
+            colour *= _wandering(size, int(random.integers(3, size)), random.uniform(0, 1.2), random)
             noise = self._flickering(frames, random) * (self._white * colour).astype(np.float32)
             if random.random() < 0.4:
                 changes = 2 + round(frames * self._seconds * random.uniform(0.3, 4))
