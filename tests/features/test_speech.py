@@ -63,3 +63,11 @@ def test_a_closure_that_is_quieter_than_the_noise_does_not_end_the_margin():
     word = [0.2, 0.4, 0.2, 0.06, 0.05, 0.05, 0.05, 0.05, 0.02, 0.3, 0.3, 0.3]
     detector.levels, detector.seconds = np.array([0.05] * 30 + word * 3 + [0.05] * 30), 96 * STEP
     assert detector.widened(Span(30 * STEP, 66 * STEP), 0.25).start < 30 * STEP
+
+
+@pytest.mark.parametrize(("tail", "end"), [([0.05] * 10, 30), ([0.05] * 6 + [0.4] * 4, 40 + 0.25 / STEP)])
+def test_a_margin_stops_at_another_sound_but_loses_no_syllable(tail, end):
+    """After a dip in level comes either the sound that goes on after the span, or a loud syllable too."""
+    detector = SpeechDetector(16000)
+    detector.levels, detector.seconds = np.array([0.4] * 28 + [0.01] * 2 + tail + [0.05] * 30), 70 * STEP
+    assert detector.widened(Span(0, 40 * STEP), 0.25).end == pytest.approx(end * STEP)

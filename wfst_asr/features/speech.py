@@ -143,7 +143,7 @@ def _margin(levels: np.ndarray, inward: int, seconds: float) -> float:
     near, beyond = levels[: inward + count], levels[inward + count : inward + 3 * count]
     if len(beyond) < 3 or not len(quiet := np.flatnonzero(near < np.quantile(beyond, 0.25) / _ONSET_RATIO)):
         return seconds
-    lost = near[quiet[-1] + 1 : inward]
-    if len(lost) and lost.max() > _ONSET_RATIO * beyond.max():  # That is louder, so it is the speech.
+    lost = near[quiet[-1] + 2 : inward]  # The first step may hold the other sound's attack.
+    if lost.max(initial=0) > _ONSET_RATIO * beyond.max():  # Something louder would be lost, so it is speech.
         return seconds
     return min(STEP * (quiet[-1] + 1 - inward), seconds)

@@ -1,4 +1,9 @@
-"""How well speech fits a model when any phone may follow any other: the yardstick for how well words fit."""
+"""How well speech fits a model when any phone may follow any other: the yardstick for how well words fit.
+
+This is the phone-loop filler model of keyword spotting. The loop's nodes are the model's states, and then a
+few junctions that take no frame and join the ends of phones to their starts. Only the best score is needed,
+so there are no back pointers, and scores are kept relative to the best so that float32 is enough.
+"""
 
 import numpy as np
 
@@ -41,7 +46,7 @@ def _advance(
     inside: np.ndarray,
     gains: np.ndarray,
 ) -> None:
-    """`entering` is each node's score, less the best, before a frame."""
+    """`entering` has each node's score before a frame, and `inside` each state's score with that frame."""
     states, nodes = loop.state_count, len(entering)
     for frame in range(len(frames)):
         best = np.float32(-np.inf)
@@ -52,9 +57,8 @@ def _advance(
         for node in range(nodes):
             entering[node] = inside[node] - best if node < states else -np.inf
         for turn in range(nodes):
-            node = (
-                turn if turn < states else nodes - 1 - (turn - states)
-            )  # The last junction leads to the others.
+            # The junctions are taken backwards, since the last one leads to the others.
+            node = turn if turn < states else nodes - 1 - (turn - states)
             score = inside[node] - best if node < states else entering[node]
             if score > -beam:
                 for edge in range(loop.offsets[node], loop.offsets[node + 1]):
