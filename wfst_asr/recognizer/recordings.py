@@ -101,7 +101,7 @@ class Cutter(NamedTuple):
         raw, (start, end) = self.front_end.raw_format, utterance.times(self.front_end.raw_format)
         channel = self.front_end.channel if utterance.channel is None else utterance.channel
         with open_audio(utterance.path, start, end, channel, raw=raw) as (blocks, rate):
-            detector, held = SpeechDetector(rate), []
+            detector, held = SpeechDetector(rate), list[np.ndarray]()
             for block in blocks:
                 detector.feed(block)
                 held = [*held, block] if detector.seconds * rate <= _HELD_SAMPLES else []

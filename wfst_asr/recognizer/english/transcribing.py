@@ -140,7 +140,7 @@ class Transcriber:
             shares: dict[bool, set[str]] = defaultdict(set)
             for speaker, own in by_speaker(audio.utterances).items():
                 shares[adapting is not plain and sum(map(_seconds, own)) >= ADAPTATION_SECONDS].add(speaker)
-            results = {}
+            results: dict[str, Result] = {}
             for enough, speakers in shares.items():
                 some = audio.subset(each for each in audio.utterances if each.speaker in speakers)
                 results |= (adapting if enough else plain).results(some, lattices=lattices)
