@@ -94,7 +94,8 @@ class Aligner:
         `features` are those of the model and of the aligning model, and `model` is adapted to the speaker.
         """
         recording = WildcardRecording(pieces, features[0], model, self._scorer)
-        frames = Frames(recording, self._refiner and Recording(pieces, features[1], self._refiner.model))
+        fine = Recording(pieces, features[1], self._refiner.model) if self._refiner else None
+        frames = Frames(recording, fine)
         is_long = words and (len(recording.starts) > 2 or len(words) > _MOST_WORDS)
         cuts = find_cuts(recording, words, self.compiler, self.model.defaults) if is_long else []
         stretches = list(pairwise([(0, 0), *cuts, (recording.starts[-1], len(words))]))

@@ -91,8 +91,8 @@ class WordFinder:
     ) -> Iterator[Placed]:
         """What to make of the words that the search skipped at a frame, and the other speech that it took."""
         start, end = (others[0].start, others[-1].end) if others else (frame, frame)
-        seconds = sum(each.end - each.start for each in others) * self._compiler.model.frame_ticks
-        seconds /= TICKS_PER_SECOND
+        frames = sum(each.end - each.start for each in others)
+        seconds = frames * self._compiler.model.frame_ticks / TICKS_PER_SECOND
         plain = [place for place in skipped if words[place] not in self._labels]
         room = _LONGEST_WORD * (len(plain) + 0.5) + _LONGEST_LABEL * (len(plain) < len(skipped))
         if not plain or (len(plain) <= _FEW_WORDS and _SHORTEST_WORD * len(plain) <= seconds <= room):
