@@ -36,8 +36,9 @@ from wfst_asr.search.beam.decoder import Beams
 ADAPTATION_SECONDS = 6.0
 """A speaker with less speech gets no second pass."""
 
-_LM_BEAMS, _GRAMMAR_BEAMS = Beams(190.0, lattice=120.0), Beams(250.0)
+_LM_BEAMS, _GRAMMAR_BEAMS = Beams(230.0, lattice=120.0), Beams(250.0)
 _SHARPNESS = 0.6
+"""Flattens the posteriors of Gaussians, which are too sure of themselves. A network's need none of that."""
 _UNWEIGHTED_PENALTY = -70.0
 """Takes the place of an LM's cost for each word, without which a loop inserts short words."""
 _LENIENCE = 1.2
@@ -172,7 +173,7 @@ class Transcriber:
 
         larger = self.bundle.rescoring_lm if self._language is None and self._is_bundled else None
         rescoring = [] if larger is None else [Rescore(larger, self.bundle.scales, _LM_BEAMS.beam)]
-        return [*rescoring, Consensus(1.0 if self._spells else _SHARPNESS)]
+        return [*rescoring, Consensus(_SHARPNESS if isinstance(self.model, Model) else 1.0)]
 
     def _adapting(self) -> System:
         from wfst_asr.recognizer.passes.adaptive import Adapt
