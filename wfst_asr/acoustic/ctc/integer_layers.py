@@ -1,14 +1,15 @@
 """Running a network's matrix products in 8-bit integers, which is twice as fast as bfloat16 on a CPU.
 
-Each row of weights and each frame of activations has its own scale, as in the vector-wise quantization of
-Dettmers and others (2022). One scale for a whole batch, as torch's own dynamic quantization has, would let
-one loud frame spoil the rest, and make an utterance's words depend on its neighbours in the batch.
+The method is LLM.int8 (Dettmers and others, 2022). Each row of weights and each frame of activations has its
+own scale. A few channels of the activations are many times larger than the rest, and would leave those only
+a few levels, so they are multiplied apart, in floating point.
 """
 
 import torch
 
 _SMALLEST = 256
 """A layer with fewer inputs or outputs stays as it is, since quantizing would cost more than it saves."""
+_OUTLIER_SHARE = 1 / 32
 
 
 def use_integers(module: torch.nn.Module) -> None:
@@ -42,8 +43,11 @@ class _IntegerLayer(torch.nn.Module):
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         values = values.transpose(1, 2) if self.frames_last else values
-        integers, scales = _quantized(values.reshape(-1, values.shape[-1]))
+        rows = values.reshape(-1, values.shape[-1])
+        outliers = rows.abs().amax(dim=0).topk(int(_OUTLIER_SHARE * rows.shape[1])).indices
+        integers, scales = _quantized(rows.index_fill(1, outliers, 0))
         sums = torch._int_mm(integers, self.integers.T).float().mul_(scales)
+        sums += rows[:, outliers] @ self.integers[:, outliers].to(rows.dtype).T
         result = torch.addcmul(self.offsets, sums, self.scales, out=sums).to(values.dtype)
         result = result.view(*values.shape[:-1], -1)
         return result.transpose(1, 2) if self.frames_last else result
