@@ -39,7 +39,10 @@ def transcribe(
     verbalizer: VerbalizerFile = None,
     rejection: RejectFlags,
     adapt: Annotated[
-        bool, typer.Option(help="Adapt to each speaker who says enough, and decode again.")
+        bool,
+        typer.Option(
+            help="With a Gaussian --model, adapt to each speaker who says enough, and decode again."
+        ),
     ] = True,
     detect_speech: DetectSpeech = True,
     rate: Annotated[

@@ -62,6 +62,13 @@ def test_all_passes_run_and_results_keep_their_order(demo, bundle, tmp_path):
     assert figures.errors < 0.3 * figures.words
 
 
+def test_a_gaussian_model_of_ones_own_is_adapted_and_the_english_network_is_not(demo):
+    own = demo.recognizer
+    transcriber = Transcriber(own.language, model=own.model, dictionary=own.lexicon)
+    assert [step.name for step in transcriber.system().steps[:3]] == ["first", "adapt", "second"]
+    assert len(Transcriber(Grammar.from_phrases(["yes", "no"])).system().steps) == 1
+
+
 def test_digital_silence_has_no_words_and_is_no_failure(demo, bundle, tmp_path, caplog):
     soundfile.write(tmp_path / "short.wav", np.zeros(16_000), 16_000)
     soundfile.write(tmp_path / "long.wav", np.zeros(70 * 16_000), 16_000)

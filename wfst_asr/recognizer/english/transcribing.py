@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
 from wfst_asr.acoustic.kinds import model_to_tree
 from wfst_asr.acoustic.model import AcousticModel
 from wfst_asr.base import storage
@@ -77,7 +77,7 @@ class Transcriber:
                 "a verbalizer needs a grammar or an LM, and a model that doesn't spell its words"
             )
         if reject is True:
-            reject = self.model.defaults.reject * (_LENIENCE if self._adapts else 1)
+            reject = self.model.defaults.reject * (_LENIENCE if self._is_bundled and self._adapts else 1)
         self._reject = None if reject is False else reject
 
     @cached_property
@@ -160,7 +160,7 @@ class Transcriber:
     @property
     def _adapts(self) -> bool:
         """Only Gaussians can be adapted."""
-        return self._is_bundled and isinstance(self.model, Model)
+        return isinstance(self.model, Model)
 
     @property
     def _spells(self) -> bool:
@@ -173,16 +173,15 @@ class Transcriber:
 
         larger = self.bundle.rescoring_lm if self._language is None and self._is_bundled else None
         rescoring = [] if larger is None else [Rescore(larger, self.bundle.scales, _LM_BEAMS.beam)]
-        return [*rescoring, Consensus(_SHARPNESS if isinstance(self.model, Model) else 1.0)]
+        return [*rescoring, Consensus(_SHARPNESS if self._adapts else 1.0)]
 
     def _adapting(self) -> System:
         from wfst_asr.recognizer.passes.adaptive import Adapt
 
-        first, adaptive = replace(self.recognizer, reject=None), self.bundle.adaptive_model
-        second = self.recognizer.with_model(adaptive or first.model)
-        adaptation = Adapt(
-            adaptive or self.bundle.model, first.lexicon, unadapted=adaptive and self.bundle.model
-        )
+        first, model = replace(self.recognizer, reject=None), require_gaussians(self.model, "adaptation")
+        adaptive = self.bundle.adaptive_model if self._is_bundled else None
+        second = self.recognizer.with_model(adaptive or model)
+        adaptation = Adapt(adaptive or model, first.lexicon, unadapted=adaptive and model)
         return System(
             (
                 Step("first", Decode(first)),
