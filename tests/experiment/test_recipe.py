@@ -44,7 +44,7 @@ def test_a_file_from_windows_reads_the_same(recipe):
         ("[si]", '[si]\nuse = { lm = "" }', "[si] names nothing, which is no earlier stage"),
         ("[si]", "[consensus]\nsharpness = 1e-9\n[si]", "[consensus] sharpness: input should be greater"),
         ("[si]", '[sat]\ncontext = "word-internal"\n[si]', "[sat] `context` has no effect unless `states`"),
-        ("[tri]", "states_of = { a = 0 }\n[tri]", "[mono] states_of: input should be greater"),
+        ("[tri]", "states_of = { a = 0 }\n[tri]", "[mono] states_of: a phone has from 1 to 100"),
         ("[corpus]", 'extends = "nothing"\n[corpus]', "extends: nothing is neither a file"),
         ("[corpus]", 'extends = "base.toml"\n[corpus]', "in a circle"),
         (RECIPE, "", "no stages"),
