@@ -1,5 +1,6 @@
 """Units that spell words: letters or sub-words. They take the place of a pronouncing dictionary."""
 
+import json
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -160,37 +161,27 @@ class Alphabet(Stored):
 
 def read_units(path: StrPath) -> Alphabet:
     """A network's units: one on each line, `unit number` lines as in k2's tokens.txt, or JSON."""
-    import json
-
     text = files.read_text(path)
     try:
-        if files.plain_name(path).suffix.lower() == ".json":
-            listed = json.loads(text)
-        else:
-            rows = [line.split() for line in text.splitlines() if line]
-            numbered = all(row[-1:] and row[-1].isdecimal() and len(row) <= 2 for row in rows)
-            require(
-                numbered or all(len(row) <= 1 for row in rows),
-                "expected a unit on each line, or a unit and its number",
-            )
-            listed = (
-                {"".join(row[:-1]) or " ": int(row[-1]) for row in rows}
-                if numbered
-                else ["".join(row) or " " for row in rows]
-            )
-        if isinstance(listed, dict):
-            listed = {
-                unit: n for unit, n in listed.items() if not re.fullmatch(r"#\d+", unit)
-            }  # k2's own symbols.
-            require(
-                sorted(listed.values()) == list(range(len(listed))),
-                "the units' numbers must run from 0 without gaps",
-            )
+        listed = json.loads(text) if files.plain_name(path).suffix.lower() == ".json" else _listed(text)
+        if isinstance(listed, dict):  # k2 adds its disambiguation symbols, which are no outputs.
+            listed = {unit: number for unit, number in listed.items() if not re.fullmatch(r"#\d+", unit)}
+            in_order = sorted(listed.values()) == list(range(len(listed)))
+            require(in_order, "the units' numbers must run from 0 without gaps")
             listed = sorted(listed, key=listed.__getitem__)
-        require(
-            isinstance(listed, list) and all(isinstance(unit, str) for unit in listed),
-            "expected a list of units",
-        )
+        are_names = isinstance(listed, list) and listed and all(isinstance(unit, str) for unit in listed)
+        require(are_names, "expected a list of units")
         return Alphabet.of(listed)
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(str(error), path) from None
+
+
+def _listed(text: str) -> list[str] | dict[str, int]:
+    """A line with only a space is the delimiter between words, unless other units part them."""
+    rows = [line.split() for line in text.splitlines() if line]
+    filled = [row for row in rows if row]
+    if all(row[-1].isdecimal() and len(row) <= 2 for row in filled):
+        return {"".join(row[:-1]) or " ": int(row[-1]) for row in filled}
+    require(all(len(row) == 1 for row in filled), "expected a unit on each line, or a unit and its number")
+    parted = any(unit in _DELIMITERS or unit.startswith((*_OPENERS, _CONTINUER)) for [unit] in filled)
+    return ["".join(row) or " " for row in (filled if parted else rows)]

@@ -176,8 +176,8 @@ def test_splits_start_with_byte_pair_encoding():
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("units.txt", "\ufeff<pad>\r\n|\r\na\r\nb\r\n\r\n"),
-        ("tokens.txt", "a 2\n<pad>\t0\n| 1\nb 3\n#0 4\n"),
+        ("units.txt", "\ufeff<pad>\r\n|\r\na\r\n  \r\nb\r\n\r\n"),
+        ("tokens.txt", "a 2\n<pad>\t0\n| 1\n \nb 3\n#0 4\n"),
         ("vocab.json", json.dumps({"b": 3, "<pad>": 0, "|": 1, "a": 2})),
         ("labels.json", json.dumps(LETTERS)),
     ],
