@@ -247,9 +247,7 @@ class Recognizer(StoredFile):
                 search.narrow_lattice(gain)  # The exactly best path is within it.
             path = exact_path(search, language)
         transcript = to_transcript(search, language, ticks, name, path)
-        unknown = None
-        if scores is not None and self.model.units is not None and UNKNOWN in self.lexicon:
-            unknown = UnknownWords(self.model, scores, self._is_upper_case)
+        if unknown := self._unknown_words(scores):
             transcript = unknown.in_transcript(transcript)
         if not search.complete:
             transcript = replace(
@@ -272,6 +270,17 @@ class Recognizer(StoredFile):
     @cached_property
     def _backs_off_often(self) -> bool:
         return backs_off_often(self.graph_lm or self.language)
+
+    def partial(self, search: Search, *, name: str = "", scores: Scores | None = None) -> Transcript:
+        """The words so far of a search that may go on. Unknown words are spelled from the `scores`."""
+        transcript = to_transcript(search, self.language, self.model.hmms.frame_ticks, name)
+        unknown = self._unknown_words(scores)
+        return unknown.in_transcript(transcript) if unknown else transcript
+
+    def _unknown_words(self, scores: Scores | None) -> UnknownWords | None:
+        if scores is None or self.model.units is None or UNKNOWN not in self.lexicon:
+            return None
+        return UnknownWords(self.model, scores, self._is_upper_case)
 
     @cached_property
     def _is_upper_case(self) -> bool | None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from wfst_asr.acoustic.gaussian.transform import Transform, adapted
 from wfst_asr.acoustic.model import AcousticModel
+from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.scratch import scratch_folder
 from wfst_asr.corpus.transcripts.transcript import Transcript
@@ -22,7 +23,6 @@ from wfst_asr.features.moments import Moments
 from wfst_asr.features.speech import STEP, Span, SpeechDetector
 from wfst_asr.features.streaming import FeatureStream
 from wfst_asr.language.grammar.grammar import Grammar
-from wfst_asr.recognizer.hypotheses import to_transcript
 from wfst_asr.recognizer.joining import Timeline, join
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
 from wfst_asr.recognizer.recognizer import Recognizer, Result
@@ -259,10 +259,12 @@ class _LiveSearch:
         """`features` are those of all the audio so far, or a stream that `extend` will feed."""
         self._recognizer, self._search = recognizer, Search(recognizer.decoder, recognizer.beams)
         self.features, self.samples = features if isinstance(features, FeatureStream) else None, 0
+        self._whole: Scores | None = None
         if isinstance(features, FeatureStream):
             self._score = model.score_stream()
         elif len(features):
-            self._scores = model.scores(features).matrix()
+            self._whole = model.scores(features)
+            self._scores = self._whole.matrix()
             self._search.feed(self._scores)
             # The last frames would otherwise wait for the frames that they look ahead to.
             self._search.feed(np.zeros((recognizer.decoder.loop.horizon, model.hmms.state_count), np.float32))
@@ -277,9 +279,7 @@ class _LiveSearch:
             self.samples = len(samples)
 
     def best(self, name: str) -> Transcript:
-        return to_transcript(
-            self._search, self._recognizer.language, self._recognizer.model.hmms.frame_ticks, name
-        )
+        return self._recognizer.partial(self._search, name=name, scores=self._whole)
 
     def is_mid_sentence(self) -> bool:
         """Whether the best path must go on to reach the grammar's end. This ends the search.

@@ -16,7 +16,7 @@ from wfst_asr.language import read_grammar, train_lm
 from wfst_asr.language.acceptor import WordAcceptor
 from wfst_asr.recognizer import Recognizer
 from wfst_asr.recognizer.open_vocabulary import written_lexicon
-from wfst_asr.search import NO_PRUNING, Alignment, Trellis
+from wfst_asr.search import NO_PRUNING, Alignment, Search, Trellis
 
 LETTERS, PIECES = ("<pad>", "|", "a", "b"), ("▁a", "▁b", "a", "▁aa", "<blk>")
 
@@ -133,6 +133,15 @@ def test_a_word_that_the_lm_lacks_is_spelled_in_its_letter_case(lm, tmp_path):
     assert known.lm > -2
     closed = Recognizer.compile(model, None, lm, open_vocabulary=False)
     assert set(closed.decode_features(matrix).transcript.words) == {"A", "B"}
+
+
+def test_a_partial_result_spells_its_words_too():
+    recognizer = Recognizer.compile(CtcModel.of_units(LETTERS, 0.02))
+    scores = recognizer.model.scores(spoken(LETTERS, "a b | b a | _ _ _ _ _ _ _"))
+    search = Search(recognizer.decoder, recognizer.beams)
+    search.feed(scores.matrix())
+    search.catch_up()
+    assert recognizer.partial(search, scores=scores).words == ("ab", "ba")
 
 
 def test_logits_and_probabilities_give_the_same_scores():

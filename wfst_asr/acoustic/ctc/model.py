@@ -116,7 +116,7 @@ class CtcModel(AcousticModel):
         return Scores.given(matrix)
 
     def score_stream(self) -> NoReturn:
-        raise WfstAsrError("a CTC network scores whole utterances, so it can't serve a stream")
+        raise WfstAsrError("a CTC network scores whole utterances, and not a few frames at a time")
 
     def spellings(self, scores: Scores, first: int, last: int) -> dict[str, float]:
         best, second, gaps = best_units(self._table, scores.features[first:last])
