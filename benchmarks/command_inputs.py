@@ -81,7 +81,7 @@ def make(work, scale):
         sized = with_gaussians(model, times * count(2048, 1))
         sized.save(folder / "sized.model")
         export_model(sized, folder / "htk")
-        Bundle.english().model.save(folder / "english.model")
+        Bundle.english().gaussian_model.save(folder / "english.model")
         command(folder, "decode recognizer speech --lattices lattices -o best.mlf")
         command(folder, "run recipe.toml --corpus . --out experiment")
 

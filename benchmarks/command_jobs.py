@@ -11,7 +11,7 @@ from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import adapt
 from wfst_asr.adaptation.supervision import Supervision
 from wfst_asr.base.files import write_text
-from wfst_asr.corpus import FeatureSet, read_corpus, score, scoring
+from wfst_asr.corpus import FeatureSet, read_corpus, score
 from wfst_asr.corpus.feature_files import write_features
 from wfst_asr.corpus.results import read_transcripts, read_words, write_results
 from wfst_asr.corpus.validation import validate
@@ -32,7 +32,6 @@ from wfst_asr.training.discriminative import train_discriminatively
 
 
 def clear():
-    scoring._normalized.cache_clear()  # Or it would hold all the small input from the first call.
     shutil.rmtree("out", ignore_errors=True)
     Path("out").mkdir()
 

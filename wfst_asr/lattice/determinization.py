@@ -93,7 +93,7 @@ def word_network(
         words=[*lattice.words, SENTENCE_START, SENTENCE_END],
         times=np.zeros(end + 1),
         source=np.concatenate([[0], np.repeat(nodes, np.diff(offsets)), nodes[last]]),
-        target=np.concatenate([[1], 2 + entry_of_arc[arcs], np.full(finals, end)]),
+        target=np.concatenate([[1], 2 + entry_of_arc.ravel()[arcs], np.full(finals, end)]),
         word=np.concatenate([[opening], fst.ilabel[arcs], np.full(finals, opening + 1)]),
         lm=np.concatenate([[0], -fst.weight[arcs], -fst.final[states[last]]]),
         scales=lattice.scales,
