@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -145,6 +145,9 @@ def _pooled(function: Callable[[T], R], items: Iterator[T], jobs: int, processes
 def _in_order(futures: Iterator[Future[R]], ahead: int) -> Iterator[R]:
     pending = deque(islice(futures, ahead))
     while pending:
+        # Python's signal handlers run only when the main thread wakes, and a signal doesn't always wake it.
+        while not wait([pending[0]], timeout=0.5).done:
+            pass
         result = pending.popleft().result()
         pending.extend(islice(futures, 1))
         yield result
