@@ -27,10 +27,7 @@ ROWS = {
     "features": (["features"], None),
     "train-pass": (["train-pass"], None),
     "graph": (["graph"], None),
-    "one-best-13": (["one-best"], 190),
-    "one-best-10": (["one-best", "--beam", "10"], 160),
-    "decode-10": (["decode", "--beam", "10"], 160),
-    "decode-13": (["decode"], 190),
+    "decode": (["decode", "--beam", "10"], 160),
     "consensus": (["consensus"], None),
     "consensus-of-kaldi": (["consensus"], None),
     "rescore": (["rescore"], None),
@@ -100,24 +97,19 @@ class Ours:
         ).save(self.work / "recognizer")
         return {"graph_mb": (self.work / "recognizer").stat().st_size >> 20}
 
-    def search(self, beam, lattices):
+    def search(self, beam):
         from wfst_asr.corpus import FeatureSet
         from wfst_asr.recognizer import Recognizer
 
         recognizer = Recognizer.load(self.work / "recognizer")
         recognizer = recognizer.with_settings(beam=beam, lattice=6 * recognizer.scales.lm)  # As Kaldi's.
         features = FeatureSet.open(self.work / "features")
-        return list(recognizer.decode(features.subset(features.utterances[:: self.every]), lattices=lattices))
-
-    def one_best(self, beam):
-        return self.errors(
-            {result.transcript.name: result.transcript.words for result in self.search(beam, False)}
-        )
+        return list(recognizer.decode(features.subset(features.utterances[:: self.every]), lattices=True))
 
     def decode(self, beam):
         from wfst_asr.lattice import write
 
-        results = self.search(beam, True)
+        results = self.search(beam)
         write([result.lattice for result in results], self.work / "dev.lats")
         done, spoken = time.process_time(), {each.name: each.words for each in self.utterances()}
         figures = self.errors({result.transcript.name: result.transcript.words for result in results})
@@ -170,8 +162,13 @@ def measure(command):
     if status:
         sys.exit(f"failed: {' '.join(map(str, command))}")
     return {"cpu_s": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss >> 10} | json.loads(
-        lines[-1]
+        lines[-1] if lines else "{}"
     )
+
+
+def kaldi(prefix, work, *arguments):
+    """The command that runs one of Kaldi's jobs."""
+    return [sys.executable, SHARED / "peers/kaldi.py", "--kaldi", prefix, "--work", work, *arguments]
 
 
 def describe(figures):
@@ -242,17 +239,10 @@ def main():
             make_big_lm(work)
         if name == "consensus-of-kaldi" and options.kaldi:
             convert_lattices(options.kaldi, work)
-        peer = [
-            sys.executable,
-            SHARED / "peers/kaldi.py",
-            "--kaldi",
-            options.kaldi,
-            "--work",
-            work / "kaldi",
-            *every,
-        ]
         theirs = (
-            measure([*peer, "--big-lm", work / "4gram.arpa", *ROWS[name][0]])
+            measure(
+                kaldi(options.kaldi, work / "kaldi", *every, "--big-lm", work / "4gram.arpa", *ROWS[name][0])
+            )
             if options.kaldi
             else {"cpu_s": float("nan")}
         )

@@ -6,6 +6,7 @@ need no work across lanes, and any subset of the states costs only its share. Wh
 carries the stamp of its block, so loading another block clears nothing.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,7 @@ class Scores(NamedTuple):
         """The scores that these Gaussians give to (frames, D) features."""
         views, states = len(mixtures.views), len(mixtures.stream_weights)
         kept = len(mixtures.constants) if mixtures.shared else 0
+        largest = (mixtures.offsets[:, 1:] - mixtures.offsets[:, :-1]).max(initial=0)
         return cls(
             mixtures,
             np.ascontiguousarray(features, np.float32),
@@ -75,7 +77,7 @@ class Scores(NamedTuple):
             view_stamps=np.zeros(views, np.int64),
             densities=simd.aligned_zeros(kept, WIDTH),
             density_stamps=np.zeros(kept, np.int64),
-            components=simd.aligned_zeros(np.diff(mixtures.offsets).max(initial=0), WIDTH),
+            components=simd.aligned_zeros(largest, WIDTH),
             table=simd.aligned_zeros(states, WIDTH),
             state_stamps=np.zeros(states, np.int64),
         )
@@ -83,14 +85,12 @@ class Scores(NamedTuple):
     @classmethod
     def given(cls, log_likelihoods: np.ndarray) -> "Scores":
         """Wrap a (frames, states) matrix, such as a neural network's output."""
-        matrix = np.ascontiguousarray(log_likelihoods, np.float32)
-        if matrix.ndim != 2 or not (matrix < np.inf).all():
+        matrix = np.asarray(log_likelihoods, np.float32)
+        if matrix.ndim != 2 or not matrix.max(initial=0) < np.inf:
             raise WfstAsrError("log likelihoods must be a (frames, states) matrix without NaN")
-        none, states = np.zeros(0, np.int32), matrix.shape[1]
-        cube, row = np.zeros((0, 0, 0), np.float32), np.zeros(0, np.float32)
-        offsets, weights = np.zeros((0, states + 1), np.int32), np.zeros((states, 0), np.float32)
-        mixtures = Mixtures(cube, none, none, cube, row, offsets, none, row, weights, False)
-        return cls.of(mixtures, np.maximum(matrix, LOG_ZERO))
+        if not (matrix.min(initial=0) >= LOG_ZERO and matrix.flags.writeable):
+            matrix = np.maximum(matrix, LOG_ZERO)
+        return cls.of(_no_mixtures(matrix.shape[1]), matrix)
 
     @property
     def frame_count(self) -> int:
@@ -112,9 +112,16 @@ class Scores(NamedTuple):
             return self.features[first:last].copy() if states is None else self.features[first:last, states]
         wanted = np.arange(self.state_count, dtype=np.int32)[slice(None) if states is None else states]
         count = max(last - first, 0)
-        by_state = simd.aligned_zeros(len(wanted), -(-count // WIDTH) * WIDTH)
+        by_state = simd.aligned_empty(len(wanted), -(-count // WIDTH) * WIDTH)
         _fill_matrix(self, first, wanted, by_state)
         return by_state[:, :count].T
+
+
+@lru_cache(maxsize=4)
+def _no_mixtures(states: int) -> Mixtures:
+    cube, row, none = np.zeros((0, 0, 0), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32)
+    offsets, weights = np.zeros((0, states + 1), np.int32), np.zeros((states, 0), np.float32)
+    return Mixtures(cube, none, none, cube, row, offsets, none, row, weights, False)
 
 
 @inline
@@ -127,7 +134,7 @@ def score_at(scores: Scores, frame: int, state: int) -> float:
 def load_block(scores: Scores, frame: int) -> int:
     """See that a frame's block is loaded, and give its lane."""
     if scores.block[0] != frame // WIDTH:
-        _load_run(scores, frame - frame % WIDTH)
+        load_run(scores, frame - frame % WIDTH)
         scores.block[0] = frame // WIDTH
     return frame % WIDTH
 
@@ -182,7 +189,7 @@ def _density(scores: Scores, gaussian: int) -> simd.Lanes:
         return simd.load(scores.densities, gaussian * WIDTH)
     view = mixtures.view_of[gaussian]
     if scores.view_stamps[view] != scores.block[1]:
-        _project(scores, view)
+        project(scores, view)
     first_row = view * scores.viewed.shape[1]
     terms = mixtures.terms[gaussian]
     density = simd.repeat(mixtures.constants[gaussian])
@@ -196,7 +203,8 @@ def _density(scores: Scores, gaussian: int) -> simd.Lanes:
 
 
 @inline
-def _project(scores: Scores, view: int) -> None:
+def project(scores: Scores, view: int) -> None:
+    """Put a view of the loaded frames in `scores.viewed`."""
     matrix = scores.mixtures.views[view]
     columns = len(scores.frames)
     for row in range(scores.mixtures.view_sizes[view]):
@@ -208,7 +216,8 @@ def _project(scores: Scores, view: int) -> None:
 
 
 @hot
-def _load_run(scores: Scores, first: int) -> None:
+def load_run(scores: Scores, first: int) -> None:
+    """Load the frames from `first` on, as many as there are lanes."""
     for lane in range(min(WIDTH, len(scores.features) - first)):
         load_frame(scores, lane, first + lane)
 
@@ -228,7 +237,7 @@ def _score_state(scores: Scores, state: int) -> None:
 def _fill_matrix(scores: Scores, first: int, states: np.ndarray, by_state: np.ndarray) -> None:
     length = by_state.shape[1]
     for offset in range(0, length, WIDTH):
-        _load_run(scores, first + offset)
+        load_run(scores, first + offset)
         for row in range(len(states)):
             _score_state(scores, np.int64(states[row]))  # type: ignore[arg-type]
             simd.store(by_state, row * length + offset, simd.load(scores.table, states[row] * WIDTH))

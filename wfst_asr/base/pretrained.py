@@ -3,6 +3,7 @@
 Only safetensors weights are read, and never a model's own code, so opening a model runs nothing of it.
 """
 
+from collections.abc import Collection
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -33,15 +34,19 @@ def load_part(auto_class: str, source: str, **options: Any) -> Any:
         raise WfstAsrError(f"{source} can't be loaded as a Hugging Face model: {cause}") from None
 
 
-def load_network(auto_class: str, source: str) -> Any:
-    """A network for inference, on a GPU if torch has one, and in reduced precision where that is faster."""
+def device_and_precision(gpus: Collection[str] = ("cuda", "mps")) -> tuple[Any, Any]:
+    """PyTorch's GPU if it has one of these kinds, and bfloat16 only where the hardware has that."""
     torch = neural_module("torch")
-    if torch.cuda.is_available():
+    if "cuda" in gpus and torch.cuda.is_available():
         device, halves = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-    elif torch.backends.mps.is_available():
+    elif "mps" in gpus and torch.backends.mps.is_available():
         device, halves = "mps", False
     else:
         device, halves = "cpu", torch.cpu._is_avx512_bf16_supported()
-    dtype = torch.bfloat16 if halves else torch.float32
+    return torch.device(device), torch.bfloat16 if halves else torch.float32
+
+
+def load_network(auto_class: str, source: str, device: Any, dtype: Any) -> Any:
+    """A network for inference."""
     network = load_part(auto_class, source, use_safetensors=True, dtype=dtype)
     return network.to(device).eval().requires_grad_(False)

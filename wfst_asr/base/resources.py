@@ -1,11 +1,14 @@
-"""What is at hand: the package's recipes and data, the user's cache folder, and the cores."""
+"""What is at hand: the package's recipes and data, the user's cache folder, the cores and memory."""
 
+import ctypes
 import math
 import os
 import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 def resource(folder: str) -> Path:
@@ -46,3 +49,11 @@ def cpu_quota(root: Path = Path("/")) -> float:
                 allowed, period = map(int, " ".join((folder / name).read_text() for name in names).split())
                 quota = min(quota, allowed / period) if allowed > 0 else quota
     return quota
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc to keep large blocks that are freed, or a network's layers would fault them in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 25)  # The most that it takes.
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        libc.mallopt(_M_TOP_PAD, 1 << 26)  # This keeps a thread's heaps too.

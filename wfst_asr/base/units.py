@@ -45,6 +45,8 @@ class Beams:
     """The weight of the next frames' acoustic scores in pruning; 0 prunes on the past alone."""
     blank: float = inf
     """With CTC, a run of frames in which the blank leads all other units by this much is searched as one."""
+    exact_scores: bool = False
+    """Whether a large Gaussian model is scored in float32, and not in 16-bit integers, which are faster."""
 
     def __post_init__(self) -> None:
         limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice, self.blank

@@ -141,6 +141,9 @@ def decode(
     max_active: MaxActive = None,
     lattice_beam: LatticeBeam = None,
     look_ahead: LookAhead = None,
+    exact_scores: Annotated[
+        bool, typer.Option("--exact-scores", help="Score a large Gaussian model in float32, which is slower.")
+    ] = False,
     scales: ScaleFlags,
     speakers: Speakers = None,
     transforms: Transforms = None,
@@ -184,6 +187,7 @@ def decode(
             max_active=max_active,
             lattice=lattice_beam,
             look_ahead=look_ahead,
+            exact_scores=exact_scores or None,
             **vars(scales),
         )
         utterances = read_inputs(inputs, speakers=speakers)

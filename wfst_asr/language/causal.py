@@ -14,7 +14,7 @@ import numpy as np
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import job_count
-from wfst_asr.base.pretrained import load_network, load_part, neural_module
+from wfst_asr.base.pretrained import device_and_precision, load_network, load_part, neural_module
 from wfst_asr.base.stored import Stored
 
 _TREE_TOKENS = 512
@@ -104,7 +104,7 @@ class _TokenTree:
 class _CausalNetwork:
     def __init__(self, source: str) -> None:
         self.source, self.torch = source, neural_module("torch")
-        self.model = load_network("AutoModelForCausalLM", source)
+        self.model = load_network("AutoModelForCausalLM", source, *device_and_precision())
         if self.model.dtype != self.torch.float32:
             self._center_logits()
         self.takes_trees = self._takes_trees()

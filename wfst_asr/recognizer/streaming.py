@@ -266,9 +266,7 @@ class _LiveSearch:
             self._whole = model.scores(features)
             self._scores = self._whole.matrix()
             self._search.feed(self._scores)
-            # The last frames would otherwise wait for the frames that they look ahead to.
-            self._search.feed(np.zeros((recognizer.decoder.loop.horizon, model.hmms.state_count), np.float32))
-            self._search.catch_up()
+            self._search.flush()
 
     def extend(self, samples: np.ndarray) -> None:
         """Go on to the end of the utterance's samples so far."""

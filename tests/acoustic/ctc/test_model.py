@@ -215,3 +215,14 @@ def test_models_and_their_recognizers_are_stored(lm, tmp_path):
     assert Recognizer.load(tmp_path / "recognizer").decode_features(matrix) == recognizer.decode_features(
         matrix
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_beam_finds_the_best_of_many_first_units(seed, tmp_path):
+    """The start node has so many arcs that the search skips those that don't fit."""
+    letters = "abcdefghijklmnopqrstuvwxyz"
+    model = CtcModel.of_units(["<blk>", *(f"▁{letter}" for letter in letters)], 0.04)
+    recognizer = Recognizer.compile(model, None, phrases(tmp_path, *letters)).with_settings(beam=0.01)
+    matrix = random_outputs(seed, 1, model.alphabet.units)
+    matrix[0, 0] = -50
+    assert recognizer.decode_features(matrix).transcript.words == (letters[matrix[0, 1:].argmax()],)

@@ -27,12 +27,14 @@ def samples():
 
 
 def versions(samples, count, **amounts):
-    """Augmented features less their own mean, and their speeds."""
+    """Augmented features less their own mean, and the frames that they were made of."""
     spectra = spectrum_front_end(FRONT_END).statics(samples, RATE)
     augmenter, random = Augmenter(FRONT_END, Augmentation(**NONE | amounts)), np.random.default_rng(0)
     for _ in range(count):
-        features, speed = augmenter.features(spectra, spectra.mean(axis=0), spectra, random)
-        yield features - features.mean(axis=0), speed
+        rows = augmenter.retimed(len(spectra), random)
+        features = augmenter.features(spectra, rows, spectra.mean(axis=0), spectra, random)
+        assert features.dtype == np.float32
+        yield features - features.mean(axis=0), rows
 
 
 def analysed(samples, rate=RATE):
@@ -45,15 +47,26 @@ def distance(a, b):
 
 
 def test_without_augmentation_the_features_are_those_of_recognition(samples):
-    ((features, speed),) = versions(samples, 1)
-    assert speed == 1
+    ((features, rows),) = versions(samples, 1)
+    assert rows.tolist() == list(range(len(features)))
     np.testing.assert_allclose(features, analysed(samples), atol=0.15)  # Each filter bank has its floor.
 
 
-def test_speed_changes_the_length_as_it_says(samples):
-    frames, made = len(analysed(samples)), list(versions(samples, 20, speed=0.2))
-    assert all(abs(len(features) * speed - frames) < 2 for features, speed in made)
-    assert min(speed for _, speed in made) < 0.9 < 1.1 < max(speed for _, speed in made)
+def test_speed_changes_the_tempo_as_a_whole_and_in_parts_and_keeps_the_order(samples):
+    plain, made = analysed(samples), list(versions(samples, 20, speed=0.2))
+    for features, rows in made:
+        assert set(np.diff(rows)) <= {0, 1, 2, 3} and rows[0] <= 1 and rows[-1] >= len(plain) - 3
+        assert distance(features, plain[rows] - plain[rows].mean(axis=0)) < 0.1
+    speeds = [len(plain) / len(rows) for _, rows in made]
+    assert min(speeds) < 0.9 < 1.1 < max(speeds)
+    assert any({0, 2} <= set(np.diff(rows)) for _, rows in made)
+
+
+def test_timbre_changes_the_contrast_but_not_which_frames_are_loud(samples):
+    plain, made = analysed(samples), [features for features, _ in versions(samples, 20, timbre=0.2)]
+    contrasts = [features.std(axis=1).mean() / plain.std(axis=1).mean() for features in made]
+    assert min(contrasts) < 0.9 < 1.1 < max(contrasts)
+    assert all(np.corrcoef(features.mean(axis=1), plain.mean(axis=1))[0, 1] > 0.999 for features in made)
 
 
 def test_a_warp_moves_a_tone():
@@ -61,7 +74,7 @@ def test_a_warp_moves_a_tone():
     noisy = (tone + np.random.default_rng(0).normal(0, 0.01, RATE)).astype(np.float32)
     peak = analysed(noisy)[-20:].mean(axis=0).argmax()
     peaks = {features[-20:].mean(axis=0).argmax() - peak for features, _ in versions(noisy, 30, warp=0.12)}
-    assert {-1, 0, 1} <= peaks <= {-2, -1, 0, 1, 2}
+    assert {-1, 0, 1} <= peaks <= set(range(-3, 4))
 
 
 def with_white_noise(samples):

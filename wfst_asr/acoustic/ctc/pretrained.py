@@ -1,7 +1,10 @@
 """Running one of transformers' CTC networks on audio."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,12 +12,13 @@ import soxr
 
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.parallel import job_count
-from wfst_asr.base.pretrained import load_network, load_part, neural_module
+from wfst_asr.base.pretrained import device_and_precision, load_network, load_part, neural_module
+from wfst_asr.base.resources import keep_freed_memory
 from wfst_asr.base.units import TICKS_PER_SECOND
 
 _WINDOW_SECONDS, _OVERLAP_SECONDS = 40, 4
 """Attention costs the square of the length, so longer audio is run in windows that overlap on each side."""
-_BATCH_SECONDS = 40
+_BATCH_SECONDS, _MOST_TOGETHER = 40, 4
 _SHORTEST_SECONDS = 0.1
 """Shorter audio is padded, since it may not fill the network's first convolutions."""
 
@@ -24,7 +28,9 @@ class PretrainedNetwork:
 
     def __init__(self, source: str) -> None:
         self._torch = neural_module("torch")
-        self._network = load_network("AutoModelForCTC", source)
+        device, self._dtype = device_and_precision()
+        self._on_cpu = device.type == "cpu"
+        self._network = load_network("AutoModelForCTC", source, device, self._torch.float32)
         self._extractor = load_part("AutoFeatureExtractor", source)
         tokenizer = load_part("AutoTokenizer", source)
         config = self._network.config
@@ -38,10 +44,11 @@ class PretrainedNetwork:
         counter = getattr(self._network, "_get_subsampling_output_length", None)
         counter = getattr(self._network, "_get_feat_extract_output_lengths", counter)
         self._count_frames = counter if getattr(self._extractor, "return_attention_mask", False) else None
-        if self._network.device.type == "cpu" and self._torch.cpu._is_vnni_supported():
+        if self._on_cpu and self._torch.cpu._is_vnni_supported():
             from wfst_asr.acoustic.ctc.integer_layers import use_integers
 
             use_integers(self._network.base_model)
+        keep_freed_memory()
 
     def frame_ticks(self) -> int:
         """The frame period, which no config has to state, from the frames that a longer silence adds."""
@@ -54,7 +61,6 @@ class PretrainedNetwork:
         self, recordings: Sequence[tuple[np.ndarray, float]], ticks: int
     ) -> list[np.ndarray]:
         """The (frames, units) output for each recording's samples and rate. `ticks` is the frame period."""
-        self._torch.set_num_threads(job_count())
         hop = round(ticks * self.rate / TICKS_PER_SECOND)
         windows = [
             (number, *window)
@@ -63,13 +69,24 @@ class PretrainedNetwork:
                 samples if rate == self.rate else soxr.resample(samples, rate, self.rate), hop
             )
         ]
-        outputs: dict[int, np.ndarray] = {}
-        for batch in self._batches([len(samples) for _, samples, _ in windows]):
-            outputs.update(zip(batch, self._run([windows[place][1] for place in batch]), strict=True))
+        outputs = self._outputs([samples for _, samples, _ in windows])
         parts: list[list[np.ndarray]] = [[] for _ in recordings]
         for place, (number, _, kept) in enumerate(windows):
             parts[number].append(outputs[place][kept])
         return [np.concatenate(own) for own in parts]
+
+    def _outputs(self, windows: list[np.ndarray]) -> dict[int, np.ndarray]:
+        """On a CPU a few batches run side by side, since not every layer can use several cores."""
+        batches, cores = list(self._batches(list(map(len, windows)))), job_count()
+        together = max(min(cores, len(batches), _MOST_TOGETHER if self._on_cpu else 1), 1)
+
+        def run(batch: list[int]) -> list[np.ndarray]:
+            self._torch.set_num_threads(cores // together)
+            return self._run([windows[place] for place in batch])
+
+        with ThreadPoolExecutor(together) as pool:
+            found = chain.from_iterable((pool.map if together > 1 else map)(run, batches))
+            return dict(zip(chain.from_iterable(batches), found, strict=True))
 
     def _windows(self, samples: np.ndarray, hop: int) -> Iterator[tuple[np.ndarray, slice]]:
         """Stretches of the samples, each with those of its frames that are kept."""
@@ -98,11 +115,12 @@ class PretrainedNetwork:
             yield batch
 
     def _run(self, batch: list[np.ndarray]) -> list[np.ndarray]:
-        network = self._network
+        torch, network = self._torch, self._network
         inputs: Any = self._extractor(batch, sampling_rate=self.rate, padding=True, return_tensors="pt")
-        with self._torch.inference_mode():
+        halves = torch.autocast(network.device.type, self._dtype) if self._dtype != torch.float32 else None
+        with torch.inference_mode(), halves or nullcontext():
             logits = network(**inputs.to(network.device, network.dtype)).logits
-            matrices = logits.float().log_softmax(dim=-1).cpu().numpy()
+        matrices = logits.float().log_softmax(dim=-1).cpu().numpy()
         if self._count_frames is None or len(batch) == 1:
             return list(matrices)
         counts = self._count_frames(inputs["attention_mask"].sum(dim=-1)).tolist()

@@ -5,6 +5,7 @@ several times faster with the sums in registers. LLVM maps the type to whatever 
 instructions the processor has. These functions exist only inside kernels.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -42,8 +43,11 @@ def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     """Lanes as they are, or a number repeated in every lane."""
     if kind == _LANES:
         return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    return _repeated(builder, _FLOATS, context.cast(builder, value, kind, types.float32))
+
+
+def _repeated(builder: Any, vector: Any, number: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTEGERS(None))
 
 
@@ -126,6 +130,41 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def pair_products(typing: Any, pairs: Any, weights: Any) -> Any:
+    """For each of a tuple of weights, the lanes' sums of products with (N, WIDTH x 2) pairs of int16.
+
+    Weights are (N,) int32s that hold a pair of int16 each, and the sums must fit in an int32. Several sets
+    of weights share the loading of the pairs. LLVM knows the pattern for x86's `pmaddwd`.
+    """
+    shorts, longs = (ir.VectorType(ir.IntType(bits), 2 * WIDTH) for bits in (16, 32))
+    sides = [_INTEGERS(list(range(side, 2 * WIDTH, 2))) for side in (0, 1)]
+    result = types.UniTuple(_LANES, len(weights))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = builder.bitcast(
+            context.make_array(pairs)(context, builder, values[0]).data, shorts.as_pointer()
+        )
+        arrays = [
+            context.make_array(weights.dtype)(context, builder, each)
+            for each in cgutils.unpack_tuple(builder, values[1])
+        ]
+        totals = [cgutils.alloca_once_value(builder, _INTEGERS(None)) for _ in arrays]
+        with cgutils.for_range(builder, arrays[0].nitems) as loop:
+            row = builder.sext(builder.load(builder.gep(rows, [loop.index]), align=4), longs)
+            for array, total in zip(arrays, totals, strict=True):
+                pair = _repeated(builder, _INTEGERS, builder.load(builder.gep(array.data, [loop.index])))
+                products = builder.mul(row, builder.sext(builder.bitcast(pair, shorts), longs))
+                sums = builder.add(*(builder.shuffle_vector(products, products, side) for side in sides))
+                builder.store(builder.add(builder.load(total), sums), total)
+        return context.make_tuple(
+            builder, result, [builder.sitofp(builder.load(each), _FLOATS) for each in totals]
+        )
+
+    kinds = [(each.dtype, each.layout) for each in (pairs, weights.dtype)]
+    return (result(pairs, weights), generate) if kinds == [(types.int16, "C"), (types.int32, "C")] else None
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching flat position `index` of a contiguous array into the cache."""
 
@@ -181,7 +220,15 @@ def transpose(tile: np.ndarray) -> None:
 
 def aligned_zeros(*shape: int) -> np.ndarray:
     """A float32 array that starts on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
-    spare = np.zeros(size + 16, np.float32)
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> np.ndarray:
+    return _aligned(np.empty, shape)
+
+
+def _aligned(allocate: Callable[..., np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    size = math.prod(shape)
+    spare = allocate(size + 16, np.float32)
     first = -spare.ctypes.data % 64 // 4
     return spare[first : first + size].reshape(shape)

@@ -1,10 +1,12 @@
 """Beam search over a compiled graph, fed with log likelihoods a block at a time."""
 
 import threading
+from functools import partial
 
 import numpy as np
 
 from wfst_asr.acoustic.hmm_set import HmmSet
+from wfst_asr.acoustic.rounded_scores import Rounding
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels import simd
@@ -14,14 +16,14 @@ from wfst_asr.graph.graph import Graph
 from wfst_asr.graph.lexicon import END
 from wfst_asr.search.beam import token_passing, trace
 from wfst_asr.search.beam.lm_difference import LmDifference
-from wfst_asr.search.beam.lookahead import PHONE_COST, StateLoop, Window, look_ahead
+from wfst_asr.search.beam.lookahead import PHONE_COST, StateLoop, Window, look_ahead, without_look_ahead
 from wfst_asr.search.beam.tokens import BEAMS, SearchGraph, Tokens
 
 MAX_TOKENS = 200_000_000
 _BLOCK = 4 * simd.WIDTH
 
 
-NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0)
+NO_PRUNING = Beams(np.inf, max_active=2**31 - 1, lattice=np.inf, look_ahead=0.0, exact_scores=True)
 
 
 class Decoder:
@@ -39,7 +41,7 @@ class Decoder:
         self.loop, self.difference = loop or StateLoop.of(model), difference
         self.search_graph = SearchGraph.of(graph, model, scales)
         self._spare = threading.local()
-        self._blank = None
+        self._rounding, self._blank = Rounding(), None
         if model.context.is_ctc:
             self._blank = int(model.hmm_states[model.hmm_named(model.context.silence.phone or ""), 0])
 
@@ -48,8 +50,10 @@ class Decoder:
         search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "memory", None))
         if self._blank is not None and beams.blank < np.inf:
             search.searched_frames, scores = _without_sure_blanks(scores, self._blank, beams.blank)
+        rounded = None if beams.exact_scores else self._rounding.of(scores.mixtures)
+        matrix = partial(rounded.matrix, scores) if rounded else scores.matrix
         for first in range(0, scores.frame_count, _BLOCK):
-            search.feed(scores.matrix(first, first + _BLOCK))
+            search.feed(matrix(first, first + _BLOCK))
         search.finish()
         self._spare.memory = search.tokens, search.window
         return search
@@ -104,6 +108,12 @@ class Search:
         """Take (frames, states) scores. The last few frames wait for those that they look ahead to."""
         if log_likelihoods.shape[1:] != (self.decoder.state_count,):
             raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
+        if not self.beams.look_ahead:
+            for first in range(0, len(log_likelihoods), simd.WIDTH):
+                block = np.ascontiguousarray(log_likelihoods[first : first + simd.WIDTH], np.float32)
+                without_look_ahead(block, self.window.costs)
+                self._run(self.window.costs[: len(block)], self._beams)
+            return
         window = self.window.scores
         while len(log_likelihoods):
             count = min(window.shape[1] - self._waiting, len(log_likelihoods))
@@ -123,10 +133,16 @@ class Search:
             window.scores[:, :horizon] = window.scores[:, count : self._waiting]
             self._waiting = horizon
 
+    def flush(self) -> None:
+        """Search the waiting frames too, as if no more would come."""
+        if self._waiting:
+            self.feed(np.zeros((self.decoder.loop.horizon, self.decoder.state_count), np.float32))
+            self.catch_up()
+            self._waiting = 0
+
     def finish(self) -> None:
         """Search the waiting frames, and let the tokens reach the end of the graph."""
-        self.feed(np.zeros((self.decoder.loop.horizon, self.decoder.state_count), np.float32))
-        self.catch_up()
+        self.flush()
         beams = self._beams.copy()
         beams["main"] = beams["word_end"] = beams["back_off"] = self._progress["beam"] = np.inf
         beams["max_active"] = 0  # This spares the search a look at every chain out of each node.
@@ -138,7 +154,8 @@ class Search:
         self._make_room(2 * self._progress["arrived"] + 2)
         arrivals = self.tokens.arrivals[: self._progress["arrived"]]
         arcs = self.decoder.graph.arcs[arrivals["node"]]
-        ended = np.sort(arrivals[(arcs["label"] >> 1 == END) & np.isinf(arcs["weight"])], order="cost")
+        places = np.flatnonzero((arcs["label"] >> 1 == END) & np.isinf(arcs["weight"]))
+        ended = arrivals[places[arrivals["cost"][places].argsort(kind="stable")]]
         self.complete = len(ended) > 0
         if self.complete:
             self._end = token_passing.finish(self.tokens, beams, ended)

@@ -107,7 +107,7 @@ def look_ahead(loop: StateLoop, window: Window, weight: float, phone_cost: float
     later, now = window.ahead[0], window.ahead[1]
     for state in range(states):
         simd.store(later, state * WIDTH, simd.load(window.scores, state * length + loop.horizon))
-    for step in range(loop.horizon - 1 if weight > 0 else -1, -1, -1):
+    for step in range(loop.horizon - 1, -1, -1):
         for junction in range(states, anything + 1):
             best = _best_after(loop, later, junction, simd.repeat(-np.inf))
             simd.store(later, junction * WIDTH, best - phone_cost * (junction < anything))
@@ -121,11 +121,18 @@ def look_ahead(loop: StateLoop, window: Window, weight: float, phone_cost: float
         for state in range(first, min(first + _TILE, states)):
             place = 2 * (state - first) * WIDTH
             simd.store(window.tile, place, 0.0 - simd.load(window.scores, state * length))
-            ahead = simd.load(later, state * WIDTH) * -weight if weight > 0 else simd.repeat(0.0)
-            simd.store(window.tile, place + WIDTH, ahead)
+            simd.store(window.tile, place + WIDTH, simd.load(later, state * WIDTH) * -weight)
         simd.transpose(window.tile)
         for frame in range(count):
             simd.store(window.costs[frame], 2 * first, simd.load(window.tile, frame * WIDTH))
+
+
+@hot
+def without_look_ahead(log_likelihoods: np.ndarray, costs: np.ndarray) -> None:
+    """Fill in a window's costs for (frames, states) scores, with every look-ahead 0."""
+    for frame in range(len(log_likelihoods)):
+        for state in range(log_likelihoods.shape[1]):
+            costs[frame, state, 0], costs[frame, state, 1] = -log_likelihoods[frame, state], 0
 
 
 @inline

@@ -29,6 +29,7 @@ from wfst_asr.search.beam.tokens import BINS, SearchGraph, Tokens
 from wfst_asr.search.beam.trace import boundary_tag, word_tag, write
 
 _INFINITY = single(np.inf)
+_FEW_ARCS = 8
 
 
 @hot
@@ -235,7 +236,10 @@ def _sort_moves(
     lm_scale, wants_chains = beams.lm_scale, beams.max_active > 0
     while done < count < len(moves):
         index, origin = moves[unsigned(done)].arc, moves[unsigned(done)].arrival
-        arc, arrival = graph.arcs[index], tokens.arrivals[origin]
+        arrival = tokens.arrivals[origin]
+        if (index > arrival.node + _FEW_ARCS) & wants_chains:
+            index = _skip_misfits(graph, row, index, lm_scale, reach - arrival.ahead, cutoff, arrival.cost)
+        arc = graph.arcs[index]
         piece = (arc.label >> 1) - first_piece
         chain = graph.chains[unsigned(max(piece, 0) >> 1)]
         emits, state = (piece >= 0) & (chain.shape & 1 == 0), chain.states[0]
@@ -251,6 +255,28 @@ def _sort_moves(
         done += 1
     progress.moves = count
     return entries, crossings
+
+
+@inline
+def _skip_misfits(
+    graph: SearchGraph,
+    row: np.ndarray,
+    index: int,
+    lm_scale: float,
+    reach: float,
+    cutoff: float,
+    start: float,
+) -> int:
+    """Pass over the chains whose first state fits this frame too badly, as most of a large node's do."""
+    while True:
+        arc = graph.arcs[index]
+        piece, cost = (arc.label >> 1) - len(graph.word_end_costs), start + lm_scale * arc.weight
+        if piece < 0 or arc.label & 1 or cost >= reach:
+            return index
+        chain = graph.chains[unsigned(piece >> 1)]
+        if chain.shape & 1 or cost + row[chain.states[0], 0] + row[chain.states[0], 1] < cutoff:
+            return index
+        index = np.uint32(index + 1)  # type: ignore[assignment]
 
 
 @inline

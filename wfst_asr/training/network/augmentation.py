@@ -13,6 +13,9 @@ from wfst_asr.features.front_end import FrontEnd
 from wfst_asr.training.network.options import Augmentation
 
 _NOISE_SECONDS = 20
+_TEMPO_SECONDS = 0.3
+"""The tempo takes a new turn so often."""
+_NATS_PER_DECIBEL = 0.2303
 _TELEPHONE_BANDS = ((0.0, 3800.0), (0.0, 3800.0), (300.0, 3400.0))
 """Audio sampled at 8 kHz is twice as common as audio that has really been down a line."""
 
@@ -54,28 +57,36 @@ class Augmenter:
         angle, factor = 2 * np.pi * self._hertz / rate, front_end.preemphasis
         self._deemphasis = (1 / (1 + factor**2 - 2 * factor * np.cos(angle))).astype(np.float32)
 
+    def retimed(self, frames: int, random: np.random.Generator) -> np.ndarray:
+        """Which of an utterance's frames to hear, in order. Its tempo changes, and varies along it."""
+        speed, knots = self._amounts.speed, 2 + int(frames * self._seconds / _TEMPO_SECONDS)
+        ends = np.cumsum(_wandering(frames, knots, speed, random) / (1 + random.uniform(-1, 1) * speed))
+        return np.searchsorted(ends, np.arange(0.5, ends[-1]))
+
     def features(
-        self, spectra: np.ndarray, speaker_mean: np.ndarray, other: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, float]:
-        """Normalised features of (frames, fine filters) log spectra, and how much faster they are.
+        self,
+        spectra: np.ndarray,
+        rows: np.ndarray,
+        speaker_mean: np.ndarray,
+        other: np.ndarray,
+        random: np.random.Generator,
+    ) -> np.ndarray:
+        """Normalised features of the `rows` of (frames, fine filters) log spectra.
 
         `other` is the log spectra of another utterance, to make babble from.
         """
-        amounts = self._amounts
-        speed = 1 + random.uniform(-1, 1) * amounts.speed
-        power = np.exp(spectra[np.arange(0, len(spectra) - 0.5, speed).round().astype(int)])
+        amounts, power = self._amounts, np.exp(spectra[rows])
         if random.random() < amounts.reverberation:
             power += self._reverberation(power, random)
         if random.random() < amounts.noise:
             power += self._noise(power, other, random)
         if random.random() < amounts.telephone:
             power = self._telephone(power, random)
-        filters = self._filters(1 + random.uniform(-1, 1) * amounts.warp)
+        filters = self._filters(random)
         features = np.log(np.maximum(power @ filters, 1))
         to_speaker = (speaker_mean - spectra.mean(axis=0)) @ (filters / filters.sum(axis=0))
         features -= self._mean(features, to_speaker, random)
-        features += random.normal(0, amounts.volume * np.log(10) / 10)
-        return features, speed
+        return self._timbre(features, random) + random.normal(0, amounts.volume * _NATS_PER_DECIBEL)
 
     def mask(self, features: np.ndarray, random: np.random.Generator) -> None:
         """SpecAugment, in place: two bands of filters, and a run of frames a second, become the mean."""
@@ -86,10 +97,16 @@ class Augmenter:
                 first = random.integers(size - width + 1)
                 features.swapaxes(0, axis)[first : first + width] = 0
 
-    def _filters(self, warp: float) -> np.ndarray:
-        """(fine filters, filters) the weights of the network's filters, with frequencies warped."""
-        edges = warp_edges(self._edges, warp, self._edges[0] + 80, 0.8 * self._edges[-1])
+    def _filters(self, random: np.random.Generator) -> np.ndarray:
+        """(fine filters, filters) the weights of the network's filters, with frequencies warped.
+
+        One factor stands for the length of the vocal tract, and a bend moves each formant a little more.
+        """
+        warp, last = self._amounts.warp, len(self._edges) - 1
+        factor, bends = 1 + random.uniform(-1, 1) * warp, np.pad(random.normal(0, warp / 10 * last, 5), 1)
+        edges = warp_edges(self._edges, factor, self._edges[0] + 80, 0.8 * self._edges[-1])
         place = np.interp(mel(self._hertz), mel(edges), np.arange(len(edges)))
+        place += np.interp(place, np.linspace(0, last, len(bends)), bends)
         return np.maximum(1 - np.abs(place[:, None] - np.arange(1, len(edges) - 1)), 0).astype(np.float32)
 
     def _mean(self, features: np.ndarray, to_speaker: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -100,6 +117,13 @@ class Augmenter:
             first = random.integers(len(features) - length + 1)
             return features[first : first + length].mean(axis=0)
         return features.mean(axis=0) + to_speaker * (kind < 0.7)
+
+    def _timbre(self, features: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Stretch the range within each frame and that of the frames' levels, and add a smooth colouring."""
+        timbre, level = self._amounts.timbre, features.mean(axis=1, keepdims=True)
+        within, between = np.exp(random.normal(0, timbre, 2)).tolist()
+        colour = _wandering(features.shape[1], int(random.integers(3, 10)), 3.3 * timbre, random)
+        return (features - level) * within + level * between + np.log(colour)
 
     def _flickering(self, frames: int, random: np.random.Generator) -> np.ndarray:
         return self._flicker.take(

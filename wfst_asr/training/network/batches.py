@@ -94,10 +94,11 @@ class Batches:
             name = self._names[row]
             spectra, phones = self._spectra.load(name), self._phones[name]
             mean = self._spectra.moments(name, self._by_speaker).mean
-            features, speed = self._augmenter.features(spectra, mean, before, random)
+            rows = self._augmenter.retimed(len(spectra), random)
+            features = self._augmenter.features(spectra, rows, mean, before, random)
             frames, before = len(features) // self._stride, spectra
             if frames >= len(phones.hmms):
-                durations = _durations(phones.starts / (speed * self._stride), frames)
+                durations = _durations(np.searchsorted(rows, phones.starts) / self._stride, frames)
                 yield _Stretch(
                     features[: frames * self._stride], phones.hmms, durations, self._probabilities[row]
                 )

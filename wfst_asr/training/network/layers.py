@@ -1,8 +1,7 @@
-"""The network: two convolutions over time and frequency, then residual blocks of convolutions over time.
+"""The network: three convolutions over time and frequency, then residual blocks of convolutions over time.
 
-The first two share their weights across frequency, which helps with voices unlike those trained on. Each
+The first three share their weights across frequency, which helps with voices unlike those trained on. Each
 block mixes neighbouring frames channel by channel, and then mixes each frame's channels, as ConvNeXt's do.
-A block looks five frames back but only one ahead, so that a stream lags little.
 
 The blocks work on (1, channels, frames, segments) tensors with the channels last in memory, a layout in
 which a CPU does every layer without copying.
@@ -11,7 +10,8 @@ which a CPU does every layer without copying.
 import torch
 from torch import nn
 
-_BACK, _AHEAD = 5, 1
+_REACH = 2
+"""How many frames a block sees on each side."""
 _EXPANSION = 3
 _INPUT_SCALE = 0.3
 
@@ -22,17 +22,14 @@ class ConvNetwork(nn.Module):
     def __init__(self, filters: int, stride: int, width: int, blocks: int, dropout: float) -> None:
         super().__init__()
         self.filters, self.stride = filters, stride
-        self.reach = 2 + blocks * _BACK, 2 + blocks * _AHEAD
+        self.reach = 3 + blocks * _REACH
         """How many frames before and after it can change a frame's output."""
-        first, second = -(-width // 4), -(-3 * width // 8)
+        first, second = -(-width // 4), 16 * -(-5 * width // 256)
         self.spectral = nn.Sequential(
-            nn.Conv2d(3 * stride, first, (1, 5), stride=(1, 2), padding=(0, 2), bias=False),
-            nn.BatchNorm2d(first),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(first, second, 3, stride=(1, 2), padding=1, bias=False),
-            nn.BatchNorm2d(second),
-            nn.ReLU(inplace=True),
+            _rectified(nn.Conv2d(3 * stride, first, (1, 5), stride=(1, 2), padding=(0, 2), bias=False)),
+            _rectified(nn.Conv2d(first, second, 3, stride=(1, 2), padding=1, bias=False)),
         )
+        self.refining = _rectified(nn.Conv2d(second, second, 3, padding=1, bias=False))
         self.temporal = nn.Sequential(
             nn.Conv2d(second * -(-filters // 4), width, 1, bias=False),
             nn.BatchNorm2d(width),
@@ -46,14 +43,21 @@ class ConvNetwork(nn.Module):
         frames = (_INPUT_SCALE * features).reshape(segments, -1, self.stride, filters).transpose(2, 3)
         padded = nn.functional.pad(frames, (0, 0, 0, 0, 1, 1))
         planes = torch.cat([padded[:, :-2], frames, padded[:, 2:]], dim=3).permute(0, 3, 1, 2)
-        hidden = self.spectral(planes).permute(2, 0, 3, 1).flatten(2)
+        planes = self.spectral(planes)
+        hidden = (planes + self.refining(planes)).permute(2, 0, 3, 1).flatten(2)
         return self.temporal(hidden[None].permute(0, 3, 1, 2))
+
+
+def _rectified(layer: nn.Conv2d) -> nn.Module:
+    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True))
 
 
 class _Block(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.over_time = nn.Conv2d(width, width, (_BACK + 1 + _AHEAD, 1), groups=width, bias=False)
+        self.over_time = nn.Conv2d(
+            width, width, (2 * _REACH + 1, 1), padding=(_REACH, 0), groups=width, bias=False
+        )
         self.over_channels = nn.Sequential(
             nn.BatchNorm2d(width),
             nn.Conv2d(width, _EXPANSION * width, 1),
@@ -63,7 +67,7 @@ class _Block(nn.Module):
         self.dropout = dropout
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
-        change = self.over_channels(self.over_time(nn.functional.pad(hidden, (0, 0, _BACK, _AHEAD))))
+        change = self.over_channels(self.over_time(hidden))
         if not (self.training and self.dropout):
             return hidden + change
         # A channel is dropped for a whole segment, or the neighbouring frames would stand in for it.

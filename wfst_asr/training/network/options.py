@@ -23,9 +23,9 @@ class NetworkOptions(Options):
     states: int = option(0, "The most tied states. 0 chooses from the hours.", ge=0)
     filters: int = option(40, "The log filter outputs that the network reads.", ge=8, le=128)
     stride: int = option(4, "How many frames of features make one frame of the network.", ge=1, le=8)
-    learning_rate: float = option(0.006, "The highest learning rate.", gt=0)
-    weight_decay: float = option(0.1, "How much weights shrink in a step, over the learning rate.", ge=0)
-    dropout: float = option(0.05, "The share of each block's outputs that training drops.", ge=0, le=0.9)
+    learning_rate: float = option(0.005, "The highest learning rate.", gt=0)
+    weight_decay: float = option(0.25, "How much weights shrink in a step, over the learning rate.", ge=0)
+    dropout: float = option(0.15, "The share of each block's outputs that training drops.", ge=0, le=0.9)
     seed: int = option(0, "Decides the first weights, the order of the speech and its augmentation.", ge=0)
 
     def sized_for(self, hours: float) -> "NetworkOptions":
@@ -36,7 +36,7 @@ class NetworkOptions(Options):
 
         return replace(
             self,
-            passes=self.passes or scaled(55, -0.3, 5, 100),
+            passes=self.passes or scaled(75, -0.3, 5, 100),
             width=self.width or 32 * scaled(8, 0.2, 4, 24),
             blocks=self.blocks or scaled(6, 0.15, 4, 10),
             states=self.states or scaled(500, 0.4, 100, 3000),
@@ -51,9 +51,12 @@ class Augmentation(Options):
         0.15, "The most by which an utterance gets faster or slower, as a share.", ge=0, le=0.5
     )
     warp: float = option(0.12, "The most by which its frequencies move, as a share.", ge=0, le=0.2)
+    timbre: float = option(
+        0.12, "How far the contrast and the colour of its spectrum vary, as a share.", ge=0, le=0.5
+    )
     volume: float = option(4.0, "The standard deviation of its level after mean normalisation, in dB.", ge=0)
     masking: float = option(
-        0.1, "The share of the frames that are masked; twice this share of the filters is too.", ge=0, le=0.4
+        0.17, "The share of the frames that are masked; twice this share of the filters is too.", ge=0, le=0.4
     )
     noise: float = option(
         0.3, "The share of the utterances that get noise or babble, 5 to 30 dB below the speech.", ge=0, le=1

@@ -74,7 +74,7 @@ def train_network(
     curves = trainer.run(checkpoint)
     # MMI's outputs serve as log likelihoods. Cross-entropy's are posteriors, to be divided by the priors.
     log_priors = np.zeros(hmms.state_count) if mmi else _log_priors(batches, hmms)
-    model = NetworkModel(hmms, front_end, to_onnx(network, output, log_priors), *network.reach)
+    model = NetworkModel(hmms, front_end, to_onnx(network, output, log_priors), network.reach, network.reach)
     return TrainedNetwork(model, options, parameters, curves)
 
 

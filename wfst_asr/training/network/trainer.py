@@ -1,8 +1,6 @@
 """The training loop: PyTorch does the layers and the optimizers, and our kernel gives the gradient."""
 
-import ctypes
 import logging
-import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,8 @@ from wfst_asr.base import storage
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.kernels.simd import WIDTH
 from wfst_asr.base.parallel import job_count, parallel_map
+from wfst_asr.base.pretrained import device_and_precision
+from wfst_asr.base.resources import keep_freed_memory
 from wfst_asr.training.network.batches import (
     BATCH_FRAMES,
     CHUNK_FRAMES,
@@ -39,7 +39,6 @@ _DECAY = 0.7
 """The share of the steps, at the end, over which it falls to 0."""
 _SCORE_PENALTY = 5e-5
 """The weight of the squared scores in the objective, which MMI alone would let drift."""
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 class Trainer:
@@ -49,7 +48,7 @@ class Trainer:
         self, batches: Batches, mmi: LatticeFreeMmi | None, state_count: int, options: NetworkOptions
     ) -> None:
         self._batches, self._mmi, self._options = batches, mmi, options
-        self._device, self._dtype = _device_and_precision()
+        self._device, self._dtype = device_and_precision(gpus=("cuda",))
         torch.manual_seed(options.seed)
         self.network = ConvNetwork(
             options.filters, options.stride, options.width, options.blocks, options.dropout
@@ -76,7 +75,7 @@ class Trainer:
         """Train to the end, from the checkpoint if there is one, and give the curves."""
         if checkpoint.exists():
             self._resume(checkpoint)
-        _keep_freed_memory()
+        keep_freed_memory()
         began = saved = time.monotonic()
         first = len(self._history)
         for pool in parallel_map(self._batches.pool, range(first, self._pool_count), progress="training"):
@@ -182,19 +181,3 @@ def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, Any]:
 
 def _tensors(arrays: dict[str, Any]) -> dict[str, torch.Tensor]:
     return {name: torch.tensor(each) for name, each in arrays.items()}
-
-
-def _device_and_precision() -> tuple[torch.device, torch.dtype]:
-    """A GPU if there is one, and bfloat16 only where the hardware has it."""
-    if torch.cuda.is_available():
-        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        device, native = "cpu", torch.cpu._is_avx512_bf16_supported()
-    return torch.device(device), torch.bfloat16 if native else torch.float32
-
-
-def _keep_freed_memory() -> None:
-    """Tell glibc to keep large blocks that are freed, or every step would fault them in again."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
