@@ -35,7 +35,8 @@ def synthetic_lines(words: Sequence[str]) -> Iterator[str]:
         yield " ".join(rng.choices(string.ascii_uppercase + 2 * string.digits, k=rng.randint(4, 10)))
         yield " ".join(rng.choices(string.digits, k=rng.randint(2, 10))).replace("0", rng.choice(["0", "OH"]))
         yield from (str(int(10 ** rng.uniform(0, 4.5))) for _ in range(2))
-        yield f"{calendar.month_name[rng.randint(1, 12)]} {_ordinal(rng.randint(1, 31))} {rng.randint(1920, 2040)}"
+        month, day, year = rng.randint(1, 12), rng.randint(1, 31), rng.randint(1920, 2040)
+        yield f"{calendar.month_name[month]} {_ordinal(day)} {year}"
 
 
 def _ordinal(day: int) -> str:

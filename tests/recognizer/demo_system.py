@@ -14,7 +14,7 @@ from wfst_asr.experiment.evaluation import load_system
 from wfst_asr.experiment.recipe import read_recipe
 from wfst_asr.experiment.runner import run_recipe
 from wfst_asr.features.audio import read_audio
-from wfst_asr.recognizer.recognizer import Recognizer
+from wfst_asr.recognizer import Recognizer, align
 
 RECIPE = f"""
 [corpus]
@@ -89,3 +89,12 @@ def concatenated(utterances, path):
     soundfile.write(path, np.concatenate(parts), 16000, "PCM_16")
     words = tuple(word for each in utterances for word in each.words)
     return Utterance(path.stem, path, path.stem, words), np.cumsum([0, *map(len, parts)]) / 16000
+
+
+def spoken(transcript):
+    return [(s.label, s.start / 1e7, s.end / 1e7) for s in transcript.segments if not s.silent]
+
+
+def aligned(demo, utterance, **options):
+    (transcript,) = align([utterance], demo.recognizer.model, demo.recognizer.lexicon, **options)
+    return transcript

@@ -3,28 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.recognizer.demo_system import concatenated
+from tests.recognizer.demo_system import aligned, spoken
 from wfst_asr.corpus.feature_set import read_statics
 from wfst_asr.corpus.scoring.error_rates import score
 from wfst_asr.features.audio import read_audio
 from wfst_asr.features.htk_file import HtkFeatures, write_htk
 from wfst_asr.language import Grammar
-from wfst_asr.recognizer import Stream, System, align
+from wfst_asr.recognizer import Stream, System
 from wfst_asr.recognizer.recordings import can_cut, cut_features
-
-
-@pytest.fixture(scope="module")
-def long(demo, tmp_path_factory):
-    return concatenated(demo.dev, tmp_path_factory.mktemp("long") / "talk.wav")
-
-
-def spoken(transcript):
-    return [(s.label, s.start / 1e7, s.end / 1e7) for s in transcript.segments if not s.silent]
-
-
-def aligned(demo, utterance, **options):
-    (transcript,) = align([utterance], demo.recognizer.model, demo.recognizer.lexicon, **options)
-    return transcript
 
 
 def errors(words, others):

@@ -33,6 +33,8 @@ class Defaults:
     """The misfit above which speech is rejected, where rejection is asked for."""
     unit: float = 15.0
     """The acoustic score that is worth one nat of probability. Margins are given as multiples of it."""
+    piece_seconds: tuple[float, float] = 10.0, 30.0
+    """The shortest and the longest piece that a recording is cut into, if it has twice the latter."""
 
 
 class AcousticModel(StoredFile, ABC):

@@ -56,6 +56,7 @@ def written_lexicon(
         lambda parts: entries(parts, between),
         pause=silence.phone,
         verbalizer=verbalizer or is_english,
+        log_guesses=False,  # A spelling is no guess.
     )
     # Each part of a word is followed by the delimiter, but for the last.
     trimmed = (

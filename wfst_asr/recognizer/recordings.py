@@ -1,4 +1,4 @@
-"""Cutting recordings into the pieces that are decoded: their speech, half a minute at a time.
+"""Cutting recordings into the pieces that are decoded: their speech, a few sentences at a time.
 
 The speech detector reads each recording once. The stretches of speech, each with a margin, are written end to
 end to scratch files, and those are what the passes see. So normalisation, adaptation and rejection never
@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
+from wfst_asr.acoustic.model import Defaults
 from wfst_asr.base.errors import InputError, WfstAsrError
 from wfst_asr.base.scratch import partial_path
 from wfst_asr.corpus.feature_set import read_statics
@@ -30,10 +31,7 @@ from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.recognizer.joining import Timeline
 from wfst_asr.recognizer.language import Language
 
-LONG_SECONDS = 60.0
-"""A recording with more speech is cut into pieces."""
-SHORTEST, LONGEST = 10.0, 30.0
-"""The seconds in a piece."""
+SHORTEST, LONGEST = Defaults.piece_seconds
 MARGIN = 0.25
 """The seconds that are kept on each side of speech, for weak consonants and for the model's pause."""
 KEPT_PAUSE = 0.8
@@ -80,6 +78,7 @@ class Cutter(NamedTuple):
     """Whether a recording with only short, quiet pauses stays whole. It then gives the result that a recipe
     gets for it, or HTK. But a lone word is normalised better without them."""
     separator: str = "@"
+    piece_seconds: tuple[float, float] = Defaults.piece_seconds
 
     def cut(self, utterance: Utterance, folder: Path) -> list[Piece]:
         """The pieces, with their audio in `folder`. A recording without speech has none.
@@ -93,7 +92,7 @@ class Cutter(NamedTuple):
                     if self.divide
                     else whole(utterance)
                 )
-            if self.detect_speech or (self.divide and not _is_short(utterance)):
+            if self.detect_speech or (self.divide and not _is_short(utterance, self.piece_seconds[1])):
                 return self._cut_audio(utterance, folder)
         return whole(utterance)
 
@@ -121,7 +120,7 @@ class Cutter(NamedTuple):
         kept = with_margins(detector)
         if not self.detect_speech or (self.keep_trimmed and _is_trimmed(kept, detector)):
             kept = [Span(0, detector.seconds)]
-        groups = _divided(kept, detector) if self.divide or not kept else [kept]
+        groups = _divided(kept, detector, *self.piece_seconds) if self.divide or not kept else [kept]
         pieces = []
         for spans in groups:
             name = utterance.name + f"{self.separator}{spans[0].start:.2f}" * (len(groups) > 1)
@@ -180,22 +179,22 @@ def can_cut(language: Language) -> bool:
     return bool((restarts[final] >= len(first)).all())
 
 
-def _is_short(utterance: Utterance) -> bool:
+def _is_short(utterance: Utterance, longest: float) -> bool:
     with suppress(WfstAsrError, OSError):  # Audio without a header has to be read.
-        return duration(utterance.path, *utterance.times()) <= LONG_SECONDS
+        return duration(utterance.path, *utterance.times()) <= 2 * longest
     return False
 
 
-def _divided(kept: list[Span], detector: SpeechDetector) -> list[list[Span]]:
+def _divided(kept: list[Span], detector: SpeechDetector, shortest: float, longest: float) -> list[list[Span]]:
     """The stretches of each piece. The longer a pause that was left out, the likelier a cut is there."""
     lengths = [span.end - span.start for span in kept]
-    if sum(lengths) <= LONG_SECONDS:
+    if sum(lengths) <= 2 * longest:
         return [kept] if kept else []
     steps = [np.arange(int(span.start / STEP), int(span.end / STEP)) for span in kept]
     level = _smoothed(detector.probabilities[np.concatenate(steps)], STEP)
     joints = np.cumsum([0, *map(len, steps)])
     level[joints[1:-1]] = [earlier.end - later.start for earlier, later in pairwise(kept)]
-    cuts, groups = set(_cuts(level, STEP)), list[list[Span]]()
+    cuts, groups = set(_cuts(level, STEP, shortest, longest)), list[list[Span]]()
     inner = np.array(sorted(cuts))
     for span, own, first, last in zip(kept, steps, joints, joints[1:], strict=False):
         if first in cuts:
@@ -211,9 +210,9 @@ def _smoothed(level: np.ndarray, shift: float) -> np.ndarray:
     return np.convolve(level, np.ones(max(round(_QUIET_SECONDS / shift), 1)), "same")
 
 
-def _cuts(level: np.ndarray, shift: float) -> list[int]:
+def _cuts(level: np.ndarray, shift: float, *seconds: float) -> list[int]:
     """Places from 0 to the end, in steps of `shift` seconds. Each is the lowest within reach of the last."""
-    shortest, longest = (max(round(seconds / shift), 1) for seconds in (SHORTEST, LONGEST))
+    shortest, longest = (max(round(each / shift), 1) for each in seconds)
     cuts = [0]
     while len(level) - cuts[-1] > longest:
         first = cuts[-1] + shortest
@@ -225,13 +224,13 @@ def cut_features(utterance: Utterance, front_end: FrontEnd, separator: str = "@"
     """Pieces that are cut where the features are quiet, and whose frames are those of the whole."""
     statics, shift = np.zeros((0, 0)), front_end.shift_ms / 1000
     with suppress(WfstAsrError, OSError):
-        statics = statics if _is_short(utterance) else read_statics(utterance, front_end)[0][0]
-    if len(statics) * shift <= LONG_SECONDS:
+        statics = statics if _is_short(utterance, LONGEST) else read_statics(utterance, front_end)[0][0]
+    if len(statics) * shift <= 2 * LONGEST:
         return whole(utterance)
     origin = utterance.times(front_end.raw_format)[0] or 0
     overlap = 0 if feature_header(utterance.path) else (front_end.window_ms - 0.5 * front_end.shift_ms) / 1000
     plain = replace(utterance, words=None, first_frame=None, last_frame=None)
-    times = shift * np.array(_cuts(_smoothed(_loudness(statics, front_end), shift), shift))
+    times = shift * np.array(_cuts(_smoothed(_loudness(statics, front_end), shift), shift, SHORTEST, LONGEST))
     return [
         Piece(
             replace(

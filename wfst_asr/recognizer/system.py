@@ -137,7 +137,10 @@ class System:
             return Cutter(FrontEnd(), detect_speech=False, divide=False)
         marks = any(step.work.kind == "mark" for step in self.steps)
         divide = all(can_cut(recognizer.language) for recognizer in self.recognizers.values())
-        return Cutter(self.first_model.front_end, detect_speech and not marks, divide)
+        model = self.first_model
+        return Cutter(
+            model.front_end, detect_speech and not marks, divide, piece_seconds=model.defaults.piece_seconds
+        )
 
     def results(
         self, audio: Audio, *, transforms: Mapping[str, Transform] | None = None, lattices: bool = False

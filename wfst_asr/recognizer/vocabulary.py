@@ -29,6 +29,7 @@ def pronounce(
     *,
     pause: str | None = None,
     verbalizer: Verbalizer | bool | None = None,
+    log_guesses: bool = True,
 ) -> Lexicon:
     """A lexicon of these words, spelled as given, without those that can't be pronounced.
 
@@ -50,7 +51,10 @@ def pronounce(
             is_known = bool(plain.words) and all(part in lexicon for part in plain.words)
             spoken[word] = [plain, *readings] if is_known or not readings else readings
     parts = (part for readings in spoken.values() for reading in readings for part in reading.words)
-    guessed = _guessed([part for part in dict.fromkeys(parts) if part not in lexicon], guess)
+    unknown = [part for part in dict.fromkeys(parts) if part not in lexicon]
+    guessed = guess(unknown) if guess and unknown else Lexicon()
+    if guessed and log_guesses:
+        _log_guesses(guessed)
     for word, readings in spoken.items():
         limit = _MAX_VARIANTS if len(readings) == 1 else _MAX_VARIANTS_OF_EACH
         for reading in readings:
@@ -71,13 +75,10 @@ def _quick_speller(lexicon: Entries) -> Callable[[str], tuple[str, ...]]:
     return spell
 
 
-def _guessed(unknown: list[str], guess: Callable[[list[str]], Lexicon] | None) -> Lexicon:
-    guessed = guess(unknown) if guess and unknown else Lexicon()
-    if guessed:
-        shown = [f"{word} ({' '.join(guessed[word][0].phones)})" for word in islice(guessed, _SHOWN)]
-        more = f" and {len(guessed) - _SHOWN} more" * (len(guessed) > _SHOWN)
-        log.info("guessed the pronunciation of %s%s", ", ".join(shown), more)
-    return guessed
+def _log_guesses(guessed: Lexicon) -> None:
+    shown = [f"{word} ({' '.join(guessed[word][0].phones)})" for word in islice(guessed, _SHOWN)]
+    more = f" and {len(guessed) - _SHOWN} more" * (len(guessed) > _SHOWN)
+    log.info("guessed the pronunciation of %s%s", ", ".join(shown), more)
 
 
 def _joined(

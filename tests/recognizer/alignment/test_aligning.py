@@ -5,26 +5,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests.recognizer.demo_system import concatenated
+from tests.recognizer.demo_system import aligned, spoken
 from wfst_asr.corpus.transcripts.transcript import Segment, Transcript, ticks
 from wfst_asr.features.audio import read_audio
-from wfst_asr.recognizer import Result, align
+from wfst_asr.recognizer import Result
 from wfst_asr.recognizer.alignment.mismatches import places_of
 from wfst_asr.recognizer.joining import Timeline
-
-
-@pytest.fixture(scope="module")
-def long(demo, tmp_path_factory):
-    return concatenated(demo.dev, tmp_path_factory.mktemp("long") / "talk.wav")
-
-
-def spoken(transcript):
-    return [(s.label, s.start / 1e7, s.end / 1e7) for s in transcript.segments if not s.silent]
-
-
-def aligned(demo, utterance, **options):
-    (transcript,) = align([utterance], demo.recognizer.model, demo.recognizer.lexicon, **options)
-    return transcript
 
 
 def inserted(utterance, place, *words):

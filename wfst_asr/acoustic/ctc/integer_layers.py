@@ -73,7 +73,10 @@ class _IntegerLayer(torch.nn.Module):
         _quantize(matrix, kept, integers.numpy(), grids, np.empty(2 * WIDTH, np.float32))
         products = torch._int_mm(integers, self.integers)
         _restore(products.numpy(), grids, self.sums.numpy(), self.steps.numpy(), self.offsets.numpy())
-        return products.view(torch.float32).addmm_(rows[:, outliers], self.integers[outliers] * self.steps)
+        apart = torch.from_numpy(matrix.take(outliers.numpy(), axis=1))
+        return products.view(torch.float32).addmm_(
+            apart, self.integers.index_select(0, outliers) * self.steps
+        )
 
 
 @hot

@@ -28,6 +28,8 @@ from wfst_asr.features.front_end import FrontEnd
 _OTHER_SPELLINGS = 3
 _HELD_SECONDS = 600
 """So much audio is read at a time, from which the network's batches are made."""
+_PIECE_SECONDS = 3.0, 14.0
+"""Networks learn from single sentences, and make more errors on several at once."""
 _REJECT = 18.0
 """The misfit for each second of words above which speech is outside a grammar."""
 
@@ -141,6 +143,7 @@ class CtcModel(AcousticModel):
             beams,
             reject=_REJECT * self.frame_ticks / TICKS_PER_SECOND,
             unit=0.5,
+            piece_seconds=_PIECE_SECONDS,
         )
 
     @cached_property

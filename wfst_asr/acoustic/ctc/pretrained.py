@@ -1,5 +1,6 @@
 """Running one of transformers' CTC networks on audio."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -21,6 +22,8 @@ _WINDOW_SECONDS, _OVERLAP_SECONDS = 40, 4
 _BATCH_SECONDS, _MOST_TOGETHER = 40, 4
 _SHORTEST_SECONDS = 0.1
 """Shorter audio is padded, since it may not fill the network's first convolutions."""
+_KERNEL_CACHES = "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"
+"""PyTorch would keep the code for its last 1024 shapes, in over a gigabyte, though few come again."""
 
 
 class PretrainedNetwork:
@@ -28,6 +31,9 @@ class PretrainedNetwork:
 
     def __init__(self, source: str) -> None:
         self._torch = neural_module("torch")
+        keep_freed_memory()
+        for name in _KERNEL_CACHES:
+            os.environ.setdefault(name, "64")
         device, self._dtype = device_and_precision()
         self._on_cpu = device.type == "cpu"
         self._network = load_network("AutoModelForCTC", source, device, self._torch.float32)
@@ -48,7 +54,6 @@ class PretrainedNetwork:
             from wfst_asr.acoustic.ctc.integer_layers import use_integers
 
             use_integers(self._network.base_model)
-        keep_freed_memory()
 
     def frame_ticks(self) -> int:
         """The frame period, which no config has to state, from the frames that a longer silence adds."""

@@ -43,7 +43,7 @@ def inline(function: F) -> F:
 
 
 def _cached(function: F, **options: bool) -> F:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     attach(dispatcher)
     return cast(F, dispatcher)
 
