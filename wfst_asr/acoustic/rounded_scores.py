@@ -20,6 +20,7 @@ from wfst_asr.base.kernels.simd import WIDTH
 FEWEST_GAUSSIANS = 4000
 """A smaller model is scored exactly, since rounding would save little."""
 
+_STATES_TOGETHER = 64
 _LEVELS = 1 << 14
 """The integer that stands for the end of a feature's range, and for its square."""
 _DEVIATIONS = 6
@@ -58,7 +59,7 @@ class RoundedMixtures(NamedTuple):
         """Like `scores.matrix(first, last)`. The scores must have the terms that these were made of."""
         count = min(last, scores.frame_count) - first
         by_state = simd.aligned_empty(scores.state_count, -(-count // WIDTH) * WIDTH)
-        powers = simd.aligned_empty(*scores.viewed.shape).view(np.int16)
+        powers = simd.aligned_empty(by_state.shape[1] // WIDTH, *scores.viewed.shape).view(np.int16)
         _fill_matrix(self, scores, first, powers, by_state)
         return by_state[:, :count].T
 
@@ -118,16 +119,21 @@ def _round_weights(terms: np.ndarray, rounded: RoundedMixtures, halves: np.ndarr
 def _fill_matrix(
     rounded: RoundedMixtures, scores: Scores, first: int, powers: np.ndarray, by_state: np.ndarray
 ) -> None:
-    """`powers` is room for each view of a block of frames: (views, D, WIDTH x 2) features and squares."""
+    """`powers` is room for each block's features and their squares: (blocks, views, D, WIDTH x 2).
+
+    A few states at a time go through all the blocks, so that their weights come from memory only once.
+    """
     mixtures, length = scores.mixtures, by_state.shape[1]
-    for offset in range(0, length, WIDTH):
-        load_run(scores, first + offset)
-        for view in range(len(powers)):
+    for block in range(len(powers)):
+        load_run(scores, first + block * WIDTH)
+        for view in range(powers.shape[1]):
             project(scores, view)
-            _round_frames(rounded, scores.viewed[view], powers[view])
-        for state in range(len(by_state)):
-            likelihoods = _mixture(rounded, mixtures, powers, state) * mixtures.stream_weights[state, 0]
-            simd.store(by_state, state * length + offset, likelihoods)
+            _round_frames(rounded, scores.viewed[view], powers[block, view])
+    for start in range(0, len(by_state), _STATES_TOGETHER):
+        for block in range(len(powers)):
+            for state in range(start, min(start + _STATES_TOGETHER, len(by_state))):
+                total = _mixture(rounded, mixtures, powers[block], state) * mixtures.stream_weights[state, 0]
+                simd.store(by_state, state * length + block * WIDTH, total)
 
 
 @inline

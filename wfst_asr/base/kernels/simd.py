@@ -180,7 +180,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @inline
 def prefetch_row(array: np.ndarray, row: int) -> None:
-    """Start fetching `array[row]`, of float32, into the cache."""
+    """Start fetching `array[row]`, of 32-bit values, into the cache."""
     size = array.strides[0] // 4
     for place in range(0, size, 16):
         prefetch(array, row * size + place)
