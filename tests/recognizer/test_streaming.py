@@ -13,6 +13,7 @@ from wfst_asr.features.audio import read_audio
 from wfst_asr.features.audio.samples import to_int16
 from wfst_asr.language import Grammar
 from wfst_asr.recognizer import Audio, Recognizer, Stream
+from wfst_asr.recognizer.passes.lattice_passes import Consensus
 from wfst_asr.search.beam.lookahead import StateLoop
 from wfst_asr.search.free_loop import FreeLoop
 
@@ -192,3 +193,16 @@ def test_the_free_loop_finds_the_best_path_through_the_states(demo):
     free = FreeLoop(loop, 15)
     gains = np.concatenate([free.feed(frames[:7]), free.feed(frames[7:])])
     assert np.cumsum(gains) == pytest.approx(totals, abs=1e-3)
+
+
+def test_later_passes_keep_a_grammars_tags(demo):
+    utterance, known = demo.dev[0], demo.recognizer
+    jsgf = f"#JSGF V1.0; grammar one; public <one> = ({' '.join(utterance.words)}) {{heard}};"
+    recognizer = Recognizer.compile(known.model, known.lexicon, Grammar.from_jsgf(jsgf))
+    samples, rate = read_audio(utterance.path)
+    stream = Stream(recognizer, rate, passes=[Consensus()], detect_speech=False)
+    stream.feed(samples)
+    [(transcript, _)] = stream.flush(last=True)
+    assert (transcript.words, transcript.tags) == (utterance.words, ("heard",))
+    with pytest.raises(WfstAsrError, match="has ended"):
+        stream.feed(samples)

@@ -3,9 +3,9 @@
 A diagonal Gaussian's log density is a constant plus a weighted sum of each feature and its square. With the
 features and the weights rounded to 16 bits, one instruction does both products, for twice as many frames as
 it would in float32. A mixture's sum is taken a component at a time, by a polynomial for log(1 + exp(-d)).
-A state's score for a frame is then off by a few hundredths, where beams are in the hundreds.
+A state's score for a frame is then typically off by a few hundredths, where beams are in the hundreds.
 
-Training, alignment and the search within lattices score only a few states, and do so exactly (`scores.py`).
+Statistics, alignment and the search within lattices need only a few states, which `scores.py` gives exactly.
 """
 
 from typing import NamedTuple
@@ -25,8 +25,11 @@ _LEVELS = 1 << 14
 """The integer that stands for the end of a feature's range, and for its square."""
 _DEVIATIONS = 6
 """The range reaches so far beyond every Gaussian's mean. Features outside it are clipped."""
-_COARSEST = 4.0
-"""No level of a Gaussian's weights may be worth more nats. Only variances far below the others make it so."""
+_COARSEST = 1.0
+"""No level of a Gaussian's weights may be worth more nats. Only variances far below the others make it so.
+
+The narrowest Gaussians' scores are off by up to about this much.
+"""
 
 
 class RoundedMixtures(NamedTuple):

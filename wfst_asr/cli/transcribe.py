@@ -105,5 +105,5 @@ def _listen(start: Callable[[float], "Stream"], rate: int | None, *, as_one: boo
             for block in blocks:
                 ended = stream.feed(block)
                 yield from () if as_one else ended
-    last, whole = stream.flush(), stream.finish()
+    last, whole = stream.flush(last=True), stream.finish()
     yield from [whole] if as_one or not whole.transcript.segments else last

@@ -22,7 +22,7 @@ Run = Callable[[Audio], dict[str, Result]]
 _BATCH_SIZE, _USUAL_SECONDS = 500, 10.0
 """A batch ends with the speaker who brings it to so many pieces. A longer piece than usual counts as more."""
 _GROUP_PIECES = 20
-"""About six minutes of a long recording go through the passes together, which is plenty to adapt on."""
+"""So many pieces of a long recording go through the passes together. Six minutes are plenty to adapt on."""
 
 
 def recognize_in_batches(

@@ -211,6 +211,8 @@ class Recognizer(StoredFile):
     def decode_scores(self, scores: Scores, *, name: str = "", lattice: bool = False) -> Result:
         """Recognize from log likelihoods; `Scores.given` wraps those of any other acoustic model."""
         beams, keep = self.beams, lattice or self._backs_off_often
+        if self.reject is not None:  # The path is held against the free loop's scores, which are exact.
+            beams = replace(beams, exact_scores=True)
         search = self.decoder.search(scores, beams, lattice=keep)
         if not search.complete and beams.beam < np.inf:
             # A grammar's last words may fit so badly that the beam drops every path to its end.

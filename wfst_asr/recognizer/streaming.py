@@ -6,6 +6,7 @@ of their own, which runs only when they are asked for.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from wfst_asr.features.streaming import FeatureStream
 from wfst_asr.language.grammar.grammar import Grammar
 from wfst_asr.recognizer.joining import Timeline, join
 from wfst_asr.recognizer.passes.interface import Audio, Output, Pass
+from wfst_asr.recognizer.passes.tags_and_slots import Interpreter
 from wfst_asr.recognizer.recognizer import Recognizer, Result
 from wfst_asr.recognizer.recordings import LONGEST, MARGIN, can_cut, quietest, with_margins, write_piece
 from wfst_asr.recognizer.rejection import misfit
@@ -120,8 +122,11 @@ class Stream:
                 self._drop(round(max(min([now - 1, *starts]), now - LONGEST) - MARGIN, 2))
         return results
 
-    def flush(self) -> list[Result]:
-        """End the utterance under way, if there is one, and give its result. The stream goes on."""
+    def flush(self, *, last: bool = False) -> list[Result]:
+        """End the utterance under way, if there is one, and give its result. With `last`, the stream ends."""
+        if last and not self._finished:
+            self._finished = True
+            self._detector.feed(np.zeros(0, np.float32), last=True)
         return self._settle(self._detector.seconds)
 
     def current(self) -> Transcript:
@@ -137,10 +142,7 @@ class Stream:
 
     def finish(self) -> Result:
         """End the stream, and give the results of all its utterances as one."""
-        if not self._finished:
-            self._finished = True
-            self._detector.feed(np.zeros(0, np.float32), last=True)
-            self.flush()
+        self.flush(last=True)
         if self._detector.seconds < STEP:
             return Result(Transcript(self.name, problem="the audio is shorter than one frame"))
         if not self._results:
@@ -213,12 +215,19 @@ class Stream:
         )
         if lattice is not None and not transcript.rejected:
             transcript = lattice.confidences(transcript)
+        if lattice is not None and not transcript.rejected and self._passes:
             audio = Audio([Utterance(name, Path(), name)], Path())  # These passes read no audio.
             output = Output({name: transcript}, {name: lattice})
             for work in self._passes:
                 output = work.run(audio, [output])
-            transcript, lattice = output.transcripts[name], output.lattices.get(name)
+            later = output.transcripts[name], output.lattices.get(name)
+            transcript, lattice = self._interpreter.interpret(transcript, [later]), later[1]
         return Result(transcript, lattice if self._lattice else None)
+
+    @cached_property
+    def _interpreter(self) -> Interpreter:
+        language = self.recognizer.language
+        return Interpreter(language if isinstance(language, Grammar) else None, self.recognizer.lexicon)
 
     def _features(self, samples: np.ndarray) -> tuple[np.ndarray, Moments]:
         """The features of a whole utterance, and the moments that normalised them."""

@@ -74,6 +74,14 @@ def test_batches_in_reduced_precision_give_the_networks_own_outputs(transformers
         assert matrix == pytest.approx(logits.log_softmax(-1).numpy(), abs=0.06)
 
 
+def test_batches_side_by_side_give_the_same_outputs(transformers, tmp_path):
+    network = pretrained.PretrainedNetwork(str(tiny(transformers, tmp_path)))
+    recordings = [(noise(seconds), 16000) for seconds in (0.5, 0.21, 0.37, 0.3)]
+    alone = network.log_probabilities(recordings, 200_000)
+    with workers(2):
+        assert all(map(np.array_equal, network.log_probabilities(recordings, 200_000), alone))
+
+
 def test_windows_over_long_audio_keep_each_frame_once(transformers, tmp_path, monkeypatch):
     network = pretrained.PretrainedNetwork(str(tiny(transformers, tmp_path)))
     monkeypatch.setattr(network, "_run", lambda batch: [samples[:-80:320, None] for samples in batch])

@@ -35,7 +35,6 @@ class PretrainedNetwork:
         for name in _KERNEL_CACHES:
             os.environ.setdefault(name, "64")
         device, self._dtype = device_and_precision()
-        self._on_cpu = device.type == "cpu"
         self._network = load_network("AutoModelForCTC", source, device, self._torch.float32)
         self._extractor = load_part("AutoFeatureExtractor", source)
         tokenizer = load_part("AutoTokenizer", source)
@@ -50,7 +49,10 @@ class PretrainedNetwork:
         counter = getattr(self._network, "_get_subsampling_output_length", None)
         counter = getattr(self._network, "_get_feat_extract_output_lengths", counter)
         self._count_frames = counter if getattr(self._extractor, "return_attention_mask", False) else None
-        if self._on_cpu and self._torch.cpu._is_vnni_supported():
+        # A rotary embedding keeps its last table in the network, so threads can't share one.
+        shares = device.type == "cpu" and getattr(config, "position_embeddings_type", None) != "rotary"
+        self._most_together = _MOST_TOGETHER if shares else 1
+        if device.type == "cpu" and self._torch.cpu._is_vnni_supported():
             from wfst_asr.acoustic.ctc.integer_layers import use_integers
 
             use_integers(self._network.base_model)
@@ -83,7 +85,7 @@ class PretrainedNetwork:
     def _outputs(self, windows: list[np.ndarray]) -> dict[int, np.ndarray]:
         """On a CPU a few batches run side by side, since not every layer can use several cores."""
         batches, cores = list(self._batches(list(map(len, windows)))), job_count()
-        together = max(min(cores, len(batches), _MOST_TOGETHER if self._on_cpu else 1), 1)
+        together = max(min(cores, len(batches), self._most_together), 1)
 
         def run(batch: list[int]) -> list[np.ndarray]:
             self._torch.set_num_threads(cores // together)

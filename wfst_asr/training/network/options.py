@@ -48,9 +48,14 @@ class Augmentation(Options):
     """How much of each kind there is. 0 turns a kind off."""
 
     speed: float = option(
-        0.15, "The most by which an utterance gets faster or slower, as a share.", ge=0, le=0.5
+        0.15,
+        "The share by which an utterance may be faster or slower, and its syllables typically too.",
+        ge=0,
+        le=0.5,
     )
-    warp: float = option(0.12, "The most by which its frequencies move, as a share.", ge=0, le=0.2)
+    warp: float = option(
+        0.12, "The share by which its frequencies may move, besides a slight bend.", ge=0, le=0.2
+    )
     timbre: float = option(
         0.12, "How far the contrast and the colour of its spectrum vary, as a share.", ge=0, le=0.5
     )
