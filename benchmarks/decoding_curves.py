@@ -112,7 +112,7 @@ def main():
     parser.add_argument("recognizer", type=Path)
     parser.add_argument("--kaldi", type=Path, required=True, help="a conda environment with Kaldi")
     parser.add_argument("--work", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--beams", type=int, nargs="*", default=[110, 120, 130, 140, 160, 190])
+    parser.add_argument("--beams", type=int, nargs="*", default=[120, 132, 145, 170])
     parser.add_argument("--kaldi-beams", type=int, nargs="+", default=[7, COMPARED_BEAM])
     parser.add_argument("--picture", type=Path)
     options = parser.parse_args()
