@@ -34,7 +34,7 @@ class Defaults:
     unit: float = 15.0
     """The acoustic score that is worth one nat of probability. Margins are given as multiples of it."""
     piece_seconds: tuple[float, float] = 10.0, 30.0
-    """The shortest and the longest piece that a recording is cut into, if it has twice the latter."""
+    """The shortest and the longest piece of a long recording. One of up to twice the longest stays whole."""
 
 
 class AcousticModel(StoredFile, ABC):

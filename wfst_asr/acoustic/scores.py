@@ -84,10 +84,11 @@ class Scores(NamedTuple):
 
     @classmethod
     def given(cls, log_likelihoods: np.ndarray) -> "Scores":
-        """Wrap a (frames, states) matrix, such as a neural network's output."""
+        """Wrap a (frames, states) matrix, such as a neural network's output. It may share its memory."""
         matrix = np.asarray(log_likelihoods, np.float32)
         if matrix.ndim != 2 or not matrix.max(initial=0) < np.inf:
             raise WfstAsrError("log likelihoods must be a (frames, states) matrix without NaN")
+        # The matrix is copied only to floor it, or if it is read-only, which the kernels' types don't allow.
         if not (matrix.min(initial=0) >= LOG_ZERO and matrix.flags.writeable):
             matrix = np.maximum(matrix, LOG_ZERO)
         return cls.of(_no_mixtures(matrix.shape[1]), matrix)
