@@ -218,9 +218,9 @@ def project(scores: Scores, view: int) -> None:
 
 @hot
 def load_run(scores: Scores, first: int) -> None:
-    """Load the frames from `first` on, as many as there are lanes."""
-    for lane in range(min(WIDTH, len(scores.features) - first)):
-        load_frame(scores, lane, first + lane)
+    """Load the frames from `first` on, as many as there are lanes. The last frame fills any spare ones."""
+    for lane in range(WIDTH):
+        load_frame(scores, lane, min(first + lane, len(scores.features) - 1))
 
 
 @hot

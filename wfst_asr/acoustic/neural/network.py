@@ -1,5 +1,6 @@
 """A network that the `network` stage has trained, which ONNX Runtime runs without PyTorch."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -93,6 +94,8 @@ class NetworkModel(AcousticModel):
     @cached_property
     def _session(self) -> Any:
         """It has one thread, since utterances are scored side by side, and so it also survives a fork."""
+        # Otherwise its import stores an identifier of the machine, and starts sending reports to its makers.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

@@ -1,4 +1,4 @@
-"""`Lanes`: 64 float32 values that a kernel keeps in vector registers.
+"""`Lanes`: float32 values that a kernel keeps in vector registers, 64 of them or a group of 16.
 
 The compiler vectorizes plain loops, but keeps their running sums in memory. Gaussian scoring is
 several times faster with the sums in registers. LLVM maps the type to whatever vector
@@ -18,61 +18,68 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from wfst_asr.base.kernels.jit import inline
 
-WIDTH = 64
+WIDTH, GROUP = 64, 16
 
-_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
-_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Lanes{width}")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _floats(kind.width))
 
 
-_LANES = Lanes()
+def _floats(width: int) -> Any:
+    return ir.VectorType(ir.FloatType(), width)
 
 
-def _as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    """Lanes as they are, or a number repeated in every lane."""
-    if kind == _LANES:
-        return value
-    return _repeated(builder, _FLOATS, context.cast(builder, value, kind, types.float32))
+def _integers(width: int, bits: int = 32) -> Any:
+    return ir.VectorType(ir.IntType(bits), width)
+
+
+_FLOATS, _INTEGERS = _floats(WIDTH), _integers(WIDTH)
 
 
 def _repeated(builder: Any, vector: Any, number: Any) -> Any:
     first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
+    return builder.shuffle_vector(first, first, _integers(vector.count)(None))
 
 
-def _lanewise(emit: Callable[..., Any]) -> Any:
-    """Code generation for an operation whose arguments are lanes or numbers."""
+def _lanewise(emit: Callable[..., Any], *kinds: Any, width: int = WIDTH) -> Any:
+    """The signature and code of an operation on lanes of one width. A number is repeated in every lane."""
+    lanes = next((kind for kind in kinds if isinstance(kind, Lanes)), Lanes(width))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(signature.args, values, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, kind, value) for kind, value in pairs))
+        def as_lanes(kind: Any, value: Any) -> Any:
+            if kind == lanes:
+                return value
+            return _repeated(builder, _floats(lanes.width), context.cast(builder, value, kind, types.float32))
 
-    return generate
+        return emit(builder, *map(as_lanes, kinds, values))
+
+    return lanes(*kinds), generate
 
 
 def _unary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda typing, a: (_LANES(a), _lanewise(emit)))
+    return intrinsic(lambda typing, a: _lanewise(emit, a))
 
 
 def _binary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda typing, a, b: (_LANES(a, b), _lanewise(emit)))
+    return intrinsic(lambda typing, a, b: _lanewise(emit, a, b))
 
 
 def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
     # "contract" lets a product and a sum become one fused instruction.
     operation = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
-    overload(python_operator)(lambda a, b: (lambda a, b: operation(a, b)) if _LANES in (a, b) else None)
+    overload(python_operator)(
+        lambda a, b: (lambda a, b: operation(a, b)) if Lanes in (type(a), type(b)) else None
+    )
 
 
 _define_operator(operator.add, "fadd")
@@ -92,6 +99,7 @@ def _emit_exponent(builder: Any, positive: Any) -> Any:
 
 
 repeat = _unary(lambda builder, number: number)
+repeat_in_group = intrinsic(lambda typing, a: _lanewise(lambda builder, number: number, a, width=GROUP))
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _truncate = _unary(lambda builder, a: builder.sitofp(builder.fptosi(a, _INTEGERS), _FLOATS))
 _power_of_two = _unary(_emit_power_of_two)
@@ -106,39 +114,63 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
 
 
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """The WIDTH values from flat position `index` of a contiguous float32 array."""
-
+def _loader(width: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature, values)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        return builder.load(builder.bitcast(address, _floats(width).as_pointer()), align=4)
 
-    return (_LANES(array, index), generate) if array.dtype == types.float32 and array.layout == "C" else None
+    return intrinsic(
+        lambda typing, array, index: (Lanes(width)(array, index), generate) if _is_flat(array) else None
+    )
+
+
+def _is_flat(array: Any, kind: Any = types.float32) -> bool:
+    return bool(array.dtype == kind and array.layout == "C")
+
+
+load, load_group = _loader(WIDTH), _loader(GROUP)
+"""The values from a flat position of a contiguous float32 array: `load(array, index)`."""
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The inverse of `load`."""
+    """The inverse of `load` and `load_group`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, signature, values)
-        builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
 
-    fits = array.dtype == types.float32 and array.layout == "C" and lanes == _LANES
+    fits = _is_flat(array) and isinstance(lanes, Lanes)
     return (types.void(array, index, lanes), generate) if fits else None
 
 
 @intrinsic
-def pair_products(typing: Any, pairs: Any, weights: Any) -> Any:
-    """For each of a tuple of weights, the lanes' sums of products with (N, WIDTH x 2) pairs of int16.
+def store_pairs(typing: Any, array: Any, index: Any, firsts: Any, seconds: Any) -> Any:
+    """Round two groups of lanes, which must fit in 16 bits, and store them in turns in an int16 array."""
+    floats, order = _floats(2 * GROUP), [lane + side for lane in range(GROUP) for side in (0, GROUP)]
 
-    Weights are (N,) int32s that hold a pair of int16 each, and the sums must fit in an int32. Several sets
-    of weights share the loading of the pairs. LLVM knows the pattern for x86's `pmaddwd`.
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(floats, [floats])
+        rint = cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{2 * GROUP}f32")
+        pairs = builder.call(rint, [builder.shuffle_vector(*values[2:], _integers(2 * GROUP)(order))])
+        shorts = builder.fptosi(pairs, _integers(2 * GROUP, 16))
+        address = _address(context, builder, signature, values)
+        builder.store(shorts, builder.bitcast(address, shorts.type.as_pointer()), align=2)
+
+    fits = _is_flat(array, types.int16) and firsts == seconds == Lanes(GROUP)
+    return (types.void(array, index, firsts, seconds), generate) if fits else None
+
+
+@intrinsic
+def pair_products(typing: Any, pairs: Any, weights: Any) -> Any:
+    """For each of a tuple of weights, a group of sums of products with (N, GROUP x 2) pairs of int16.
+
+    Weights are (N,) int32s that hold a pair of int16 each, and the sums must fit in an int32. The sets of
+    weights share the loading of the pairs. LLVM knows the pattern for x86's `pmaddwd`.
     """
-    shorts, longs = (ir.VectorType(ir.IntType(bits), 2 * WIDTH) for bits in (16, 32))
-    sides = [_INTEGERS(list(range(side, 2 * WIDTH, 2))) for side in (0, 1)]
-    result = types.UniTuple(_LANES, len(weights))
+    shorts, longs, integers = _integers(2 * GROUP, 16), _integers(2 * GROUP), _integers(GROUP)
+    sides = [integers(list(range(side, 2 * GROUP, 2))) for side in (0, 1)]
+    result = types.UniTuple(Lanes(GROUP), len(weights))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         rows = builder.bitcast(
@@ -148,20 +180,20 @@ def pair_products(typing: Any, pairs: Any, weights: Any) -> Any:
             context.make_array(weights.dtype)(context, builder, each)
             for each in cgutils.unpack_tuple(builder, values[1])
         ]
-        totals = [cgutils.alloca_once_value(builder, _INTEGERS(None)) for _ in arrays]
+        totals = [cgutils.alloca_once_value(builder, integers(None)) for _ in arrays]
         with cgutils.for_range(builder, arrays[0].nitems) as loop:
             row = builder.sext(builder.load(builder.gep(rows, [loop.index]), align=4), longs)
             for array, total in zip(arrays, totals, strict=True):
-                pair = _repeated(builder, _INTEGERS, builder.load(builder.gep(array.data, [loop.index])))
+                pair = _repeated(builder, integers, builder.load(builder.gep(array.data, [loop.index])))
                 products = builder.mul(row, builder.sext(builder.bitcast(pair, shorts), longs))
                 sums = builder.add(*(builder.shuffle_vector(products, products, side) for side in sides))
                 builder.store(builder.add(builder.load(total), sums), total)
         return context.make_tuple(
-            builder, result, [builder.sitofp(builder.load(each), _FLOATS) for each in totals]
+            builder, result, [builder.sitofp(builder.load(each), _floats(GROUP)) for each in totals]
         )
 
-    kinds = [(each.dtype, each.layout) for each in (pairs, weights.dtype)]
-    return (result(pairs, weights), generate) if kinds == [(types.int16, "C"), (types.int32, "C")] else None
+    fits = _is_flat(pairs, types.int16) and _is_flat(weights.dtype, types.int32)
+    return (result(pairs, weights), generate) if fits else None
 
 
 @intrinsic

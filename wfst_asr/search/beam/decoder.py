@@ -1,12 +1,12 @@
 """Beam search over a compiled graph, fed with log likelihoods a block at a time."""
 
 import threading
-from functools import partial
 
 import numpy as np
 
 from wfst_asr.acoustic.hmm_set import HmmSet
-from wfst_asr.acoustic.rounded_scores import Rounding
+from wfst_asr.acoustic.rounded import RoundedMixtures, Rounding
+from wfst_asr.acoustic.rounded_scores import SPAN, STRIDE, RoundedScores
 from wfst_asr.acoustic.scores import Scores
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels import simd
@@ -20,6 +20,8 @@ from wfst_asr.search.beam.lookahead import PHONE_COST, StateLoop, Window, look_a
 from wfst_asr.search.beam.tokens import BEAMS, SearchGraph, Tokens
 
 MAX_TOKENS = 200_000_000
+OUTLINE_WEIGHT = 0.85
+"""A look-ahead from outlines is less sure than one from true scores, so it counts for less."""
 _BLOCK = 4 * simd.WIDTH
 
 
@@ -50,10 +52,11 @@ class Decoder:
         search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "memory", None))
         if self._blank is not None and beams.blank < np.inf:
             search.searched_frames, scores = _without_sure_blanks(scores, self._blank, beams.blank)
-        rounded = None if beams.exact_scores else self._rounding.of(scores.mixtures)
-        matrix = partial(rounded.matrix, scores) if rounded else scores.matrix
-        for first in range(0, scores.frame_count, _BLOCK):
-            search.feed(matrix(first, first + _BLOCK))
+        if not beams.exact_scores and (rounded := self._rounding.of(scores.mixtures)):
+            search.score_as_needed(rounded, scores)
+        else:
+            for first in range(0, scores.frame_count, _BLOCK):
+                search.feed(scores.matrix(first, first + _BLOCK))
         search.finish()
         self._spare.memory = search.tokens, search.window
         return search
@@ -91,6 +94,7 @@ class Search:
         self.searched_frames: np.ndarray | None = None
         """If frames were skipped: the number of each frame that was not, and last the count of all."""
         self._waiting = 0
+        self._rounded: RoundedScores | None = None
         self._end: int | None = None
         self._best: trace.Links | None = None
 
@@ -112,9 +116,9 @@ class Search:
             for first in range(0, len(log_likelihoods), simd.WIDTH):
                 block = np.ascontiguousarray(log_likelihoods[first : first + simd.WIDTH], np.float32)
                 without_look_ahead(block, self.window.costs)
-                self._run(self.window.costs[: len(block)], self._beams)
+                self._run(len(block), self._beams)
             return
-        window = self.window.scores
+        window = self.window.scores[:, : simd.WIDTH + self.decoder.loop.horizon]
         while len(log_likelihoods):
             count = min(window.shape[1] - self._waiting, len(log_likelihoods))
             window[:, self._waiting : self._waiting + count] = log_likelihoods[:count].T
@@ -122,14 +126,22 @@ class Search:
             if self._waiting == window.shape[1]:
                 self.catch_up()
 
+    def score_as_needed(self, rounded: RoundedMixtures, scores: Scores) -> None:
+        """In place of `feed`, take a whole utterance, and score only the states that tokens reach."""
+        self._rounded = RoundedScores.of(rounded, scores)
+        for first in range(0, scores.frame_count, SPAN):
+            count = min(SPAN, scores.frame_count - first)
+            self._rounded.load(rounded, scores, first, self.window.scores)
+            self._look_ahead(-(-count // STRIDE), STRIDE)
+            self._run(count, self._beams)
+
     def catch_up(self) -> None:
         """Search every frame whose look-ahead is in."""
         window, horizon = self.window, self.decoder.loop.horizon
         count = self._waiting - horizon
         if count > 0:
-            phone_cost = float(PHONE_COST * self.decoder.scales.lm)
-            look_ahead(self.decoder.loop, window, float(self.beams.look_ahead), phone_cost, count)
-            self._run(window.costs[:count], self._beams)
+            self._look_ahead(count, 1)
+            self._run(count, self._beams)
             window.scores[:, :horizon] = window.scores[:, count : self._waiting]
             self._waiting = horizon
 
@@ -149,7 +161,10 @@ class Search:
         self._end = self._leader()
         # The tokens must still cross the arcs that take no frame. An extra frame in which every state is
         # impossible makes them do that, and leaves them at the nodes that they reach.
-        self._run(np.full_like(self.window.costs[:1], np.inf), beams)
+        self.window.costs[0] = np.inf
+        if self._rounded:
+            self._rounded.rule_out(self.frame_count)
+        self._run(1, beams)
         self._progress["frame"] -= 1
         self._make_room(2 * self._progress["arrived"] + 2)
         arrivals = self.tokens.arrivals[: self._progress["arrived"]]
@@ -205,12 +220,20 @@ class Search:
         held = self.tokens.held[: self._progress["active"]].ravel()
         return int(held["record"][held["cost"].argmin()]) if len(held) else 0
 
-    def _run(self, costs: np.ndarray, beams: Record) -> None:
+    def _look_ahead(self, count: int, stride: int) -> None:
+        weight = self.beams.look_ahead * (OUTLINE_WEIGHT if self._rounded else 1.0)
+        phone_cost = float(PHONE_COST * self.decoder.scales.lm)
+        look_ahead(self.decoder.loop, self.window, weight, phone_cost, count, stride)
+
+    def _run(self, count: int, beams: Record) -> None:
+        """Search so many frames, whose costs are in the window."""
         first = self.frame_count
-        while first + len(costs) >= len(self.tokens.offsets):
+        while first + count >= len(self.tokens.offsets):
             self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))
-        graph, difference = self.decoder.search_graph, self.decoder.difference
-        while not token_passing.search(graph, difference, self.tokens, beams, costs, first):
+        graph, difference, costs = self.decoder.search_graph, self.decoder.difference, self.window.costs
+        while not token_passing.search(
+            graph, difference, self._rounded, self.tokens, beams, costs, first, count
+        ):
             self._make_room(0)
 
     def _make_room(self, records: int) -> None:

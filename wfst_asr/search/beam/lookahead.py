@@ -17,7 +17,7 @@ import numpy as np
 from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.base.kernels import simd
 from wfst_asr.base.kernels.jit import hot, inline
-from wfst_asr.base.kernels.simd import WIDTH
+from wfst_asr.base.kernels.simd import GROUP, WIDTH
 
 HORIZON_SECONDS = 0.08
 PHONE_COST = 2.0
@@ -81,7 +81,7 @@ class Window(NamedTuple):
     """The log likelihoods of up to WIDTH frames and of their horizon, and what `look_ahead` makes of them."""
 
     scores: np.ndarray
-    """(S, WIDTH + horizon)"""
+    """(S, WIDTH + horizon or more), in whole groups."""
     costs: np.ndarray
     """(WIDTH, S or more, 2) each frame's own cost in each state, and its look-ahead."""
     ahead: np.ndarray
@@ -90,7 +90,7 @@ class Window(NamedTuple):
     @classmethod
     def of(cls, loop: StateLoop) -> "Window":
         return cls(
-            scores=simd.aligned_zeros(loop.state_count, WIDTH + loop.horizon),
+            scores=simd.aligned_zeros(loop.state_count, WIDTH + -(-loop.horizon // GROUP) * GROUP),
             costs=simd.aligned_zeros(WIDTH, -(-loop.state_count // _TILE) * _TILE, 2),
             ahead=simd.aligned_zeros(2, len(loop.offsets) - 1, WIDTH),
             tile=simd.aligned_zeros(2, WIDTH, WIDTH),
@@ -98,23 +98,28 @@ class Window(NamedTuple):
 
 
 @hot
-def look_ahead(loop: StateLoop, window: Window, weight: float, phone_cost: float, count: int) -> None:
+def look_ahead(
+    loop: StateLoop, window: Window, weight: float, phone_cost: float, count: int, stride: int
+) -> None:
     """Fill in the window's costs for its first `count` frames.
 
-    Lanes are frames, so the scores of so many steps ahead are a load that is shifted by as many.
+    Lanes are frames, so the scores of so many steps ahead are a load that is shifted by as many. With a
+    `stride`, each score stands for so many frames, and the look-ahead is that of their middle one.
     """
     states, anything, length = loop.state_count, len(loop.offsets) - 2, window.scores.shape[1]
     later, now = window.ahead[0], window.ahead[1]
+    shift = (loop.horizon + stride // 2) // stride
     for state in range(states):
-        simd.store(later, state * WIDTH, simd.load(window.scores, state * length + loop.horizon))
+        simd.store(later, state * WIDTH, simd.load(window.scores, state * length + shift))
     for step in range(loop.horizon - 1, -1, -1):
+        shift = (step + stride // 2) // stride
         for junction in range(states, anything + 1):
             best = _best_after(loop, later, junction, simd.repeat(-np.inf))
             simd.store(later, junction * WIDTH, best - phone_cost * (junction < anything))
         for state in range(states):
             best = _best_after(loop, later, state, simd.load(later, state * WIDTH))
             simd.store(
-                now, state * WIDTH, best + simd.load(window.scores, state * length + step) if step else best
+                now, state * WIDTH, best + simd.load(window.scores, state * length + shift) if step else best
             )
         later, now = now, later
     for first in range(0, states, _TILE):

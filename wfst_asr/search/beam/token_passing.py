@@ -9,7 +9,10 @@ arrays. Each frame takes three steps:
    arrival at the chain's target node, where only the best one stays.
 2. `_expand` sends the arrivals along their nodes' arcs. An arc that takes no frame is crossed, which makes
    another arrival. A chain is entered, which puts a token in its first state.
-3. `_close_frame` sets the beam for the next frame, by histogram pruning.
+3. `_close_frame` sets the beam for the next frame, which is narrower where many chains are active.
+
+With rounded `scores`, a row of costs comes from outlines and serves several frames. It then only guides the
+pruning, and the states that tokens reach are scored on the way (`rounded_scores.py`).
 
 With a `difference` of two LMs, a place is a node or chain together with an LM history (`lm_difference.py`).
 
@@ -19,8 +22,9 @@ write their result to the next free place, and then add the condition to the cou
 
 import numpy as np
 
+from wfst_asr.acoustic.rounded_scores import STRIDE, RoundedScores, score_wanted, want, wanted_score
 from wfst_asr.base.kernels.jit import Record, hot, inline, signed, single, unsigned
-from wfst_asr.base.kernels.simd import prefetch
+from wfst_asr.base.kernels.simd import GROUP, prefetch, prefetch_row
 from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.language.acceptor import BACK_OFF
@@ -36,23 +40,29 @@ _FEW_ARCS = 8
 def search(
     graph: SearchGraph,
     difference: LmDifference | None,
+    scores: RoundedScores | None,
     tokens: Tokens,
     beams: Record,
     costs: np.ndarray,
     first: int,
+    count: int,
 ) -> bool:
-    """Search the frames from `first` on, given each state's own cost and look-ahead as (frames, states, 2).
+    """Search `count` frames from `first`, given each state's own cost and look-ahead as (frames, states, 2).
 
     Returns False if an array is too small. The caller enlarges it and calls again, and the search resumes.
     """
     progress = tokens.progress[0]
-    while progress.frame - first < len(costs):
-        row = costs[progress.frame - first]
+    while progress.frame - first < count:
+        row = costs[(progress.frame - first) // (1 if scores is None else STRIDE)]
         if progress.expanded < 0:
+            if scores is not None and (progress.frame - first) % STRIDE == 0:
+                prefetch_row(costs, (progress.frame - first) // STRIDE)
             if not _has_room(tokens, 0, progress.active, CHAIN_LENGTH * progress.active):
                 return False
-            _advance(graph, difference, tokens, beams, row)
-        if not _expand(graph, difference, tokens, beams, row):
+            if scores is not None:
+                _score_active(scores, tokens)
+            _advance(graph, difference, scores, tokens, beams, row)
+        if not _expand(graph, difference, scores, tokens, beams, row):
             return False
         _close_frame(tokens, beams)
     return True
@@ -133,13 +143,51 @@ def _note(tokens: Tokens, record: int, tag: int, cost: float, lm: float) -> int:
     return progress.records - 1
 
 
+@inline
+def _score_active(scores: RoundedScores, tokens: Tokens) -> None:
+    """Score the living chains' states. Within a group of frames, only the last frame's new chains need it."""
+    progress, count = tokens.progress[0], 0
+    frame, cutoff = progress.frame, progress.best + progress.beam
+    for chain in tokens.active[progress.kept if frame % GROUP else 0 : progress.active]:
+        for slot in range(CHAIN_LENGTH):
+            count = want(scores, frame, chain.states[slot * (chain.outlook < cutoff)], count)
+    score_wanted(scores, frame, count)
+
+
+@inline
+def _score_entries(graph: SearchGraph, scores: RoundedScores, tokens: Tokens, entries: int) -> None:
+    """Score the first states of the chains that are about to be entered."""
+    frame, count = tokens.progress[0].frame, 0
+    for move in tokens.entries[:entries]:
+        piece = (graph.arcs[move.arc].label >> 1) - len(graph.word_end_costs)
+        count = want(scores, frame, graph.chains[unsigned(piece >> 1)].states[0], count)
+    score_wanted(scores, frame, count)
+
+
+@inline
+def _own_cost(scores: RoundedScores | None, row: np.ndarray, frame: int, state: int) -> float:
+    if scores is None:
+        return row[state, 0]
+    return -wanted_score(scores, frame, state)
+
+
 @hot
 def _advance(
-    graph: SearchGraph, difference: LmDifference | None, tokens: Tokens, beams: Record, row: np.ndarray
+    graph: SearchGraph,
+    difference: LmDifference | None,
+    scores: RoundedScores | None,
+    tokens: Tokens,
+    beams: Record,
+    row: np.ndarray,
 ) -> None:
     """Drop the chains outside the beam, take the tokens that leave, and move the rest on by one frame."""
     progress, active, held, records = tokens.progress[0], tokens.active, tokens.held, tokens.records
-    cutoff, shift, lattice_beam = progress.best + progress.beam, progress.shift, beams.lattice
+    frame, cutoff, shift, lattice_beam = (
+        progress.frame,
+        progress.best + progress.beam,
+        progress.shift,
+        beams.lattice,
+    )
     kept, leaving, written, best = 0, 0, progress.records, _INFINITY
     for index in range(progress.active):
         chain = active[index]
@@ -164,7 +212,11 @@ def _advance(
                 record += close * (written - record)
                 written += close
             token, state = held[kept, slot], chain.states[slot]
-            token.cost, token.lm, token.record = min(staying, moving) + row[state, 0] - shift, lm, record
+            token.cost, token.lm, token.record = (
+                min(staying, moving) + _own_cost(scores, row, frame, state) - shift,
+                lm,
+                record,
+            )
             outlook = min(outlook, token.cost + row[state, 1])
         active[kept] = chain
         active[kept].outlook, active[kept].ahead = outlook, row[chain.states[shape.last], 1]
@@ -172,7 +224,7 @@ def _advance(
         best = min(best, outlook if lives else _INFINITY)
         kept += lives
     progress.previous_best, progress.best = progress.best, best
-    progress.active, progress.records, progress.expanded = kept, written, 0
+    progress.active, progress.kept, progress.records, progress.expanded = kept, kept, written, 0
     _leave_chains(graph, difference, tokens, beams, leaving)
 
 
@@ -197,7 +249,12 @@ def _leave_chains(
 
 @hot
 def _expand(
-    graph: SearchGraph, difference: LmDifference | None, tokens: Tokens, beams: Record, row: np.ndarray
+    graph: SearchGraph,
+    difference: LmDifference | None,
+    scores: RoundedScores | None,
+    tokens: Tokens,
+    beams: Record,
+    row: np.ndarray,
 ) -> bool:
     """Send the arrivals along their nodes' arcs, and then those that this brings to further nodes."""
     progress = tokens.progress[0]
@@ -211,8 +268,10 @@ def _expand(
             history = history_of(difference, tokens.arrivals[move.arrival])
             prefetch(graph.arcs, target)
             prefetch(tokens.places, 2 * row_of(difference, target, history))
+        if scores is not None:
+            _score_entries(graph, scores, tokens, entries)
         for move in tokens.entries[:entries]:
-            _enter(graph, difference, tokens, beams, row, move)
+            _enter(graph, difference, scores, tokens, beams, row, move)
         for move in tokens.crossings[:crossings]:
             _cross(graph, difference, tokens, beams, tokens.arrivals[move.arrival], graph.arcs[move.arc])
     return True
@@ -322,6 +381,7 @@ def _cross(
 def _enter(
     graph: SearchGraph,
     difference: LmDifference | None,
+    scores: RoundedScores | None,
     tokens: Tokens,
     beams: Record,
     row: np.ndarray,
@@ -333,8 +393,14 @@ def _enter(
     index = row_of(difference, move.arc, history)
     place = tokens.places[index, 0]
     chain = graph.chains[unsigned(piece >> 1)]
-    cost = arrival.cost + beams.lm_scale * arc.weight + (row[chain.states[0], 0] - progress.shift)
+    cost = (
+        arrival.cost
+        + beams.lm_scale * arc.weight
+        + (_own_cost(scores, row, progress.frame, chain.states[0]) - progress.shift)
+    )
     outlook = cost + row[chain.states[0], 1]
+    if scores is not None and outlook >= progress.best + progress.beam:
+        return  # The state's outline fits better than its mixture does.
     if (
         place >= progress.active
         or tokens.active[place].arc != move.arc
@@ -357,15 +423,20 @@ def _enter(
 
 @hot
 def _close_frame(tokens: Tokens, beams: Record) -> None:
-    """Set the beam for the frame's tokens: the main one, or less if it would keep too many chains."""
+    """Set the beam for the frame's tokens.
+
+    A wider beam saves about as many errors in any frame, but costs most where many chains are active. So it
+    narrows as they near `max_active`. Beyond that number, histogram pruning cuts them back to it.
+    """
     progress, histogram = tokens.progress[0], tokens.histogram
     progress.frame += 1
     progress.visited += progress.active
     tokens.offsets[progress.frame] = tokens.offsets[progress.frame - 1] + progress.shift
     progress.shift = progress.best if progress.best < _INFINITY else 0
     progress.arrived, progress.arrivals, progress.expanded = progress.arrivals, 0, -1
+    widest = beams.main / single(np.sqrt(1 + progress.active / max(beams.max_active, 1)))
     # A beam that was tightened opens again only gradually.
-    widest = min(beams.main, progress.beam * single(1.05) + single(1))
+    widest = min(widest, progress.beam * single(1.05) + single(1))
     progress.beam = widest
     if progress.active <= beams.max_active or progress.best == _INFINITY:
         return

@@ -50,15 +50,16 @@ ARRIVAL = np.dtype([("node", np.uint32), *_TOKEN, ("ahead", np.float32)])
 MOVE = np.dtype([("arc", np.uint32), ("arrival", np.uint32)])
 """An arc for an arrival to take."""
 
-_COUNTS = ("frame", "active", "arrivals", "expanded", "arrived", "moves", "records", "visited")
+_COUNTS = ("frame", "active", "kept", "arrivals", "expanded", "arrived", "moves", "records", "visited")
 PROGRESS = np.dtype(
     [(name, np.int64) for name in _COUNTS]
     + [(name, np.float32) for name in ("best", "shift", "beam", "previous_best")]
 )
 """Where the search stands, and how much of each array is in use.
 
-`expanded` counts the arrivals that have been sent on. It is -1 between frames, and `arrived` then has the
-last frame's number of arrivals. `best` is this frame's least outlook, and `shift` is taken off its costs.
+`kept` counts the active chains that were so in the frame before. `expanded` counts the arrivals that have
+been sent on. It is -1 between frames, and `arrived` then has the last frame's number of arrivals. `best` is
+this frame's least outlook, and `shift` is taken off its costs.
 """
 
 BEAMS = np.dtype(
