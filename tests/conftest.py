@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from wfst_asr.cli.main import main
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the tests that import ONNX Runtime themselves.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -112,14 +112,13 @@ def score_wanted(scores: RoundedScores, frame: int, count: int) -> None:
 @hot
 def _round_frames(rounded: RoundedMixtures, scores: Scores, first: int, powers: np.ndarray) -> None:
     for group in range(len(powers)):
-        start = group * GROUP % WIDTH
-        if start == 0:
-            load_run(scores, first + group * GROUP)
+        load_run(scores, first + group * GROUP)
         for view in range(powers.shape[1]):
-            if start == 0:
-                project(scores, view)
+            if 0 <= scores.mixtures.sole_view != view:
+                continue
+            project(scores, view)
             for row in range(powers.shape[2]):
-                features = simd.load_group(scores.viewed[view], row * WIDTH + start)
+                features = simd.load_group(scores.viewed[view], row * GROUP)
                 levels = (features - rounded.centres[row]) * (single(LEVELS) / rounded.radii[row])
                 levels = 0.0 - simd.maximum(0.0 - simd.maximum(levels, -LEVELS), -LEVELS)
                 simd.store_pairs(powers[group, view], row * 2 * GROUP, levels, levels * levels * (1 / LEVELS))

@@ -1,6 +1,6 @@
 """From the occupancies of states to those of their mixture components: the E step within each mixture.
 
-Occupancies are sparse entries of (frame, state, weight). They are sorted by state, so that up to WIDTH
+Occupancies are sparse entries of (frame, state, weight). They are sorted by state, so that up to GROUP
 frames of one state fill the lanes of a vector, and its mixture is scored once for all of them. Each entry
 then becomes one entry for every component that has more than a negligible share of it.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from wfst_asr.acoustic.scores import Scores, load_frame, score_mixture
 from wfst_asr.base.kernels.jit import grown, hot, kernel
-from wfst_asr.base.kernels.simd import WIDTH, prefetch_row
+from wfst_asr.base.kernels.simd import GROUP, prefetch_row
 from wfst_asr.base.storage import require_indices
 from wfst_asr.search.occupancies import Occupancies
 
@@ -51,9 +51,9 @@ def _share(
     scores: Scores, stream: int, by_state: Occupancies
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """The arrays of one stream's `Posteriors`, and the weighted sum of its log likelihoods."""
-    size, most = len(by_state.frames), WIDTH * len(scores.components)
+    size, most = len(by_state.frames), GROUP * len(scores.components)
     frames, components = np.empty(3 * size + most, np.int32), np.empty(3 * size + most, np.int32)
-    weights, likelihoods = np.empty(3 * size + most, np.float32), np.empty(WIDTH, np.float32)
+    weights, likelihoods = np.empty(3 * size + most, np.float32), np.empty(GROUP, np.float32)
     first, count, total = 0, 0, 0.0
     while first < size:
         if count + most > len(frames):
@@ -75,13 +75,13 @@ def _share_run(
     out: Posteriors,
     count: int,
 ) -> tuple[int, int, float]:
-    """Score up to WIDTH entries of one state at once, from `first` on, and append them to `out`.
+    """Score up to GROUP entries of one state at once, from `first` on, and append them to `out`.
 
     Gives the next entry to score, the new number of entries in `out`, and the weighted log likelihood.
     """
     state, lanes, total = np.int64(by_state.states[first]), 0, 0.0
-    while lanes < WIDTH and first + lanes < len(by_state.states) and by_state.states[first + lanes] == state:
-        prefetch_row(scores.features, by_state.frames[min(first + lanes + AHEAD, len(by_state.frames) - 1)])
+    while lanes < GROUP and first + lanes < len(by_state.states) and by_state.states[first + lanes] == state:
+        prefetch_row(scores.inputs, by_state.frames[min(first + lanes + AHEAD, len(by_state.frames) - 1)])
         load_frame(scores, lanes, np.int64(by_state.frames[first + lanes]))  # type: ignore[arg-type]
         likelihoods[lanes] = 0
         lanes += 1

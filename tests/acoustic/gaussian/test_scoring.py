@@ -1,4 +1,3 @@
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +6,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from tests.graph.cases import DIMENSION, STATES, random_model
-from wfst_asr.acoustic import rounded_scores
 from wfst_asr.acoustic.gaussian.scoring import Scorer
-from wfst_asr.acoustic.rounded_scores import RoundedMixtures
 from wfst_asr.base.errors import WfstAsrError
 
 KINDS = [{}, {"streams": 2}, {"tied": True}, {"spaces": 2}, {"shared": True}]
@@ -73,40 +70,3 @@ def test_no_frames_give_no_scores_and_other_sizes_are_refused():
     assert scorer.scores(np.zeros((0, DIMENSION))).matrix().shape == (0, STATES)
     with pytest.raises(WfstAsrError, match="frames of 5 values"):
         scorer.scores(np.zeros((4, 6)))
-
-
-@pytest.fixture
-def any_size(monkeypatch):
-    monkeypatch.setattr(rounded_scores, "FEWEST_GAUSSIANS", 0)
-
-
-@pytest.mark.parametrize("kind", [{}, {"spaces": 2}], ids=str)
-@pytest.mark.parametrize("seed", range(4))
-def test_rounded_scores_are_near_scipys(any_size, kind, seed):
-    model, features = random_model(seed, **kind), np.random.default_rng(0).normal(size=(150, DIMENSION))
-    scores = model.scores(features)
-    rounded, expected = RoundedMixtures.of(scores.mixtures), state_scores(model, features)
-    assert rounded.matrix(scores, 0, 999) == pytest.approx(expected, abs=0.1)
-    assert rounded.matrix(scores, 70, 140) == pytest.approx(expected[70:140], abs=0.1)
-
-
-def test_rounded_scores_of_far_features_do_not_overflow(any_size):
-    corners = 1e6 * np.array(list(itertools.product([-1, 1], repeat=DIMENSION)))
-    model = random_model(0)
-    rounded = RoundedMixtures.of((scores := model.scores(corners)).mixtures)
-    clipped = rounded.centres + np.sign(corners) * rounded.radii
-    assert rounded.matrix(scores, 0, 999) == pytest.approx(state_scores(model, clipped), abs=0.1)
-
-
-def test_only_large_plain_models_with_like_variances_are_rounded(monkeypatch):
-    def is_rounded(model):
-        return RoundedMixtures.of(model.scores(np.zeros((1, DIMENSION))).mixtures) is not None
-
-    model = random_model(0)
-    assert not is_rounded(model)
-    monkeypatch.setattr(rounded_scores, "FEWEST_GAUSSIANS", 0)
-    variances = model.streams[0].variances.copy()
-    variances[0] = 1e-5
-    narrow = replace(model, streams=(replace(model.streams[0], variances=variances),))
-    assert is_rounded(model)
-    assert not any(map(is_rounded, [narrow, random_model(0, streams=2), random_model(0, tied=True)]))

@@ -1,5 +1,8 @@
 import json
 import logging
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -190,3 +193,12 @@ def test_english_transcribes_with_a_users_lm_and_aligns_by_default(cli, readers,
     (tmp_path / "a.txt").write_text(f"{readers[0].name} {sentence}\n")
     outcome = cli("align", tmp_path / "a.scp", "--transcripts", tmp_path / "a.txt")
     assert (outcome.status, outcome.out) == (0, f"{readers[0].name} {sentence}\n")
+
+
+def test_running_a_network_leaves_no_identifier_for_its_runtimes_reports(tmp_path):
+    script = "import numpy, wfst_asr.recognizer as r; model = r.Bundle.english().model; "
+    script += "model.scores(numpy.zeros((40, model.front_end.dimension), 'f'))"
+    settings = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path))
+    subprocess.run([sys.executable, "-c", script], env=settings | homes, check=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))

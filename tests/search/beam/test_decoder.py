@@ -198,6 +198,13 @@ def test_each_beam_saves_work_and_never_finds_a_better_path(narrower):
     assert not narrow.complete or best_of(narrow)[1] <= best_of(wide)[1] + 1e-3
 
 
+def test_the_beam_narrows_before_the_limit_on_active_hmms_is_reached():
+    recognizer, frames = random_case(0, frames=120, language=random_ngram(3))
+    limit = 2 * len(recognizer.graph.arcs)
+    free, crowded = (searched(recognizer, frames, Beams(12, max_active=most)) for most in (10**9, limit))
+    assert 0.8 * free.visited < crowded.visited < free.visited
+
+
 def test_look_ahead_changes_what_is_pruned_but_no_score():
     recognizer, frames = random_case(0, frames=120)
     wide = [searched(recognizer, frames, Beams(500, look_ahead=weight)) for weight in (0, 1)]

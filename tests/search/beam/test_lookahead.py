@@ -19,14 +19,16 @@ def random_loop(rng, states, phones):
 
 @pytest.mark.parametrize("states", [1, 31, 32, 70])
 @pytest.mark.parametrize("weight", [0.0, 0.5])
-def test_look_ahead_is_the_best_score_of_the_next_frames(states, weight):
+@pytest.mark.parametrize("stride", [1, 3])
+def test_look_ahead_is_the_best_score_of_the_next_frames(states, weight, stride):
     rng = np.random.default_rng(states)
     loop, phones = random_loop(rng, states, 4)
     window = Window.of(loop)
     window.scores[:] = scores = -rng.integers(0, 40, window.scores.shape)
-    look_ahead(loop, window, weight, 3.0, WIDTH)
+    look_ahead(loop, window, weight, 3.0, WIDTH, stride)
+    by_frame = np.repeat(scores, stride, axis=1)[:, stride // 2 :]
     for frame in range(WIDTH):
         best = np.zeros(states)
-        for later in range(frame + loop.horizon, frame, -1):
-            best = (scores[:, later] + best - 3 * phones).max(axis=1)
+        for later in range(stride * frame + loop.horizon, stride * frame, -1):
+            best = (by_frame[:, later] + best - 3 * phones).max(axis=1)
         assert window.costs[frame, :states].T.tolist() == [list(-scores[:, frame]), list(-weight * best)]

@@ -32,6 +32,7 @@ def pack(streams: tuple[GaussianStream, ...], stream_weights: np.ndarray, dimens
         log_weights=np.maximum(log_weights, np.float32(LOG_ZERO)),
         stream_weights=stream_weights,
         shared=bool(len(gaussians) > 1.5 * first_gaussian[-1]),
+        sole_view=int(view_of[0]) if (view_of == view_of[0]).all() else -1,
     )
 
 

@@ -43,9 +43,6 @@ def _integers(width: int, bits: int = 32) -> Any:
     return ir.VectorType(ir.IntType(bits), width)
 
 
-_FLOATS, _INTEGERS = _floats(WIDTH), _integers(WIDTH)
-
-
 def _repeated(builder: Any, vector: Any, number: Any) -> Any:
     first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _integers(vector.count)(None))
@@ -89,24 +86,26 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def _emit_power_of_two(builder: Any, whole: Any) -> Any:
-    exponent = builder.add(builder.fptosi(whole, _INTEGERS), _INTEGERS(_EXPONENT_BIAS))
-    return builder.bitcast(builder.shl(exponent, _INTEGERS(_MANTISSA_BITS)), _FLOATS)
+    integers = _integers(whole.type.count)
+    exponent = builder.add(builder.fptosi(whole, integers), integers(_EXPONENT_BIAS))
+    return builder.bitcast(builder.shl(exponent, integers(_MANTISSA_BITS)), whole.type)
 
 
 def _emit_exponent(builder: Any, positive: Any) -> Any:
-    biased = builder.lshr(builder.bitcast(positive, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
-    return builder.sitofp(builder.sub(biased, _INTEGERS(_EXPONENT_BIAS)), _FLOATS)
+    integers = _integers(positive.type.count)
+    biased = builder.lshr(builder.bitcast(positive, integers), integers(_MANTISSA_BITS))
+    return builder.sitofp(builder.sub(biased, integers(_EXPONENT_BIAS)), positive.type)
 
 
 repeat = _unary(lambda builder, number: number)
 repeat_in_group = intrinsic(lambda typing, a: _lanewise(lambda builder, number: number, a, width=GROUP))
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-_truncate = _unary(lambda builder, a: builder.sitofp(builder.fptosi(a, _INTEGERS), _FLOATS))
+_truncate = _unary(lambda builder, a: builder.sitofp(builder.fptosi(a, _integers(a.type.count)), a.type))
 _power_of_two = _unary(_emit_power_of_two)
 _exponent = _unary(_emit_exponent)
 _PAIRS = [lane + side for lane in range(WIDTH) for side in (0, WIDTH)]
-_zip_front = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INTEGERS(_PAIRS[:WIDTH])))
-_zip_back = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INTEGERS(_PAIRS[WIDTH:])))
+_zip_front = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _integers(WIDTH)(_PAIRS[:WIDTH])))
+_zip_back = _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _integers(WIDTH)(_PAIRS[WIDTH:])))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -12,7 +12,7 @@ from wfst_asr.acoustic.hmm_set import HmmSet
 from wfst_asr.acoustic.scores import Scores, score_at
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.jit import hot
-from wfst_asr.base.kernels.simd import WIDTH
+from wfst_asr.base.kernels.simd import GROUP
 
 NEVER = 1 << 20
 """The shortest duration of an HMM that can't be left."""
@@ -147,11 +147,11 @@ def _merge_runs(
 def _fill(scores: Scores, runs: np.ndarray, values: np.ndarray) -> None:
     """Score the cells a block of frames at a time, since `scores` keeps only its latest block."""
     oldest = 0
-    for block in range(0, len(scores.features), WIDTH):
+    for block in range(0, len(scores.features), GROUP):
         while oldest < len(runs) and runs[oldest, 2] <= block:
             oldest += 1
         run = oldest
-        while run < len(runs) and runs[run, 1] < block + WIDTH:
-            for frame in range(max(runs[run, 1], block), min(runs[run, 2], block + WIDTH)):
+        while run < len(runs) and runs[run, 1] < block + GROUP:
+            for frame in range(max(runs[run, 1], block), min(runs[run, 2], block + GROUP)):
                 values[runs[run, 3] + frame] = score_at(scores, frame, runs[run, 0])
             run += 1
