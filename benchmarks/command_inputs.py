@@ -9,12 +9,14 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from wfst_asr.acoustic import export_model, import_model
 from wfst_asr.base.files import write_text
 from wfst_asr.base.resources import resource
 from wfst_asr.base.units import Scales
 from wfst_asr.corpus import read_corpus
+from wfst_asr.features import read_audio
 from wfst_asr.language import G2p, read_dictionary, read_lm, train_lm, write_dictionary, write_lm
 from wfst_asr.recognizer import Bundle, Recognizer
 from wfst_asr.training.mixtures import split_components
@@ -63,6 +65,8 @@ def make(work, scale):
     for name, times in {"small": 1, "large": 10}.items():
         folder = work / name
         write_corpus(folder / "speech", speech[: count(20, 3)], times)
+        samples = np.concatenate([read_audio(each.path)[0] for each in speech[: count(20, 3)]])
+        soundfile.write(folder / "long.wav", np.tile(samples, times), 16000)
         write_corpus(folder / "dev", speech[-2:], 1)
         write_text(folder / "recipe.toml", RECIPE)
         write_texts(folder, lines, times * count(3000, 30))

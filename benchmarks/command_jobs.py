@@ -11,7 +11,7 @@ from wfst_asr.adaptation.options import TransformOptions
 from wfst_asr.adaptation.speakers import adapt
 from wfst_asr.adaptation.supervision import Supervision
 from wfst_asr.base.files import write_text
-from wfst_asr.corpus import FeatureSet, read_corpus, score
+from wfst_asr.corpus import FeatureSet, read_corpus, read_inputs, score
 from wfst_asr.corpus.feature_files import write_features
 from wfst_asr.corpus.results import read_transcripts, read_words, write_results
 from wfst_asr.corpus.validation import validate
@@ -23,7 +23,7 @@ from wfst_asr.language import G2p, read_dictionary, read_grammar, read_lm, read_
 from wfst_asr.language.lexicon.dictionary import fewest_phones
 from wfst_asr.lattice import Batch, KeywordIndex, Lattice, write
 from wfst_asr.lattice.batch import combined
-from wfst_asr.recognizer import Recognizer, System, Transcriber, align
+from wfst_asr.recognizer import Bundle, Recognizer, System, Transcriber, align, transcript_lexicon
 from wfst_asr.recognizer.training_lattices import recognize_lattices, speech_marker
 from wfst_asr.statistics import Speech
 from wfst_asr.statistics.options import Criterion
@@ -49,9 +49,20 @@ def decode(lattices=False):
         write([result.lattice for result in results], "out/lattices")
 
 
-def transcribe():
-    results = Transcriber(read_grammar("commands.jsgf")).transcribe(read_corpus("speech"), adapt=False)
+def transcribe(grammar=None, **options):
+    results = Transcriber(grammar and read_grammar(grammar), **options).transcribe(read_corpus("speech"))
     write_results([result.transcript for result in results], "out/a.mlf")
+
+
+def subtitle():
+    results = Transcriber().transcribe(read_inputs(["long.wav"]))
+    write_results([result.transcript for result in results], "out/a.srt")
+
+
+def align_english():
+    bundle, speech = Bundle.english(), read_corpus("speech")
+    lexicon = transcript_lexicon(speech, bundle.model, read_dictionary(), bundle=bundle)
+    write_results(align(speech, bundle.model, lexicon, aligning_model=bundle.aligning_model), "out/a.json")
 
 
 def compile_graph():
@@ -128,7 +139,14 @@ JOBS = {
     "compile": ("--model english.model --dict few.dict --lm few.arpa -o out/a", compile_graph),
     "decode": ("recognizer speech -o out/a.mlf", decode),
     "decode --lattices": ("out/lattices recognizer speech -o out/a.mlf", lambda: decode(lattices=True)),
-    "transcribe --grammar": ("commands.jsgf speech --no-adapt -o out/a.mlf", transcribe),
+    "transcribe": ("speech -o out/a.mlf", transcribe),
+    "transcribe --grammar": ("commands.jsgf speech -o out/a.mlf", lambda: transcribe("commands.jsgf")),
+    "transcribe --reject": (
+        "--grammar commands.jsgf speech -o out/a.mlf",
+        lambda: transcribe("commands.jsgf", reject=True),
+    ),
+    "transcribe long.wav": ("-o out/a.srt", subtitle),
+    "align speech": ("-o out/a.json", align_english),
     "align": (f"{SPEECH} --force -o out/a.mlf", align_corpus),
     "adapt": (f"{SPEECH} --iterations 1 -o out/a", adapt_speakers),
     "train --criterion ml": (f"{SPEECH} -o out/a", train_ml),

@@ -23,6 +23,7 @@ from wfst_asr.recognizer import Recognizer
 
 SETS = "dev-clean-1h", "test-other-1h"
 JOBS = {"one-best": "without lattices", "decode": "with lattices"}
+BEAMS = "145,400", "160,500", "175,700", "200,1200"
 COMPARED_BEAM = 10
 COLOURS = {"Kaldi": "#b5541c", "wfst-asr": "#1c62b5"}
 
@@ -58,7 +59,8 @@ def our_run(options, name, job, beam):
     if job == "decode":
         flags += ["--lattices", work / "ours.lats"]
     if beam != "defaults":
-        flags += ["--beam", str(beam), "--no-detect-speech"]
+        width, most = beam.split(",")
+        flags += ["--beam", width, "--max-active", most, "--no-detect-speech"]
         flags += ["--lattice-beam", str(6 * Recognizer.load(options.recognizer).scales.lm)] * (
             job == "decode"
         )
@@ -112,7 +114,7 @@ def main():
     parser.add_argument("recognizer", type=Path)
     parser.add_argument("--kaldi", type=Path, required=True, help="a conda environment with Kaldi")
     parser.add_argument("--work", type=lambda path: Path(path).resolve(), required=True)
-    parser.add_argument("--beams", type=int, nargs="*", default=[120, 132, 145, 170])
+    parser.add_argument("--beams", nargs="*", default=BEAMS, metavar="BEAM,MAX_ACTIVE")
     parser.add_argument("--kaldi-beams", type=int, nargs="+", default=[7, COMPARED_BEAM])
     parser.add_argument("--picture", type=Path)
     options = parser.parse_args()

@@ -27,7 +27,7 @@ ROWS = {
     "features": (["features"], None),
     "train-pass": (["train-pass"], None),
     "graph": (["graph"], None),
-    "decode": (["decode", "--beam", "10"], 160),
+    "decode": (["decode", "--beam", "10"], 180),
     "consensus": (["consensus"], None),
     "consensus-of-kaldi": (["consensus"], None),
     "rescore": (["rescore"], None),
@@ -102,7 +102,8 @@ class Ours:
         from wfst_asr.recognizer import Recognizer
 
         recognizer = Recognizer.load(self.work / "recognizer")
-        recognizer = recognizer.with_settings(beam=beam, lattice=6 * recognizer.scales.lm)  # As Kaldi's.
+        lattice_beam = 6 * recognizer.scales.lm  # As Kaldi's.
+        recognizer = recognizer.with_settings(beam=beam, max_active=1000, lattice=lattice_beam)
         features = FeatureSet.open(self.work / "features")
         return list(recognizer.decode(features.subset(features.utterances[:: self.every]), lattices=True))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from wfst_asr.base.errors import WfstAsrError
 
-_REMEDY = 'install wfst-asr with its `neural` extra, as in pip install ".[neural]"'
+_REMEDY = 'install wfst-asr with its `neural` extra, by pip install ".[neural]" in its clone'
 
 
 def neural_module(name: str) -> ModuleType:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 _KEY = "wfst-asr"
 _SHARED_BYTES = 1 << 16
-_LONG_LIST = 1000
+_LONG_LIST = 100
 
 
 def save(path: StrPath, kind: str, version: int, tree: Tree) -> None:

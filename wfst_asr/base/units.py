@@ -38,7 +38,7 @@ class Beams:
     back_off: float = inf
     """The same on the LM's back-off arcs, which open the whole vocabulary."""
     max_active: int = 2000
-    """The most HMMs to keep at a frame; the beam tightens where there are more."""
+    """The most HMMs to keep at a frame; the beam narrows as they near that number."""
     lattice: float = 90.0
     """How far behind the best path a lattice's word sequences may be."""
     look_ahead: float = 1.0
@@ -46,7 +46,7 @@ class Beams:
     blank: float = inf
     """With CTC, a run of frames in which the blank leads all other units by this much is searched as one."""
     exact_scores: bool = False
-    """Whether a large Gaussian model is scored in float32, and not in 16-bit integers, which are faster."""
+    """Whether all of a large Gaussian model is scored in float32, which is slower than rounded scores."""
 
     def __post_init__(self) -> None:
         limits = self.beam, self.word_end, self.back_off, self.max_active, self.lattice, self.blank

@@ -27,7 +27,10 @@ Beam = Annotated[
 ]
 WordEndBeam = Annotated[float | None, typer.Option(help="The beam at the ends of words.")]
 BackOffBeam = Annotated[float | None, typer.Option(help="The beam on the LM's back-off arcs.")]
-MaxActive = Annotated[int | None, typer.Option(min=1, help="The most HMMs to keep at a frame.")]
+MaxActive = Annotated[
+    int | None,
+    typer.Option(min=1, help="The most HMMs to keep at a frame; the beam narrows as they near it."),
+]
 LatticeBeam = Annotated[float | None, typer.Option(help="How far behind the best a lattice's paths may be.")]
 LookAhead = Annotated[
     float | None, typer.Option(min=0, help="The weight of acoustic look-ahead in pruning; 0 for none.")
