@@ -5,7 +5,7 @@ features and the weights rounded to 16 bits, one instruction does both products,
 it would in float32.
 
 A state's outline is the one Gaussian that has its mixture's mean and variance. It is a rough guide to the
-state's score, at a small part of the cost.
+state's score, at a small part of the cost. Of a mixture in several spaces, it covers only one space's part.
 """
 
 from typing import NamedTuple

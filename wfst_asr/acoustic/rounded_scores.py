@@ -54,11 +54,12 @@ class RoundedScores(NamedTuple):
         )
 
     def load(self, rounded: RoundedMixtures, scores: Scores, first: int, outlines: np.ndarray) -> None:
-        """Load the span from frame `first`, and fill (S, whole groups) `outlines` from there on.
+        """Load the span from frame `first`, and give each stride from there on a column of `outlines`.
 
-        The last frame stands for those after it.
+        The columns beyond WIDTH are for the look-ahead's horizon. The last frame stands for those after it.
         """
         left = scores.frame_count - first
+        # At the end of the speech, whole groups are scored only as far as the last stride looks ahead.
         count = min(outlines.shape[1], (left // STRIDE + outlines.shape[1] - WIDTH) // GROUP * GROUP + GROUP)
         frames = np.arange(first, first + STRIDE * count).reshape(count, STRIDE).T
         means = scores.features.take(frames, axis=0, mode="clip").sum(axis=0) / STRIDE

@@ -7,7 +7,7 @@ carries the stamp of its block, so loading another block clears nothing.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,6 +97,10 @@ class Scores(NamedTuple):
         if not (matrix.min(initial=0) >= LOG_ZERO and matrix.flags.writeable):
             matrix = np.maximum(matrix, LOG_ZERO)
         return cls.of(_no_mixtures(matrix.shape[1]), matrix)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy gets new working memory, since parts of that are views of others."""
+        return Scores.of, (self.mixtures, self.features)
 
     @property
     def frame_count(self) -> int:
@@ -243,7 +247,7 @@ def project(scores: Scores, view: int) -> None:
 @hot
 def load_run(scores: Scores, first: int) -> None:
     """Load the frames from `first` on, as many as there are lanes. The last frame fills any spare ones."""
-    for lane in range(GROUP):
+    for lane in range(GROUP if len(scores.features) else 0):
         load_frame(scores, lane, min(first + lane, len(scores.features) - 1))
 
 

@@ -38,7 +38,7 @@ class Beams:
     back_off: float = inf
     """The same on the LM's back-off arcs, which open the whole vocabulary."""
     max_active: int = 2000
-    """The most HMMs to keep at a frame; the beam narrows as they near that number."""
+    """The most HMMs to keep at a frame. With n active, the beam is divided by sqrt(1 + n / max_active)."""
     lattice: float = 90.0
     """How far behind the best path a lattice's word sequences may be."""
     look_ahead: float = 1.0

@@ -29,7 +29,7 @@ WordEndBeam = Annotated[float | None, typer.Option(help="The beam at the ends of
 BackOffBeam = Annotated[float | None, typer.Option(help="The beam on the LM's back-off arcs.")]
 MaxActive = Annotated[
     int | None,
-    typer.Option(min=1, help="The most HMMs to keep at a frame; the beam narrows as they near it."),
+    typer.Option(min=1, help="The most HMMs to keep at a frame. The more are active, the narrower the beam."),
 ]
 LatticeBeam = Annotated[float | None, typer.Option(help="How far behind the best a lattice's paths may be.")]
 LookAhead = Annotated[

@@ -114,7 +114,9 @@ class LatticeSearch(Options):
         180.0, "How far behind the best a token may be. Wider is slower and more exact.", gt=0
     )
     lattice_beam: float = option(130.0, "How far behind the best path a competitor may be.", gt=0)
-    max_active: int = option(5000, "The most HMMs to keep at a frame.", ge=1)
+    max_active: int = option(
+        5000, "The most HMMs to keep at a frame. The more are active, the narrower the beam.", ge=1
+    )
     density: float = option(
         600.0, "The most links a second, so that unclear speech doesn't take all the time.", gt=0
     )

@@ -12,8 +12,9 @@ from tests.search.beam.test_decoder import best_of, cramped
 from tests.search.beam.test_lm_difference import four_gram, on_the_fly
 from wfst_asr.acoustic.rounded import Rounding
 from wfst_asr.acoustic.rounded_scores import SPAN, STRIDE, RoundedScores, score_wanted
+from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.kernels.simd import GROUP, WIDTH
-from wfst_asr.search.beam.decoder import NO_PRUNING, Beams, Search
+from wfst_asr.search.beam.decoder import NO_PRUNING, Beams
 
 ROUNDED = replace(NO_PRUNING, exact_scores=False, look_ahead=1.0)
 
@@ -116,11 +117,9 @@ def test_only_large_plain_models_with_like_variances_are_rounded(monkeypatch):
 def test_scoring_only_what_tokens_reach_finds_the_shortest_path_through_all_scores(seed):
     recognizer = random_case(seed)[0]
     features = speech((13, GROUP, SPAN - 1, SPAN, SPAN + 1, 400)[seed % 6])
-    scores, search = recognizer.model.scores(features), Search(recognizer.decoder, ROUNDED)
     if seed % 5 == 0:
-        search = Search(recognizer.decoder, ROUNDED, memory=cramped(recognizer))
-    search.score_as_needed(Rounding().of(scores.mixtures), scores)
-    search.finish()
+        recognizer.decoder._spare.memory = cramped(recognizer)
+    search = recognizer.decoder.search(recognizer.model.scores(features), ROUNDED)
     expected = best_in(recognizer.to_pynini(), all_scores(recognizer.model, features)[0])
     assert search.complete == bool(expected)
     assert not expected or best_of(search)[1] == pytest.approx(*expected.values(), abs=0.02)
@@ -142,3 +141,15 @@ def test_a_pruned_search_with_a_large_lm_gives_what_exact_scores_give():
     )
     assert rounded.score != exact.score
     assert rounded.score == pytest.approx(exact.score, abs=200 * 0.02)
+
+
+def test_scores_for_another_number_of_states_are_refused():
+    recognizer = random_case(0)[0]
+    scores = recognizer.model.scores(speech(30))
+    fewer = scores.mixtures._replace(
+        offsets=scores.mixtures.offsets[:, :-1].copy(), stream_weights=scores.mixtures.stream_weights[:-1]
+    )
+    last = fewer.offsets[0, -1]
+    fewer = fewer._replace(gaussians=fewer.gaussians[:last], log_weights=fewer.log_weights[:last])
+    with pytest.raises(WfstAsrError, match=f"needs scores for {STATES} states"):
+        recognizer.decoder.search(scores.of(fewer, scores.features), ROUNDED)

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -70,3 +71,12 @@ def test_no_frames_give_no_scores_and_other_sizes_are_refused():
     assert scorer.scores(np.zeros((0, DIMENSION))).matrix().shape == (0, STATES)
     with pytest.raises(WfstAsrError, match="frames of 5 values"):
         scorer.scores(np.zeros((4, 6)))
+
+
+@pytest.mark.parametrize("space", [-1, 0, 1])
+def test_scores_in_one_space_for_all_gaussians_are_scipys_and_survive_a_copy(space):
+    model, features = random_model(0, spaces=2), np.random.default_rng(0).normal(size=(40, DIMENSION))
+    (stream,) = model.streams
+    model = replace(model, streams=(replace(stream, space_of=0 * stream.space_of + space),))
+    for scores in (model.scores(features), deepcopy(model.scores(features[::-1])).over(features)):
+        assert scores.matrix() == pytest.approx(state_scores(model, features), abs=1e-3)

@@ -85,7 +85,7 @@ class DecodeStage(TunedStage):
     lattice_beam: float = Field(Beams.lattice, gt=0)
     """How far behind the best path a lattice's paths may be."""
     max_active: int = Field(Beams.max_active, ge=1)
-    """The most HMMs to keep at a frame."""
+    """The most HMMs to keep at a frame. The more are active, the narrower the beam."""
     word_end_beam: float | None = Field(None, gt=0)
     """A tighter beam at the ends of words."""
     back_off_beam: float | None = Field(None, gt=0)

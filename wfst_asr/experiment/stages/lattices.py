@@ -134,7 +134,7 @@ class AcousticRescoreStage(_RescoringStage):
     lattice_beam: float = Field(BEAMS.lattice, gt=0)
     """How far behind the best path a lattice's paths may be."""
     max_active: int = Field(BEAMS.max_active, ge=1)
-    """The most HMMs to keep at a frame."""
+    """The most HMMs to keep at a frame. The more are active, the narrower the beam."""
 
     def roles(self) -> tuple[str, ...]:
         return self.needs if self.lattices else (*self.needs, "output")

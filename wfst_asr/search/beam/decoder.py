@@ -1,4 +1,4 @@
-"""Beam search over a compiled graph, fed with log likelihoods a block at a time."""
+"""Beam search over a compiled graph, on given log likelihoods or on Gaussians that it scores as it goes."""
 
 import threading
 
@@ -52,8 +52,10 @@ class Decoder:
         search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "memory", None))
         if self._blank is not None and beams.blank < np.inf:
             search.searched_frames, scores = _without_sure_blanks(scores, self._blank, beams.blank)
-        if not beams.exact_scores and (rounded := self._rounding.of(scores.mixtures)):
-            search.score_as_needed(rounded, scores)
+        # Outlines stand for several frames, which must be few beside those of the look-ahead.
+        rough = not beams.exact_scores and beams.look_ahead and self.loop.horizon >= 2 * STRIDE
+        if rough and (rounded := self._rounding.of(scores.mixtures)):
+            search._score_as_needed(rounded, scores)
         else:
             for first in range(0, scores.frame_count, _BLOCK):
                 search.feed(scores.matrix(first, first + _BLOCK))
@@ -110,8 +112,7 @@ class Search:
 
     def feed(self, log_likelihoods: np.ndarray) -> None:
         """Take (frames, states) scores. The last few frames wait for those that they look ahead to."""
-        if log_likelihoods.shape[1:] != (self.decoder.state_count,):
-            raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
+        self._check_frames(log_likelihoods.shape[1:])
         if not self.beams.look_ahead:
             for first in range(0, len(log_likelihoods), simd.WIDTH):
                 block = np.ascontiguousarray(log_likelihoods[first : first + simd.WIDTH], np.float32)
@@ -125,15 +126,6 @@ class Search:
             self._waiting, log_likelihoods = self._waiting + count, log_likelihoods[count:]
             if self._waiting == window.shape[1]:
                 self.catch_up()
-
-    def score_as_needed(self, rounded: RoundedMixtures, scores: Scores) -> None:
-        """In place of `feed`, take a whole utterance, and score only the states that tokens reach."""
-        self._rounded = RoundedScores.of(rounded, scores)
-        for first in range(0, scores.frame_count, SPAN):
-            count = min(SPAN, scores.frame_count - first)
-            self._rounded.load(rounded, scores, first, self.window.scores)
-            self._look_ahead(-(-count // STRIDE), STRIDE)
-            self._run(count, self._beams)
 
     def catch_up(self) -> None:
         """Search every frame whose look-ahead is in."""
@@ -220,13 +212,27 @@ class Search:
         held = self.tokens.held[: self._progress["active"]].ravel()
         return int(held["record"][held["cost"].argmin()]) if len(held) else 0
 
+    def _score_as_needed(self, rounded: RoundedMixtures, scores: Scores) -> None:
+        """In place of `feed`, take a whole utterance, and score only the states that tokens reach."""
+        self._check_frames((scores.state_count,))
+        self._rounded = RoundedScores.of(rounded, scores)
+        for first in range(0, scores.frame_count, SPAN):
+            count = min(SPAN, scores.frame_count - first)
+            self._rounded.load(rounded, scores, first, self.window.scores)
+            self._look_ahead(-(-count // STRIDE), STRIDE)
+            self._run(count, self._beams)
+
+    def _check_frames(self, shape: tuple[int, ...]) -> None:
+        if shape != (self.decoder.state_count,):
+            raise WfstAsrError(f"the search needs scores for {self.decoder.state_count} states in each frame")
+
     def _look_ahead(self, count: int, stride: int) -> None:
         weight = self.beams.look_ahead * (OUTLINE_WEIGHT if self._rounded else 1.0)
         phone_cost = float(PHONE_COST * self.decoder.scales.lm)
         look_ahead(self.decoder.loop, self.window, weight, phone_cost, count, stride)
 
     def _run(self, count: int, beams: Record) -> None:
-        """Search so many frames, whose costs are in the window."""
+        """Search so many frames, whose costs the window holds for each frame or stride."""
         first = self.frame_count
         while first + count >= len(self.tokens.offsets):
             self.tokens = self.tokens._replace(offsets=_doubled(self.tokens.offsets))

@@ -78,7 +78,10 @@ class StateLoop(NamedTuple):
 
 
 class Window(NamedTuple):
-    """The log likelihoods of up to WIDTH frames and of their horizon, and what `look_ahead` makes of them."""
+    """The log likelihoods of up to WIDTH frames and of their horizon, and what `look_ahead` makes of them.
+
+    With outlines' scores, each of these frames stands for a stride of several.
+    """
 
     scores: np.ndarray
     """(S, WIDTH + horizon or more), in whole groups."""

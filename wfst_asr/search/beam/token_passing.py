@@ -47,8 +47,9 @@ def search(
     first: int,
     count: int,
 ) -> bool:
-    """Search `count` frames from `first`, given each state's own cost and look-ahead as (frames, states, 2).
+    """Search `count` frames from `first`, given each state's own cost and look-ahead as (rows, states, 2).
 
+    A row is for one frame or, with rounded `scores`, for a stride of them.
     Returns False if an array is too small. The caller enlarges it and calls again, and the search resumes.
     """
     progress = tokens.progress[0]
@@ -149,7 +150,7 @@ def _score_active(scores: RoundedScores, tokens: Tokens) -> None:
     progress, count = tokens.progress[0], 0
     frame, cutoff = progress.frame, progress.best + progress.beam
     for chain in tokens.active[progress.kept if frame % GROUP else 0 : progress.active]:
-        for slot in range(CHAIN_LENGTH):
+        for slot in range(CHAIN_LENGTH):  # Without a branch, a dead chain asks only for its first state.
             count = want(scores, frame, chain.states[slot * (chain.outlook < cutoff)], count)
     score_wanted(scores, frame, count)
 
@@ -425,8 +426,8 @@ def _enter(
 def _close_frame(tokens: Tokens, beams: Record) -> None:
     """Set the beam for the frame's tokens.
 
-    A wider beam saves about as many errors in any frame, but costs most where many chains are active. So it
-    narrows as they near `max_active`. Beyond that number, histogram pruning cuts them back to it.
+    Widening the beam prevents about the same number of errors in every frame, but takes most time where many
+    chains are active. So the more there are, the narrower it is. Histogram pruning then keeps `max_active`.
     """
     progress, histogram = tokens.progress[0], tokens.histogram
     progress.frame += 1

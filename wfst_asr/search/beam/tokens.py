@@ -57,9 +57,9 @@ PROGRESS = np.dtype(
 )
 """Where the search stands, and how much of each array is in use.
 
-`kept` counts the active chains that were so in the frame before. `expanded` counts the arrivals that have
-been sent on. It is -1 between frames, and `arrived` then has the last frame's number of arrivals. `best` is
-this frame's least outlook, and `shift` is taken off its costs.
+The first `kept` active chains are older than this frame. `expanded` counts the arrivals that have been sent
+on. It is -1 between frames, and `arrived` then has the last frame's number of arrivals. `best` is this
+frame's least outlook, and `shift` is taken off its costs.
 """
 
 BEAMS = np.dtype(
