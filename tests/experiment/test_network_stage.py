@@ -120,6 +120,11 @@ def test_a_gaussian_stage_after_the_network_says_what_it_needs(small_corpus, cop
         run_recipe(read_recipe(copy.parent / "more.toml"), corpus=small_corpus, out=copy)
 
 
+def test_transforms_for_a_network_are_refused_before_any_decoding(small_corpus, copy):
+    with pytest.raises(WfstAsrError, match="`transforms` needs a Gaussian model"):
+        run(small_corpus, copy, {"within.transforms": "si"})
+
+
 def test_the_exported_network_gives_what_pytorch_does():
     torch.manual_seed(0)
     network, output = ConvNetwork(22, 3, 64, 2, 0.1), torch.nn.Conv2d(64, 200, 1)

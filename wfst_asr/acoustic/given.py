@@ -33,7 +33,10 @@ class GivenScores(AcousticModel):
 
     file_format = "given scores", 1
     defaults = Defaults(
-        Scales(lm=10.0, pronunciation=10.0), Beams(150.0, lattice=70.0), reject=4.0, unit=10.0
+        Scales(lm=10.0, pronunciation=10.0),
+        Beams(150.0, max_active=5000, lattice=70.0),
+        reject=4.0,
+        unit=10.0,
     )
 
     hmms: HmmSet

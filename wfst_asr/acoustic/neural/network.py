@@ -27,7 +27,9 @@ class NetworkModel(AcousticModel):
     """Each of its frames stands for `stride` frames of features. Those that are left over get no score."""
 
     file_format = "network", 1
-    defaults = Defaults(Scales(lm=SCORE_SCALE, pronunciation=SCORE_SCALE), Beams(), reject=24.0)
+    defaults = Defaults(
+        Scales(lm=SCORE_SCALE, pronunciation=SCORE_SCALE), Beams(max_active=5000), reject=24.0
+    )
 
     hmms: HmmSet
     front_end: FrontEnd

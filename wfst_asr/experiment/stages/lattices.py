@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import numpy as np
 from pydantic import Field, model_validator
 
-from wfst_asr.acoustic.gaussian.model import Model
+from wfst_asr.acoustic.gaussian.model import Model, require_gaussians
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.storage import fingerprint
 from wfst_asr.base.units import Scales
@@ -148,6 +148,8 @@ class AcousticRescoreStage(_RescoringStage):
 
     def build(self, job: Job) -> Pass:
         model, lexicon = job.recognizing(adapted=bool(self.transforms))
+        if self.transforms:
+            require_gaussians(model, "`transforms`")
         beams = beams_of(self, lattice_beams(model.defaults))
         return AcousticRescore(model, lexicon, self.scales(job), beams, self.prune)
 

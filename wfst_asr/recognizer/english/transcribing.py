@@ -36,7 +36,7 @@ from wfst_asr.search.beam.decoder import Beams
 ADAPTATION_SECONDS = 6.0
 """A speaker with less speech gets no second pass."""
 
-_LM_BEAMS, _GRAMMAR_BEAMS = Beams(230.0, lattice=120.0), Beams(250.0)
+_LM_BEAMS, _GRAMMAR_BEAMS = Beams(230.0, max_active=5000, lattice=120.0), Beams(250.0)
 _SHARPNESS = 0.6
 """Flattens the posteriors of Gaussians, which are too sure of themselves. A network's need none of that."""
 _UNWEIGHTED_PENALTY = -70.0
