@@ -53,7 +53,7 @@ def test_a_worker_that_skips_bad_files_cannot_skip_the_refusal(source, processes
     def forgiving(path):
         try:
             return files.read_text(path)
-        except (WfstAsrError, OSError):
+        except WfstAsrError, OSError:
             return None
 
     with pytest.raises(InputError, match="also an input"), guarded(), workers(2):

@@ -57,7 +57,7 @@ class Alphabet(Stored):
         require(self.roles.opens.any(), "none of the units can start a word")
 
     @classmethod
-    def of(cls, units: list[str] | tuple[str, ...]) -> "Alphabet":
+    def of(cls, units: list[str] | tuple[str, ...]) -> Alphabet:
         """The alphabet whose blank is known by its name, such as `<blank>`, `<blk>` or `<pad>`."""
         names = [unit.lower() for unit in units]
         name = next((name for name in _BLANKS if name in names), None)

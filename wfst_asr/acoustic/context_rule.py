@@ -22,7 +22,7 @@ class ContextRule(NamedTuple):
     crosses_words: bool
 
     @classmethod
-    def of(cls, context: Context) -> "ContextRule":
+    def of(cls, context: Context) -> ContextRule:
         none, silence = len(context.phones), context.silence
         counts_as, crosses = np.arange(none + 1), context.kind == "cross-word"
         if context.kind == "word-internal":

@@ -42,7 +42,7 @@ class GivenScores(AcousticModel):
     hmms: HmmSet
 
     @classmethod
-    def like(cls, hmms: HmmSet, frame_ticks: int | None = None) -> "GivenScores":
+    def like(cls, hmms: HmmSet, frame_ticks: int | None = None) -> GivenScores:
         """Scores for the states of this set, such as a Gaussian model's, and perhaps at another period."""
         return cls(hmms.changed(frame_ticks=frame_ticks or hmms.frame_ticks))
 

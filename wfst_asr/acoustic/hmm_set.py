@@ -56,7 +56,7 @@ class HmmSet(Stored):
         )
         self._check_hmms()
 
-    def changed(self, **parts: Any) -> "HmmSet":
+    def changed(self, **parts: Any) -> HmmSet:
         """A plain set, without whatever scores its states, in which these parts are replaced."""
         return HmmSet(**{name: getattr(self, name) for name in HmmSet.__annotations__} | parts)
 

@@ -46,19 +46,19 @@ class AcousticModel(StoredFile, ABC):
     defaults: Defaults
 
     @property
-    def units(self) -> "Alphabet | None":
+    def units(self) -> Alphabet | None:
         """The letters or sub-words in which words are written, for a model that needs no dictionary."""
         return None
 
-    def features(self, audio: "Audio") -> "FeatureSet":
+    def features(self, audio: Audio) -> FeatureSet:
         """The features of some utterances, to be read with `load(utterance, model.front_end)`."""
         return audio.features(self.front_end)
 
     @abstractmethod
-    def scores(self, features: np.ndarray) -> "Scores":
+    def scores(self, features: np.ndarray) -> Scores:
         """The log likelihoods of one utterance, from its (frames, dimension) features."""
 
-    def spellings(self, scores: "Scores", first: int, last: int) -> dict[str, float]:
+    def spellings(self, scores: Scores, first: int, last: int) -> dict[str, float]:
         """With `units`: the likeliest words in these frames, and how far each is behind the first."""
         return {}
 

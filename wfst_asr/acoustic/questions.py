@@ -30,7 +30,7 @@ class Question:
     """For the side "other", patterns over whole names such as `l-p+r`, with `*` and `?`."""
 
     @classmethod
-    def from_patterns(cls, name: str, patterns: Sequence[str]) -> "Question":
+    def from_patterns(cls, name: str, patterns: Sequence[str]) -> Question:
         """The question that HTK writes as these patterns."""
         for side, form in _FORMS.items():
             plain = re.compile("([^-+*?]+)".join(map(re.escape, form.split("{}"))))

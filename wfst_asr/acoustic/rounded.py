@@ -76,7 +76,7 @@ def _differ_only_in_views(one: Mixtures, other: Mixtures) -> bool:
         _, first, views = np.unique(mixtures.view_of, return_index=True, return_inverse=True)
         return [mixtures.offsets, mixtures.gaussians, mixtures.log_weights, first[views]]
 
-    return one.terms is other.terms and all(map(np.array_equal, parts(one), parts(other)))
+    return one.terms is other.terms and all(map(np.array_equal, parts(one), parts(other), strict=True))
 
 
 def _row_gaussians(mixtures: Mixtures) -> np.ndarray:

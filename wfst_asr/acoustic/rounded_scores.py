@@ -41,7 +41,7 @@ class RoundedScores(NamedTuple):
     """The states that wait to be scored."""
 
     @classmethod
-    def of(cls, rounded: RoundedMixtures, scores: Scores) -> "RoundedScores":
+    def of(cls, rounded: RoundedMixtures, scores: Scores) -> RoundedScores:
         """`rounded` is the rounded form of the scores' mixtures."""
         return cls(
             rounded.weights,

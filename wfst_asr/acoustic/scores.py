@@ -67,7 +67,7 @@ class Scores(NamedTuple):
     state_stamps: np.ndarray
 
     @classmethod
-    def of(cls, mixtures: Mixtures, features: np.ndarray) -> "Scores":
+    def of(cls, mixtures: Mixtures, features: np.ndarray) -> Scores:
         """The scores that these Gaussians give to (frames, D) features."""
         views, states = len(mixtures.views), len(mixtures.stream_weights)
         kept = len(mixtures.constants) if mixtures.shared else 0
@@ -88,7 +88,7 @@ class Scores(NamedTuple):
         )
 
     @classmethod
-    def given(cls, log_likelihoods: np.ndarray) -> "Scores":
+    def given(cls, log_likelihoods: np.ndarray) -> Scores:
         """Wrap a (frames, states) matrix, such as a neural network's output. It may share its memory."""
         matrix = np.asarray(log_likelihoods, np.float32)
         if matrix.ndim != 2 or not matrix.max(initial=0) < np.inf:
@@ -110,7 +110,7 @@ class Scores(NamedTuple):
     def state_count(self) -> int:
         return len(self.table)
 
-    def over(self, features: np.ndarray) -> "Scores":
+    def over(self, features: np.ndarray) -> Scores:
         """The same model's scores for other features. It takes over the working memory of these."""
         self.block[0] = -1
         features, inputs = _features_and_inputs(self.mixtures, features)

@@ -39,12 +39,16 @@ def hlda(
     for _ in range(iterations):
         statistics = speech.statistics(model, evidence)
         model = map_update(model, statistics, tau=1.0, parameters=("means", "variances"))
-        useful = useful or list(map(_most_telling, model.streams, statistics.streams, dimensions))
-        model = replace(model, streams=tuple(map(_tie_the_rest, model.streams, statistics.streams, useful)))
+        useful = useful or list(
+            map(_most_telling, model.streams, statistics.streams, dimensions, strict=True)
+        )
+        model = replace(
+            model, streams=tuple(map(_tie_the_rest, model.streams, statistics.streams, useful, strict=True))
+        )
         model = global_semi_tied(speech, model, evidence)
     assert model.projection is not None
     rows = np.concatenate([stream.columns[kept] for stream, kept in zip(model.streams, useful, strict=True)])
-    streams = tuple(map(_narrowed, model.streams, useful, np.cumsum([0, *dimensions])))
+    streams = tuple(map(_narrowed, model.streams, useful, np.cumsum([0, *dimensions])[:-1], strict=True))
     return replace(model, streams=streams, projection=model.projection[rows])
 
 

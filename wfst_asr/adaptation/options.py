@@ -22,7 +22,7 @@ class TransformOptions(Options):
         "The matrix's shape, or the sizes of its diagonal blocks, running through the streams in order.",
     )
     bias: bool = option(True, "Estimate an offset too.")
-    classes: "BaseClasses | RegressionTree | None" = option(
+    classes: BaseClasses | RegressionTree | None = option(
         None, "The groups of Gaussians that may have a matrix each. By default there is one global matrix."
     )
     silence_weight: float = option(0.0, "How much a frame of silence counts.", ge=0)

@@ -103,6 +103,6 @@ def _blank(model: Model, front_end: FrontEnd, columns: Sequence[Sequence[int]] |
             variance_floor=np.zeros(size),
         )
 
-    streams = tuple(map(blank, model.streams, columns))
+    streams = tuple(map(blank, model.streams, columns, strict=True))
     projection = model.projection if same else None
     return replace(model, front_end=front_end, streams=streams, projection=projection, macros={})

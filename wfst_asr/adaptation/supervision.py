@@ -92,7 +92,7 @@ class LatticeSupervision(Supervision):
         self._marked: dict[str, Lattice] = {}
 
     @classmethod
-    def from_files(cls, path: StrPath, *, lm_scale: float | None = None) -> "LatticeSupervision":
+    def from_files(cls, path: StrPath, *, lm_scale: float | None = None) -> LatticeSupervision:
         """Each utterance takes the lattice with its name from a folder, list or archive."""
         sources: dict[str, list[formats.Source[Lattice]]] = {}
         for source in formats.find([path]):

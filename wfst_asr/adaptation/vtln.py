@@ -48,9 +48,7 @@ class Warps(Stored):
             require(self.factors and fits and np.isfinite(array).all(), "the warps' matrices are invalid")
 
     @classmethod
-    def fit(
-        cls, utterances: Sequence[Utterance], model: Model, factors: Sequence[float] = FACTORS
-    ) -> "Warps":
+    def fit(cls, utterances: Sequence[Utterance], model: Model, factors: Sequence[float] = FACTORS) -> Warps:
         """From a few minutes of audio, analysed at each warp.
 
         Each matrix is the closest to its warp of those that keep the features' covariance. So none

@@ -108,7 +108,7 @@ def locate(written: str, listing: Path) -> Path:
     folder, slashed = listing.absolute().parent, written.replace("\\", "/")
     for text in dict.fromkeys([written, slashed, *(normalize(form, slashed) for form in ("NFC", "NFD"))]):
         for base in (Path(), folder, *folder.parents[:2]):
-            if os.path.exists(base / text):  # noqa: PTH110  Unlike Path's, this takes any text.
+            if (base / text).exists():
                 return (base / text).absolute()
     return folder / slashed
 

@@ -12,7 +12,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,7 +100,7 @@ def _identities(paths: Iterable[StrPath]) -> Iterator[tuple[_Identity, StrPath]]
     for path in paths:
         try:
             status = os.stat(path)  # noqa: PTH116  Making a Path would take longer than the call.
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
         if stat.S_ISREG(status.st_mode):
             yield (status.st_dev, status.st_ino, status.st_mtime_ns), path
@@ -118,8 +118,9 @@ def _refusal(output: StrPath, source: StrPath) -> InputError:
 
 def _nearest_folder(path: Path) -> Path | None:
     """The existing folder in which writing to `path` makes a new entry, or None for a device or pipe."""
-    if path.exists() and not path.is_file():
-        return path if path.is_dir() else None
+    with suppress(FileNotFoundError, NotADirectoryError):  # `exists` would also hide a name that is too long.
+        if not stat.S_ISREG(mode := path.stat().st_mode):
+            return path if stat.S_ISDIR(mode) else None
     nearest = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
     if not nearest.is_dir():
         raise OSError(errno.ENOTDIR, "this is a file, where a folder is needed", str(nearest))

@@ -1,12 +1,10 @@
 """The base of mappings whose values are costly, and so are made only when they are asked for."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-class LazyMapping(Mapping[str, T]):
+class LazyMapping[T](Mapping[str, T]):
     """A subclass fills `_entries` with what each value is made from, and makes it in `__getitem__`."""
 
     _entries: Mapping[str, Any]

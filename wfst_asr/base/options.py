@@ -6,18 +6,16 @@ Every command imports the modules that declare its options, so those must not im
 
 import operator
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from wfst_asr.base.errors import WfstAsrError
-
-T = TypeVar("T")
 
 _LIMITS = {"ge": (operator.ge, "at least"), "gt": (operator.gt, "above"), "le": (operator.le, "at most")}
 _LARGEST = 1e9
 """Larger numbers overflow sums of scores. Only a beam may be larger."""
 
 
-def option(default: T, help: str, **limits: float) -> T:
+def option[T](default: T, help: str, **limits: float) -> T:
     """A field of an `Options` class. Its limits are given as `ge`, `gt` and `le`."""
     value: Any = {"default_factory": default.copy} if isinstance(default, dict) else {"default": default}
     return field(**value, metadata={"help": help, "limits": limits})

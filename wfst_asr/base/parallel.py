@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from importlib import import_module
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np  # noqa: F401  Loads its BLAS, so that `one_blas_thread` finds it.
 from threadpoolctl import ThreadpoolController
@@ -24,9 +24,6 @@ from wfst_asr.base import scratch
 from wfst_asr.base.errors import WfstAsrError
 from wfst_asr.base.resources import usable_cores
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 
 class Remote(Protocol):
     """Workers in other processes or on other machines."""
@@ -34,7 +31,7 @@ class Remote(Protocol):
     cpu_seconds: float
     """The CPU time that the workers have spent on these maps."""
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
         """The results in order, or None if the function can't be sent."""
 
 
@@ -81,7 +78,7 @@ def remote_workers(remote: Remote) -> Iterator[None]:
         _remote.reset(token)
 
 
-def work_on(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def work_on[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Do a remote worker's share of a map. Any maps within `function` stay on this thread."""
     _adopt(function)
     try:
@@ -101,7 +98,7 @@ def job_count() -> int:
     return 1 if hasattr(_worker, "function") else _jobs.get() or usable_cores()
 
 
-def parallel_map(
+def parallel_map[T, R](
     function: Callable[[T], R], items: Iterable[T], *, progress: str | None = None, processes: bool = False
 ) -> Iterator[R]:
     """`function` of each item, in the items' order, with only a few results held at a time.
@@ -126,7 +123,7 @@ def parallel_map(
             yield from results
 
 
-def _pooled(function: Callable[[T], R], items: Iterator[T], jobs: int, processes: bool) -> Iterator[R]:
+def _pooled[T, R](function: Callable[[T], R], items: Iterator[T], jobs: int, processes: bool) -> Iterator[R]:
     pool: ProcessPoolExecutor | ThreadPoolExecutor
     if processes:
         # The first item loads or compiles the kernels once, for all the forks to inherit.
@@ -142,7 +139,7 @@ def _pooled(function: Callable[[T], R], items: Iterator[T], jobs: int, processes
         pool.shutdown(cancel_futures=True)
 
 
-def _in_order(futures: Iterator[Future[R]], ahead: int) -> Iterator[R]:
+def _in_order[R](futures: Iterator[Future[R]], ahead: int) -> Iterator[R]:
     pending = deque(islice(futures, ahead))
     while pending:
         # Python's signal handlers run only when the main thread wakes, and a signal doesn't always wake it.

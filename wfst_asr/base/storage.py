@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -22,7 +22,6 @@ from wfst_asr.base.files import StrPath, atomic_path
 from wfst_asr.base.guard import will_read
 
 Tree = dict[str, Any]
-T = TypeVar("T")
 
 _KEY = "wfst-asr"
 _SHARED_BYTES = 1 << 16
@@ -43,7 +42,7 @@ def save(path: StrPath, kind: str, version: int, tree: Tree) -> None:
         scratch.chmod(mode)  # safetensors makes files that only their owner can read.
 
 
-def load(path: StrPath, kind: str, version: int, build: Callable[[Tree], T]) -> T:
+def load[T](path: StrPath, kind: str, version: int, build: Callable[[Tree], T]) -> T:
     """Open what `save` stored and pass its tree to `build`.
 
     `build` checks every index with `require`, since a file may come from anywhere. Whatever it
@@ -79,7 +78,7 @@ def kind_of(path: StrPath) -> str | None:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             return str(json.loads(file.metadata()[_KEY])["kind"])
-    except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
+    except safetensors.SafetensorError, LookupError, TypeError, ValueError:
         raise InputError("the file is damaged or cut short", path) from None
 
 

@@ -22,7 +22,7 @@ class Scales:
     pronunciation: float = 1.0
     acoustic: float = 1.0
 
-    def changed(self, **values: float | None) -> "Scales":
+    def changed(self, **values: float | None) -> Scales:
         """With those of the values that aren't None."""
         return replace(self, **{name: value for name, value in values.items() if value is not None})
 

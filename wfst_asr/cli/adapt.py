@@ -109,7 +109,7 @@ def adapt(
 
 
 def _steps(
-    model: "Model",
+    model: Model,
     kind: Any,
     config: list[Path] | None,
     classes: str | None,

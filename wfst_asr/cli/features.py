@@ -63,5 +63,5 @@ def _change(text: str) -> tuple[str, Any]:
         raise typer.BadParameter(f"expected KEY=VALUE, not {text!r}", param_hint="--set")
     try:
         return key.strip(), json.loads(value.lower())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return key.strip(), value.strip()

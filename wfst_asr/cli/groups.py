@@ -41,7 +41,7 @@ class ModelChoice:
         float | None, typer.Option(min=0.1, max=1000, help="The time between the frames of given scores.")
     ] = None
 
-    def open(self) -> "AcousticModel | None":
+    def open(self) -> AcousticModel | None:
         """The model, or None if no flag names one."""
         from wfst_asr import acoustic
 
@@ -75,7 +75,7 @@ class CorpusPart:
     subset: Subset = None
     speakers: Speakers = None
 
-    def read(self, corpus: Path) -> list["Utterance"]:
+    def read(self, corpus: Path) -> list[Utterance]:
         from wfst_asr.corpus.inputs import read_corpus
 
         return read_corpus(corpus, **vars(self))
@@ -116,7 +116,7 @@ class LanguageFlags(GrammarFlags):
         Path | None, typer.Option(help="JSGF, HParse, SLF, phrases or an OpenFst acceptor.")
     ] = None
 
-    def read(self, words: Collection[str] = (), *, required: bool = False) -> "Language | None":
+    def read(self, words: Collection[str] = (), *, required: bool = False) -> Language | None:
         """The language, with `words` added to an LM. It is None if nothing asks for one."""
         from wfst_asr.recognizer.language import read_language
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def will_write_lattices(lattices: Path | None, utterances: Iterable["Utterance"]) -> None:
+def will_write_lattices(lattices: Path | None, utterances: Iterable[Utterance]) -> None:
     """Refuse, before any decoding, a folder in which an utterance's lattice would replace an input."""
     if lattices:
         from wfst_asr.base.files import file_name
@@ -55,8 +55,8 @@ class ResultFlags:
 
     def write(
         self,
-        results: Iterable["Result"],
-        utterances: Sequence["Utterance"],
+        results: Iterable[Result],
+        utterances: Sequence[Utterance],
         *,
         lattices: Path | None = None,
         inputs: Iterable[Path] = (),
@@ -70,13 +70,13 @@ class ResultFlags:
         problems: list[Transcript] = []
         kept: list[Transcript] = []
 
-        def noted() -> Iterator["Result"]:
+        def noted() -> Iterator[Result]:
             for result in results:
                 if result.transcript.problem:
                     problems.append(result.transcript)
                 yield result
 
-        def each_lattice() -> Iterator["Lattice"]:
+        def each_lattice() -> Iterator[Lattice]:
             for transcript, lattice in noted():
                 kept.append(transcript)
                 if lattice is not None:

@@ -73,7 +73,7 @@ class LatticeFiles:
             LatticeStore.will_make(self.save_lattices)
         will_read(*{source.path for source in find(filter(None, (self.lattices, self.numerators)))})
 
-    def store(self, speech: "Speech", model: "Model", scratch: Path, search: Given) -> "LatticeStore":
+    def store(self, speech: Speech, model: Model, scratch: Path, search: Given) -> LatticeStore:
         """The lattices, opened, read or made. `search` has the fields of `LatticeSearch` that were given."""
         from wfst_asr.language.ngram.arpa import read_lm
         from wfst_asr.recognizer.training_lattices import read_lattices, recognize_lattices, search_settings
@@ -202,13 +202,13 @@ def _settings(
 
 
 def _baum_welch(
-    speech: "Speech", start: "Model", is_map: bool, changes: Given, **course: Any
-) -> Iterator["Iteration"]:
+    speech: Speech, start: Model, is_map: bool, changes: Given, **course: Any
+) -> Iterator[Iteration]:
     from wfst_asr.adaptation.map import map_update
     from wfst_asr.training.maximum_likelihood import update
     from wfst_asr.training.schedule import reestimate
 
-    def updated(model: "Model", statistics: Any) -> "Model":
+    def updated(model: Model, statistics: Any) -> Model:
         return map_update(start, statistics, **changes) if is_map else update(model, statistics, **changes)
 
     return reestimate(speech, start, updated, **given(**course))

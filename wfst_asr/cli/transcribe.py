@@ -95,7 +95,7 @@ def transcribe(
         output.write(results, utterances, lattices=lattices, as_json=as_json)
 
 
-def _listen(start: Callable[[float], "Stream"], rate: int | None, *, as_one: bool) -> Iterator["Result"]:
+def _listen(start: Callable[[float], Stream], rate: int | None, *, as_one: bool) -> Iterator[Result]:
     """Each utterance's result as it ends, or else one for them all at the end of the audio or at Ctrl-C."""
     from wfst_asr.features.audio.files import open_pipe
 

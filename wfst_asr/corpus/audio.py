@@ -46,7 +46,7 @@ class Audio:
         """By name, why some utterances lack the features that have been asked for."""
         return {name: cause for each in self._sets.values() for name, cause in each.failed.items()}
 
-    def subset(self, utterances: Iterable[Utterance]) -> "Audio":
+    def subset(self, utterances: Iterable[Utterance]) -> Audio:
         """Some of the utterances, with the features that they have as part of the whole."""
         view = object.__new__(Audio)
         vars(view).update(vars(self), utterances=tuple(utterances))

@@ -76,7 +76,7 @@ class FeatureSet:
         speeds: Sequence[float] = (1.0,),
         warps: Mapping[str, float] | None = None,
         log_failures: bool = True,
-    ) -> "FeatureSet":
+    ) -> FeatureSet:
         """Compute or read the static features of each utterance, in parallel, and store them in `folder`.
 
         A speed other than 1 gives a copy of each utterance, played that much faster, whose name and
@@ -119,7 +119,7 @@ class FeatureSet:
         folder: StrPath,
         *,
         log_failures: bool = True,
-    ) -> "FeatureSet":
+    ) -> FeatureSet:
         """Store each utterance's static features and moments as they come, or the reason why it has none."""
         folder = Path(folder)
         check_replacement(folder / _INDEX)
@@ -153,7 +153,7 @@ class FeatureSet:
         return cls(folder.resolve(), tree)
 
     @classmethod
-    def open(cls, folder: StrPath) -> "FeatureSet":
+    def open(cls, folder: StrPath) -> FeatureSet:
         """The set that `extract` stored in a folder, which may have been moved since.
 
         All the frames are read once, to check them against their hash.
@@ -167,7 +167,7 @@ class FeatureSet:
         return features
 
     @classmethod
-    def cached(cls, folder: StrPath, make: Callable[[], "FeatureSet"]) -> "FeatureSet":
+    def cached(cls, folder: StrPath, make: Callable[[], FeatureSet]) -> FeatureSet:
         """The set in `folder` if it is there and undamaged, or else the one that `make` stores there."""
         if cls.exists(folder):
             try:
@@ -220,7 +220,7 @@ class FeatureSet:
         centre = pooled if front_end.mean_norm == "speaker" else own
         return centre._replace(variance=(pooled if front_end.variance_norm == "speaker" else own).variance)
 
-    def subset(self, utterances: Iterable[Utterance | str]) -> "FeatureSet":
+    def subset(self, utterances: Iterable[Utterance | str]) -> FeatureSet:
         """A view of some utterances, in the order given, less those that failed.
 
         Speakers keep the moments of the whole set, so each utterance keeps its features.
@@ -234,7 +234,7 @@ class FeatureSet:
         status = (self.folder / _INDEX).stat()
         return _reopen, (self.folder, (self.fingerprint, status.st_mtime_ns), rows, self.failed)
 
-    def _view(self, rows: Iterable[int], failed: dict[str, str]) -> "FeatureSet":
+    def _view(self, rows: Iterable[int], failed: dict[str, str]) -> FeatureSet:
         view = object.__new__(FeatureSet)
         vars(view).update(vars(self), utterances=tuple(self._all[row] for row in rows), failed=failed)
         return view

@@ -1,6 +1,5 @@
 """Who spoke each utterance, from a table or an HTK mask."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,7 +22,7 @@ def find_speakers(speakers: StrPath, paths: Mapping[str, Path]) -> dict[str, str
     A mask's last part is matched with the utterance's name, whatever the extension, and any parts
     before a `/` with the folders that hold the file.
     """
-    if "%" in str(speakers) and not os.path.exists(speakers):  # noqa: PTH110  A mask need not be a valid path.
+    if "%" in str(speakers) and not Path(speakers).exists():
         return _apply_mask(str(speakers), paths)
     check_kind(speakers, "a table of speakers", "table", "named", "files")
     table = read_speaker_table(speakers)

@@ -54,7 +54,7 @@ class Utterance:
         }
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "Utterance":
+    def from_tree(cls, tree: Tree) -> Utterance:
         words = None if tree["words"] is None else tuple(tree["words"])
         return cls(**{**tree, "path": Path(tree["path"]), "words": words})
 

@@ -1,6 +1,5 @@
 """Finding all that is wrong with a corpus before hours are spent on it."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -92,7 +91,7 @@ def validate(
         name, path = utterance.name, utterance.path
         if utterance.words is None:
             problems.append(Problem(name, "no transcript", str(path)))
-        if not os.path.exists(utterance.file):  # noqa: PTH110  A listed name need not be a valid path.
+        if not utterance.file.exists():
             problems.append(Problem(name, "missing audio", str(path)))
             continue
         try:

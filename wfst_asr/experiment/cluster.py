@@ -25,7 +25,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -45,8 +45,6 @@ except ImportError:
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 CONNECT_SECONDS = 10
 _TASK_SECONDS, _MOST_ITEMS = 0.5, 256
@@ -57,7 +55,7 @@ _DISCONNECTIONS = CancelledError, distributed.comm.CommClosedError, distributed.
 
 
 @contextmanager
-def cluster(scheduler: "str | distributed.Client", folder: StrPath) -> Iterator[None]:
+def cluster(scheduler: str | distributed.Client, folder: StrPath) -> Iterator[None]:
     """Run the block's parallel maps on a cluster, given by its scheduler's address or by a client.
 
     The workers must see `folder`, which takes temporary files, at the same path.
@@ -97,7 +95,7 @@ class _Cluster:
         self.client, self.folder, self.cpu_seconds = client, folder, 0.0
         folder.mkdir(parents=True, exist_ok=True)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R] | None:
         arrays: list[pickle.PickleBuffer] = []
         try:
             pickled = _dumps(function, arrays.append)
@@ -117,7 +115,7 @@ class _Cluster:
             except _DISCONNECTIONS:
                 raise WfstAsrError("the scheduler has gone; run again to go on from the last stage") from None
 
-    def _in_order(self, parcel: "_Parcel", items: Iterable[Any]) -> Iterator[Any]:
+    def _in_order(self, parcel: _Parcel, items: Iterable[Any]) -> Iterator[Any]:
         """Quick items go several to a task, but few enough for every thread to get some tasks."""
         total, rest = len(items) if isinstance(items, Sized) else sys.maxsize, iter(items)
         pending: deque[distributed.Future] = deque()
@@ -158,7 +156,7 @@ class _Parcel:
     """Of the pickle. It travels with the tasks, so a worker unpickles only what the client wrote."""
 
     @classmethod
-    def write(cls, pickled: bytes, arrays: list[pickle.PickleBuffer], path: Path) -> "_Parcel":
+    def write(cls, pickled: bytes, arrays: list[pickle.PickleBuffer], path: Path) -> _Parcel:
         spans, end = [], 0
         with path.open("wb") as stream:
             for array in arrays:

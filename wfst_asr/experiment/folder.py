@@ -93,7 +93,7 @@ def read_results(out: StrPath) -> dict[str, Any]:
         ]
         if results.keys() >= {"recipe", "final"} and folders and all(map(_STAGE.fullmatch, folders)):
             return results
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         pass
     raise InputError("these are not an experiment's results; run its recipe again", path)
 
@@ -133,5 +133,5 @@ def _read_ledger(out: Path) -> dict[str, dict[str, str]]:
     try:
         entries = json.loads(read_text(out / _LEDGER)).items()
         return {name: dict(versions) for name, versions in entries if Path(name).name == name}
-    except (InputError, ValueError, TypeError, AttributeError):
+    except InputError, ValueError, TypeError, AttributeError:
         return {}

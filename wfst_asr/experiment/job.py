@@ -61,7 +61,7 @@ class Sets(NamedTuple):
         storage.save(folder / "corpus", "corpus", FORMAT_VERSION, sets | rest)
 
     @classmethod
-    def load(cls, folder: Path) -> "Sets":
+    def load(cls, folder: Path) -> Sets:
         def build(tree: Tree) -> Sets:
             train, dev, test = (list(map(Utterance.from_tree, tree[name])) for name in cls._fields[:3])
             return cls(train, dev, test, tree["equivalent"], dict(tree["recordings"]))
@@ -117,7 +117,7 @@ class TrainedSystem:
             self.unadapted.save(folder / "unadapted-model")
 
     @classmethod
-    def load(cls, folder: Path) -> "TrainedSystem":
+    def load(cls, folder: Path) -> TrainedSystem:
         model = require_gaussians(load_model(folder / "model"), "this stage")
         transforms, unadapted = folder / "transforms", folder / "unadapted-model"
         return cls(
@@ -151,7 +151,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         record = json.loads(read_text(folder / RECORD))
         check_version(record, folder)
         storage.require(record.keys() >= _RECORD_FIELDS, "fields are missing")
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise InputError("the record is damaged; run the recipe again", folder / RECORD) from None
     return record
 
@@ -214,6 +214,6 @@ class Job:
         """The set "train", "dev" or "test"."""
         return Audio(getattr(self.sets(), name), self.cache / f"{self.sources['corpus'].name}-{name}")
 
-    def reading(self, **sources: Path) -> "Job":
+    def reading(self, **sources: Path) -> Job:
         """The same job with other stages behind some roles."""
         return replace(self, sources={**self.sources, **sources})

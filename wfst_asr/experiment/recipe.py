@@ -51,14 +51,14 @@ class Recipe:
                 raise WfstAsrError(f"[{name}] must be an instance of a Stage, not {stage!r}")
         self.sources()
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
+    def with_settings(self, settings: Mapping[str, Any]) -> Recipe:
         """The recipe with some options changed: `{"tri.states": 500}`."""
         given = {name: stage.model_dump(exclude_unset=True) for name, stage in self.stages.items()}
         tables = _with_settings(given, settings)
         stages = {name: _built(name, type(stage), tables[name]) for name, stage in self.stages.items()}
         return replace(self, stages=stages)
 
-    def with_stages(self, **stages: Stage) -> "Recipe":
+    def with_stages(self, **stages: Stage) -> Recipe:
         """The recipe with more stages at its end. One with a name that is taken replaces that stage."""
         return replace(self, stages={**self.stages, **stages})
 

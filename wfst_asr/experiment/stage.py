@@ -10,7 +10,7 @@ from wfst_asr.experiment.job import Job
 
 Figures = dict[str, Any]
 
-STAGE_TYPES: dict[str, type["Stage"]] = {}
+STAGE_TYPES: dict[str, type[Stage]] = {}
 
 
 class Stage(BaseModel):

@@ -23,7 +23,7 @@ class StoredLattices(LazyMapping[Lattice]):
         self._open: LatticeArchive | None = None
 
     @classmethod
-    def of_set(cls, folder: Path, name: str) -> "StoredLattices":
+    def of_set(cls, folder: Path, name: str) -> StoredLattices:
         paths = itertools.takewhile(Path.exists, (archive_path(folder, name, n) for n in itertools.count()))
         places: dict[str, Path] = {}
         lattices = cls(places)
@@ -32,7 +32,7 @@ class StoredLattices(LazyMapping[Lattice]):
             places |= dict.fromkeys(lattices._open, path)
         return lattices
 
-    def subset(self, names: Iterable[str]) -> "StoredLattices":
+    def subset(self, names: Iterable[str]) -> StoredLattices:
         return StoredLattices({name: self._entries[name] for name in names if name in self._entries})
 
     def __getitem__(self, name: str) -> Lattice:

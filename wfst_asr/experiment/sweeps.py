@@ -96,7 +96,7 @@ def _items(written: str) -> list[Any]:
 def _toml(text: str) -> list[Any]:
     try:
         return tomllib.loads(f"items = [{text}]")["items"]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
 
 

@@ -55,7 +55,7 @@ def parse_place(text: StrPath) -> Place:
 def is_in_archive(path: StrPath) -> bool:
     """Whether a path is `archive:offset`, and not the name of a file."""
     text = os.fspath(path)
-    return bool(re.search(r".:\d+(\[[\d:,]*\])?$", text)) and not os.path.exists(text)  # noqa: PTH110
+    return bool(re.search(r".:\d+(\[[\d:,]*\])?$", text)) and not Path(text).exists()
 
 
 def is_matrix(path: StrPath) -> bool:
@@ -149,7 +149,7 @@ def _entries(data: _Bytes, path: Path) -> Iterator[tuple[str, Place]]:
 
 
 def _is_seekable(path: Path) -> bool:
-    return files.plain_name(path) == path and os.path.isfile(path)  # noqa: PTH113  It need not be a valid path.
+    return files.plain_name(path) == path and path.is_file()
 
 
 def _open(path: Path) -> _Bytes:
@@ -170,7 +170,7 @@ def _parse(data: _Bytes, place: Place, *, decompress: bool = True) -> tuple[np.n
         if text := _TEXT.match(data, place.offset):
             rows = [row for line in text[1].splitlines() if (row := line.split())]
             return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32), text.end()
-    except (ValueError, OverflowError, struct.error):
+    except ValueError, OverflowError, struct.error:
         raise InputError(f"the matrix at byte {place.offset} is damaged or cut short", place.file) from None
     raise InputError(f"there is no Kaldi matrix at byte {place.offset}", place.file)
 

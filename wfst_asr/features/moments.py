@@ -18,7 +18,7 @@ class Moments(NamedTuple):
     background: np.ndarray
 
     @classmethod
-    def of(cls, statics: np.ndarray, levels: np.ndarray | None = None) -> "Moments":
+    def of(cls, statics: np.ndarray, levels: np.ndarray | None = None) -> Moments:
         """The moments of (T, d) frames. With their (T,) `levels`, the quietest tenth is the background."""
         count, size = statics.shape
         if count == 0:
@@ -32,7 +32,7 @@ class Moments(NamedTuple):
         return cls(count, mean, variance, columns[:, quiet].mean(axis=1))
 
     @classmethod
-    def pool(cls, parts: Sequence["Moments"]) -> "Moments":
+    def pool(cls, parts: Sequence[Moments]) -> Moments:
         """The moments of all the parts' frames together."""
         counts, means, variances, backgrounds = (np.array(field) for field in zip(*parts, strict=True))
         if len(parts) == 1 or counts.sum() == 0:

@@ -21,7 +21,7 @@ class ParameterKind(NamedTuple):
     qualifiers: frozenset[str] = frozenset()
 
     @classmethod
-    def parse(cls, text: str) -> "ParameterKind":
+    def parse(cls, text: str) -> ParameterKind:
         """The kind that a name stands for; qualifiers come in any order and either case."""
         base, *letters = text.strip().strip("<>").upper().split("_")
         if base not in BASES or not set(letters) <= _BITS.keys():
@@ -29,7 +29,7 @@ class ParameterKind(NamedTuple):
         return cls(base, frozenset(letters))
 
     @classmethod
-    def from_code(cls, code: int) -> "ParameterKind":
+    def from_code(cls, code: int) -> ParameterKind:
         """The kind that a binary file's code stands for."""
         if code & 63 >= len(BASES):
             raise WfstAsrError(f"{code} is not the code of an HTK parameter kind")

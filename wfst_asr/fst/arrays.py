@@ -54,7 +54,7 @@ class ArrayFst(NamedTuple):
         ilabel: ArrayLike,
         olabel: ArrayLike | None = None,
         weight: ArrayLike | None = None,
-    ) -> "ArrayFst":
+    ) -> ArrayFst:
         """Build from arcs in any order; those of one state keep theirs. Without `olabel`, an acceptor."""
         final = np.asarray(final, np.float32)
         source = np.asarray(source, np.int32)
@@ -67,14 +67,14 @@ class ArrayFst(NamedTuple):
         return cls(int(start), final, offsets, inputs, outputs, costs, np.asarray(target, np.int32)[order])
 
     @classmethod
-    def linear(cls, labels: ArrayLike) -> "ArrayFst":
+    def linear(cls, labels: ArrayLike) -> ArrayFst:
         """The acceptor of one string."""
         labels = np.asarray(labels, np.int32)
         states = np.arange(len(labels))
         return cls.from_arcs(0, np.append(np.full(len(labels), np.inf), 0), states, states + 1, labels)
 
     @classmethod
-    def from_pynini(cls, fst: pynini.Fst) -> "ArrayFst":
+    def from_pynini(cls, fst: pynini.Fst) -> ArrayFst:
         """Copy a pynini or pywrapfst FST with `standard` or `log` arcs."""
         require(fst.arc_type() in ("standard", "log"), f"{fst.arc_type()} arcs are not supported")
         data = pywrapfst.convert(fst, "const").write_to_string()
@@ -126,7 +126,7 @@ class ArrayFst(NamedTuple):
         return self._asdict() | ({"olabel": None} if np.array_equal(self.ilabel, self.olabel) else {})
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "ArrayFst":
+    def from_tree(cls, tree: Tree) -> ArrayFst:
         """For `storage.load`. Checks the structure; the caller checks the range of the labels."""
         fst = cls(**tree | ({"olabel": tree["ilabel"]} if tree["olabel"] is None else {}))
         kinds = [np.float32, np.int32, np.int32, np.int32, np.float32, np.int32]

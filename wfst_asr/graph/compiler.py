@@ -43,7 +43,7 @@ class Compiler:
         self._lexicons: dict[bool, tuple[LexiconFst, pynini.Fst]] = {}
 
     @classmethod
-    def for_transcripts(cls, model: HmmSet, lexicon: Lexicon, words: Sequence[str]) -> "Compiler":
+    def for_transcripts(cls, model: HmmSet, lexicon: Lexicon, words: Sequence[str]) -> Compiler:
         """A compiler that speaks unknown words as `<unk>` is spoken, or else with the garbage model.
 
         With neither, only the acceptors that hold such a word fail.

@@ -47,7 +47,7 @@ class ContextTable(NamedTuple):
     short_pause_hmm: int
 
     @classmethod
-    def of(cls, context: Context) -> "ContextTable":
+    def of(cls, context: Context) -> ContextTable:
         count = len(context.phones)
         _, lefts, _, rights = context.table.shape
         table = np.broadcast_to(context.table, (4, lefts, count, rights)).reshape(2, 2, lefts, count, rights)

@@ -29,7 +29,7 @@ class StateGraph(NamedTuple):
     lexicon: LexiconFst
 
     @classmethod
-    def of(cls, fst: ArrayFst, labels: Labels, topology: Topology, lexicon: LexiconFst) -> "StateGraph":
+    def of(cls, fst: ArrayFst, labels: Labels, topology: Topology, lexicon: LexiconFst) -> StateGraph:
         order = search_order(fst, labels.emits, depth_first=False)
         return cls(renumbered(fst, order), labels, topology, lexicon)
 
@@ -47,7 +47,7 @@ class Graph:
     labels: Labels
 
     @classmethod
-    def of(cls, fst: ArrayFst, labels: Labels) -> "Graph":
+    def of(cls, fst: ArrayFst, labels: Labels) -> Graph:
         order = search_order(fst, labels.emits, depth_first=True)
         # A node without arcs, which the final one is, gets an arc that can't be taken.
         sizes = np.maximum(np.diff(fst.offsets)[order], 1)
@@ -81,7 +81,7 @@ class Graph:
         return {"arcs": self.arcs.view(np.int32), "labels": self.labels.to_tree()}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "Graph":
+    def from_tree(cls, tree: Tree) -> Graph:
         graph = cls(tree["arcs"].view(ARC), Labels.from_tree(tree["labels"]))
         require(graph.arcs.ndim == 1 and graph.arcs["label"][-1] & 1, "the graph's last node has no end")
         require(graph.labels.steps.shape[1] == CHAIN_LENGTH, "the graph's chains have the wrong length")

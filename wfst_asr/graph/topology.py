@@ -35,7 +35,7 @@ class Topology(NamedTuple):
     """(pieces, chain length, 3) the tied state, its self-loop and its leaving transition; -1 for none."""
 
     @classmethod
-    def of(cls, model: HmmSet, chain_length: int) -> "Topology":
+    def of(cls, model: HmmSet, chain_length: int) -> Topology:
         """Cut the model's HMMs into chains of at most `chain_length` states."""
         cuts = [_cut(matrix, chain_length) for matrix in model.transitions]
         nodes = np.concatenate([cut[0] for cut in cuts])

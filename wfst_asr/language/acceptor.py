@@ -31,7 +31,7 @@ class WordAcceptor(Stored):
     words: tuple[str, ...]
 
     @classmethod
-    def of_sentence(cls, sentence: Sequence[str]) -> "WordAcceptor":
+    def of_sentence(cls, sentence: Sequence[str]) -> WordAcceptor:
         """The acceptor of one word string."""
         labels = {word: label for label, word in enumerate(dict.fromkeys(sentence), len(RESERVED))}
         return cls(ArrayFst.linear([labels[word] for word in sentence]), (*RESERVED, *labels))
@@ -41,7 +41,7 @@ class WordAcceptor(Stored):
         labels = np.flatnonzero(np.bincount(self.fst.ilabel))
         return [self.words[label] for label in labels[labels >= len(RESERVED)]]
 
-    def restricted_to(self, vocabulary: Container[str]) -> "WordAcceptor":
+    def restricted_to(self, vocabulary: Container[str]) -> WordAcceptor:
         """The acceptor of those strings whose words are all in the vocabulary."""
         kept = np.array([word in vocabulary or word in RESERVED for word in self.words])[self.fst.ilabel]
         if kept.all():

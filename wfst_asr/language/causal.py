@@ -45,7 +45,7 @@ class CausalLm(Stored):
         return self
 
     @cached_property
-    def _network(self) -> "_CausalNetwork":
+    def _network(self) -> _CausalNetwork:
         return _CausalNetwork(self.source)
 
     @cached_property
@@ -179,5 +179,5 @@ class _CausalNetwork:
             each.add([0, 2, 3, 4, 0])
         try:
             return bool(abs(self._tree_scores(tree)[-1] - self._tree_scores(alone)[0]) < 0.3)
-        except (RuntimeError, TypeError, ValueError, IndexError):
+        except RuntimeError, TypeError, ValueError, IndexError:
             return False

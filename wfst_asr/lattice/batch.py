@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from wfst_asr.base import files, guard
 from wfst_asr.base.errors import InputError, WfstAsrError
@@ -18,14 +18,12 @@ from wfst_asr.lattice.risk.combination import combine, normalized_weights
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T", Lattice, ConfusionNetwork)
-R = TypeVar("R")
 
 _CHUNK = 8
 """Lattices to a task: most take less time than it takes to reach a worker."""
 
 
-def map_in_chunks(
+def map_in_chunks[R](
     work: Callable[[Any], R], items: Sequence[Any], *, progress: str, processes: bool
 ) -> Iterator[R]:
     """`parallel_map`, with several items to a task."""
@@ -35,7 +33,7 @@ def map_in_chunks(
     return (result for chunk in done for result in chunk)
 
 
-class Batch(Generic[T]):
+class Batch[T: (Lattice, ConfusionNetwork)]:
     """Lattices to work on. After a job, `failed` has the names of those that were skipped."""
 
     def __init__(self, sources: Iterable[Source[T]]) -> None:
@@ -45,19 +43,19 @@ class Batch(Generic[T]):
         """Whether jobs run in forked processes, as suits pynini. A job that runs a network needs threads."""
 
     @staticmethod
-    def of(paths: Iterable[StrPath], *, kaldi: KaldiOptions | None = None) -> "Batch[Lattice]":
+    def of(paths: Iterable[StrPath], *, kaldi: KaldiOptions | None = None) -> Batch[Lattice]:
         """The lattices of some files, archives, folders and lists."""
         return Batch(find(paths, kaldi=kaldi or KaldiOptions()))
 
     @staticmethod
-    def of_transcripts(path: StrPath) -> "Batch[Lattice]":
+    def of_transcripts(path: StrPath) -> Batch[Lattice]:
         """A lattice of one path for each transcript of a label file or a corpus."""
         from wfst_asr.corpus.results import read_transcripts
 
         found = read_transcripts(path)
         return Batch(Source(each.name, Path(path), partial(Lattice.from_words, each)) for each in found)
 
-    def then(self, change: Callable[[T], T]) -> "Batch[T]":
+    def then(self, change: Callable[[T], T]) -> Batch[T]:
         """The same lattices, each of which goes through `change` when it is loaded."""
 
         def load(source: Source[T]) -> T:
@@ -65,7 +63,7 @@ class Batch(Generic[T]):
 
         return Batch(source._replace(load=partial(load, source)) for source in self.sources)
 
-    def map(self, job: Callable[[T], R], *, same_names: bool = False) -> Iterator[R]:
+    def map[R](self, job: Callable[[T], R], *, same_names: bool = False) -> Iterator[R]:
         """The job's results in order. A lattice with an earlier one's name fails, unless `same_names`."""
         first: dict[str, int] = {}
         for index, source in enumerate(self.sources):

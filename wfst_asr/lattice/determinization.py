@@ -154,7 +154,7 @@ class _Subset(NamedTuple):
     """The latest row of `_Found.kept` whose word link enters the node."""
 
     @classmethod
-    def empty(cls, size: int) -> "_Subset":
+    def empty(cls, size: int) -> _Subset:
         nodes, state, *others = np.full((6, size), -1, np.int32)
         return cls(nodes, state, np.empty(size), *others)
 
@@ -172,7 +172,7 @@ class _Chains(NamedTuple):
     """For each label, its arc out of the latest state that had one."""
 
     @classmethod
-    def empty(cls, fst: ArrayFst, label_count: int) -> "_Chains":
+    def empty(cls, fst: ArrayFst, label_count: int) -> _Chains:
         sizes = (fst.state_count, fst.arc_count, fst.arc_count, label_count)
         return cls(*(np.full(size, -1, np.int32) for size in sizes))
 
@@ -190,11 +190,11 @@ class _Found(NamedTuple):
     """Rows of (pair, link, pair): the new lattice's links. Each is a candidate or a pair's silent link."""
 
     @classmethod
-    def with_room(cls, pairs: int, candidates: int) -> "_Found":
+    def with_room(cls, pairs: int, candidates: int) -> _Found:
         links = (np.empty((size, 3), np.int32) for size in (candidates, pairs + candidates))
         return cls(np.zeros(3, np.int64), np.empty((pairs, 2), np.int32), np.empty(pairs), *links)
 
-    def doubled(self) -> "_Found":
+    def doubled(self) -> _Found:
         return _Found(self.counts, *(np.concatenate([table, np.empty_like(table)]) for table in self[1:]))
 
 

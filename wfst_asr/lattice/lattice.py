@@ -30,7 +30,7 @@ class Lattice(BaseLattice):
     """
 
     @classmethod
-    def from_words(cls, words: Transcript | Iterable[str], *, name: str | None = None) -> "Lattice":
+    def from_words(cls, words: Transcript | Iterable[str], *, name: str | None = None) -> Lattice:
         """The lattice of one sentence, between `<s>` and `</s>`. A transcript's times are kept."""
         if isinstance(words, str):
             words = words.split()
@@ -67,8 +67,8 @@ class Lattice(BaseLattice):
         words: Sequence[str] | None = None,
         *,
         name: str = "",
-        original: "Lattice | None" = None,
-    ) -> "Lattice":
+        original: Lattice | None = None,
+    ) -> Lattice:
         """The lattice of an FST's output side, in which label i is `words[i]`, or else its symbol.
 
         If the FST stems from `original.to_pynini(links=True)`, its arcs get back their links' times and
@@ -100,7 +100,7 @@ class Lattice(BaseLattice):
     to_pynini = transducers.to_pynini
     draw = drawing.draw
 
-    def consensus(self, *, scale: float | None = None, floor: float = decoding.FLOOR) -> "ConfusionNetwork":
+    def consensus(self, *, scale: float | None = None, floor: float = decoding.FLOOR) -> ConfusionNetwork:
         """The confusion network whose likeliest words have the least expected word error.
 
         `scale` turns total scores into log probabilities (default: 1 / LM scale). Links with a posterior

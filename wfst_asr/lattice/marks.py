@@ -24,7 +24,7 @@ class Marks(NamedTuple):
     """(marks,) float64 acoustic log likelihood; NaN if unknown"""
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[tuple[str, int, float]]]) -> "Marks":
+    def of(cls, rows: Sequence[Sequence[tuple[str, int, float]]]) -> Marks:
         """From a list of (name, duration, score) for each link."""
         marks = [mark for row in rows for mark in row]
         names: dict[str, int] = {}
@@ -44,12 +44,12 @@ class Marks(NamedTuple):
         """The link of each mark."""
         return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
-    def take(self, links: np.ndarray) -> "Marks":
+    def take(self, links: np.ndarray) -> Marks:
         """The marks of these links, in their order."""
         offsets, marks = gather_runs(self.offsets, links)
         return Marks(self.names, offsets, self.model[marks], self.duration[marks], self.score[marks])
 
-    def checked(self, link_count: int) -> "Marks":
+    def checked(self, link_count: int) -> Marks:
         """The same marks with the documented array types. Raises ValueError if they don't fit."""
         offsets, model = np.asarray(self.offsets, np.int64), np.asarray(self.model, np.int32)
         duration, score = np.asarray(self.duration, np.int64), np.asarray(self.score, np.float64)

@@ -6,8 +6,6 @@ an LM state, as on-demand composition does in Kaldi. The LM states and arcs that
 acceptor in which back-off is already resolved, and pynini composes the lattice with that.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from functools import lru_cache

@@ -114,7 +114,7 @@ class BaseLattice:
         self.__setstate__(parts)
 
     @classmethod
-    def of(cls, lattice: "BaseLattice") -> Self:
+    def of(cls, lattice: BaseLattice) -> Self:
         """The same lattice as an instance of this class. It shares the arrays."""
         copy = object.__new__(cls)
         vars(copy).update(vars(lattice))
@@ -148,7 +148,7 @@ class BaseLattice:
         """What results show for each of `words`; empty if it is silent."""
         shown = dict.fromkeys(filter(is_silent, self.words), "")
         shown.update(self.outputs)
-        return tuple(map(shown.get, self.words, self.words))
+        return tuple(map(shown.get, self.words, self.words, strict=True))
 
     @cached_property
     def label(self) -> np.ndarray:

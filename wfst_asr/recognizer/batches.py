@@ -27,7 +27,7 @@ _GROUP_PIECES = 20
 
 def recognize_in_batches(
     utterances: Sequence[Utterance], cutter: Cutter, run: Run, *, rejecting: bool, known: Sequence[str] = ()
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Each recording's result, in the order given within each batch.
 
     A recording without speech has no words, and counts as rejected if the passes are `rejecting`.
@@ -53,7 +53,7 @@ def recognize_in_batches(
 
 def cut_in_batches(
     utterances: Sequence[Utterance], cutter: Cutter
-) -> Generator[tuple[list[tuple[Utterance, list[Piece]]], Path], None, None]:
+) -> Generator[tuple[list[tuple[Utterance, list[Piece]]], Path]]:
     """Batches of recordings with their pieces, each with a scratch folder that lasts until the next."""
     cutter = cutter._replace(separator=separator_for(utterances))
     places = {utterance.name: place for place, utterance in enumerate(utterances)}

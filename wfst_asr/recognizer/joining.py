@@ -23,7 +23,7 @@ class Timeline(NamedTuple):
     """How many ticks later it lies in the recording."""
 
     @classmethod
-    def of(cls, stretches: Sequence[tuple[float, float]]) -> "Timeline":
+    def of(cls, stretches: Sequence[tuple[float, float]]) -> Timeline:
         """From each stretch's start and end, in seconds of the recording."""
         first, last = np.rint(np.multiply(stretches, TICKS_PER_SECOND)).astype(np.int64).T
         starts = np.append(0, np.cumsum(last - first)[:-1])

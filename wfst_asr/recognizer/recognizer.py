@@ -104,7 +104,7 @@ class Recognizer(StoredFile):
         cache: StrPath | None = None,
         open_vocabulary: bool = True,
         on_the_fly: bool | None = None,
-    ) -> "Recognizer":
+    ) -> Recognizer:
         """Compile HCLG. With `cache`, a folder, a graph is compiled only once for its tying and language.
 
         Words are looked up as `pronounce` does it. An n-gram's words and a slot's entries that can't be
@@ -142,13 +142,13 @@ class Recognizer(StoredFile):
         scales, beams = scales or model.defaults.scales, beams or model.defaults.beams
         return cls(model, graph, language, lexicon, scales, beams, graph_lm=graph_lm)
 
-    def with_model(self, model: AcousticModel) -> "Recognizer":
+    def with_model(self, model: AcousticModel) -> Recognizer:
         """The same graph with another model of the same tying, such as a re-estimated one."""
         if model.hmms.tying != self.model.hmms.tying:
             raise WfstAsrError("the model's tying differs from the graph's; compile a recognizer for it")
         return replace(self, model=model)
 
-    def with_lm(self, lm: NgramModel) -> "Recognizer":
+    def with_lm(self, lm: NgramModel) -> Recognizer:
         """The same graph with another n-gram, which the search applies on the fly.
 
         Only the words that are in both the graph and `lm` can be recognized. To add words, compile again.
@@ -172,7 +172,7 @@ class Recognizer(StoredFile):
         word_penalty: float | None = None,
         pron_scale: float | None = None,
         **beams: float | None,
-    ) -> "Recognizer":
+    ) -> Recognizer:
         """The recognizer with other scales, and other fields of `Beams`. None leaves a setting as it is."""
         scales = self.scales.changed(lm=lm_scale, word_penalty=word_penalty, pronunciation=pron_scale)
         given: dict[str, Any] = {name: value for name, value in beams.items() if value is not None}

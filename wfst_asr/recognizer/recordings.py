@@ -164,7 +164,7 @@ def write_piece(blocks: Iterable[np.ndarray], rate: float, folder: Path) -> Utte
             for block in blocks:
                 sound.write(block)
                 count += len(block)
-    except (soundfile.LibsndfileError, AssertionError):  # The latter is how soundfile reports a short write.
+    except soundfile.LibsndfileError, AssertionError:  # The latter is how soundfile reports a short write.
         raise WfstAsrError(f"can't write to {folder}; free some space there, or set TMPDIR") from None
     return Utterance("piece", path, "piece", end=count / int(rate), channel=0)
 

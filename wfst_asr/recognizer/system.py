@@ -59,7 +59,7 @@ class System:
         )
 
     @classmethod
-    def of(cls, recognizer: Recognizer) -> "System":
+    def of(cls, recognizer: Recognizer) -> System:
         """The system of one pass."""
         return cls((Step("decode", Decode(recognizer)),))
 
@@ -73,7 +73,7 @@ class System:
         """Those of the steps that search a whole graph, by name."""
         return {step.name: step.work.recognizer for step in self.steps if isinstance(step.work, Decode)}
 
-    def rejecting(self, threshold: float | None) -> "System":
+    def rejecting(self, threshold: float | None) -> System:
         """The system in which the last search of a whole graph rejects what fits badly; None for never."""
         if not self.recognizers:
             raise WfstAsrError("rejection needs a search of the whole grammar, and not only of lattices")
@@ -94,7 +94,7 @@ class System:
         word_penalty: float | None = None,
         pron_scale: float | None = None,
         **beams: float | None,
-    ) -> "System":
+    ) -> System:
         """The system with these scales in every pass, and these fields of `Beams` in every decoding pass."""
 
         def changed(work: Pass) -> Pass:
@@ -195,7 +195,7 @@ class System:
         storage.save(path, "system", FORMAT_VERSION, {"steps": steps})
 
     @classmethod
-    def load(cls, path: StrPath) -> "System":
+    def load(cls, path: StrPath) -> System:
         """Open a system, or a recognizer as the system of one pass."""
         if storage.kind_of(path) != "system":
             return cls.of(Recognizer.load(path))

@@ -40,7 +40,7 @@ class Alignment:
     """Acoustic scores as HVite's: a visit's holds its emissions, its loops and the transition out of it."""
 
     @classmethod
-    def of(cls, graph: StateGraph, path: GraphPath, frame_count: int) -> "Alignment":
+    def of(cls, graph: StateGraph, path: GraphPath, frame_count: int) -> Alignment:
         lexicon, topology = graph.lexicon, graph.topology
         labels = graph.fst.ilabel[path.arcs]
         is_piece = labels >= graph.labels.first_piece
@@ -68,7 +68,7 @@ class Alignment:
         )
 
     @staticmethod
-    def join(alignments: Sequence["Alignment"], starts: Sequence[int]) -> Visits:
+    def join(alignments: Sequence[Alignment], starts: Sequence[int]) -> Visits:
         """The visits of at least one alignment, end to end, each from its frame in `starts`."""
         phones, word_of, phone_of, slots, durations = (
             np.concatenate([getattr(alignment, part) for alignment in alignments])

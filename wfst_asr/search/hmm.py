@@ -39,7 +39,7 @@ class Hmm:
     @classmethod
     def from_probabilities(
         cls, initial: ArrayLike, transitions: ArrayLike, exits: ArrayLike | None = None
-    ) -> "Hmm":
+    ) -> Hmm:
         """The same from probabilities rather than their logs."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return cls(np.log(initial), np.log(transitions), None if exits is None else np.log(exits))

@@ -22,14 +22,14 @@ class Occupancies(NamedTuple):
     """The expected count of each transition, numbered as by `HmmSet.transition_offsets`."""
 
     @classmethod
-    def join(cls, parts: Sequence["Occupancies"], starts: Sequence[int]) -> "Occupancies":
+    def join(cls, parts: Sequence[Occupancies], starts: Sequence[int]) -> Occupancies:
         """Those of utterances whose frames lie end to end, each from its frame in `starts`."""
         frames = [part.frames + np.int32(start) for part, start in zip(parts, starts, strict=True)]
         states, weights = [part.states for part in parts], [part.weights for part in parts]
         transitions = np.sum([part.transitions for part in parts], axis=0)
         return cls(np.concatenate(frames), np.concatenate(states), np.concatenate(weights), transitions)
 
-    def weighted(self, state_weights: np.ndarray) -> "Occupancies":
+    def weighted(self, state_weights: np.ndarray) -> Occupancies:
         """With each state's entries scaled, as when silence is to count for less."""
         weights = (self.weights * state_weights[self.states]).astype(np.float32)
         kept = weights != 0

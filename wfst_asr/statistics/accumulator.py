@@ -33,8 +33,8 @@ class StreamStatistics:
     squares: np.ndarray
     """(Gaussians, dimension)"""
 
-    def __add__(self, other: "StreamStatistics") -> "StreamStatistics":
-        return StreamStatistics(*map(np.add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: StreamStatistics) -> StreamStatistics:
+        return StreamStatistics(*map(np.add, vars(self).values(), vars(other).values(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Statistics:
     frames: float
 
     @classmethod
-    def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
+    def total(cls, parts: Iterable[Statistics]) -> Statistics:
         """The sum of the parts, which are taken one at a time. It is an error if they have no frames."""
         total = None
         for part in parts:
@@ -55,10 +55,10 @@ class Statistics:
             raise WfstAsrError("no utterance could be aligned to its transcript")
         return total
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: Statistics) -> Statistics:
         return deepcopy(self).absorb(other)
 
-    def absorb(self, other: "Statistics") -> "Statistics":
+    def absorb(self, other: Statistics) -> Statistics:
         """The sum, which overwrites this one's arrays. For a large model that is much faster than `+`."""
         for mine, theirs in zip(self.streams, other.streams, strict=True):
             for array, more in zip(vars(mine).values(), vars(theirs).values(), strict=True):

@@ -27,7 +27,7 @@ class _Units(NamedTuple):
     first: np.ndarray
     last: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "_Units":
+    def take(self, chosen: np.ndarray) -> _Units:
         return _Units(*(column[chosen] for column in self))
 
 

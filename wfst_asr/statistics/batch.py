@@ -1,7 +1,7 @@
 """A batch of speech with its scores, which is what each worker gets in a pass over a corpus."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from wfst_asr.search.alignment import Alignment
 from wfst_asr.search.occupancies import Occupancies
 from wfst_asr.search.visits import Visits
 from wfst_asr.statistics.evidence import Evidence, with_silence_weight
-
-R = TypeVar("R")
 
 
 class SpeechBatch(NamedTuple):
@@ -34,7 +32,7 @@ class SpeechBatch(NamedTuple):
             yield utterance, self.scores.over(self.scores.features[first:last])
         self.scores.block[0] = -1
 
-    def attempt_each(self, job: Callable[[Utterance, Scores], R]) -> tuple[dict[str, R], dict[str, str]]:
+    def attempt_each[R](self, job: Callable[[Utterance, Scores], R]) -> tuple[dict[str, R], dict[str, str]]:
         """By name, the job's result for each utterance, and the cause for each that failed."""
         results, failures = {}, {}
         for utterance, scores in self.each():
@@ -68,7 +66,7 @@ class SpeechBatch(NamedTuple):
         alignments, starts = self._having(evidence, Alignment)
         return Alignment.join(alignments, starts) if alignments else None
 
-    def _having(self, evidence: Evidence, kind: type[R]) -> tuple[list[R], list[int]]:
+    def _having[R](self, evidence: Evidence, kind: type[R]) -> tuple[list[R], list[int]]:
         """The evidence of one kind, and the first frames of its utterances."""
         pairs = zip((evidence.get(each.name) for each in self.utterances), self.starts.tolist(), strict=False)
         found = [(part, start) for part, start in pairs if isinstance(part, kind)]

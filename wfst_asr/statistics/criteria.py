@@ -35,7 +35,7 @@ class Figures(NamedTuple):
     denominator: float = 0.0
     frames: int = 0
 
-    def plus(self, other: "Figures") -> "Figures":
+    def plus(self, other: Figures) -> Figures:
         return Figures(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[arg-type]
 
     @property

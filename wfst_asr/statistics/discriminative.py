@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,13 +23,11 @@ from wfst_asr.statistics.lattice_store import LatticeStore
 from wfst_asr.statistics.options import Criterion
 from wfst_asr.statistics.speech import Speech
 
-S = TypeVar("S")
-
-Collector = Callable[[SpeechBatch, Occupancies], S]
+type Collector[S] = Callable[[SpeechBatch, Occupancies], S]
 """Turns a batch's occupancies into statistics that add."""
 
 
-class DiscriminativeStatistics(NamedTuple, Generic[S]):
+class DiscriminativeStatistics[S](NamedTuple):
     """The statistics of each set of occupancies that `criteria.evidence` names."""
 
     numerator: S
@@ -150,7 +148,7 @@ def _added(total: Any, part: Any) -> Any:
     return total.absorb(part) if isinstance(total, Statistics) else total + part
 
 
-def _on_batch(
+def _on_batch[S](
     hmms: Hmms,
     lattices: LatticeStore,
     criterion: Criterion,

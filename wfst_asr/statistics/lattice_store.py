@@ -37,7 +37,7 @@ class LatticeStore:
     """Why the other utterances have no lattice."""
 
     @classmethod
-    def make(cls, speech: Speech, model: Model, maker: LatticeMaker, folder: StrPath) -> "LatticeStore":
+    def make(cls, speech: Speech, model: Model, maker: LatticeMaker, folder: StrPath) -> LatticeStore:
         """Store `maker`'s lattice of each utterance. One that fails is logged and left out."""
         folder = Path(folder).resolve()
         (folder / _INDEX).unlink(missing_ok=True)
@@ -47,9 +47,7 @@ class LatticeStore:
 
         return cls._gather(speech.map(model, work, progress="lattices", processes=True), speech, folder)
 
-    def changed(
-        self, speech: Speech, change: Callable[[Lattice], Lattice], folder: StrPath
-    ) -> "LatticeStore":
+    def changed(self, speech: Speech, change: Callable[[Lattice], Lattice], folder: StrPath) -> LatticeStore:
         """A new store of the lattices that the speech uses, each after a `change` that needs no features."""
         folder, groups = Path(folder).resolve(), dict[int | None, list[str]]()
         for name in (one.name for one in speech.utterances):
@@ -68,7 +66,7 @@ class LatticeStore:
         return self._gather(written, speech, folder)
 
     @classmethod
-    def _gather(cls, written: Iterable[_Written], speech: Speech, folder: Path) -> "LatticeStore":
+    def _gather(cls, written: Iterable[_Written], speech: Speech, folder: Path) -> LatticeStore:
         archives, failed = dict[str, int](), dict[str, str]()
         for made, failures in written:
             archives |= made
@@ -81,10 +79,10 @@ class LatticeStore:
         return cls(folder, archives, failed)
 
     @classmethod
-    def open(cls, folder: StrPath) -> "LatticeStore":
+    def open(cls, folder: StrPath) -> LatticeStore:
         """What `make` stored."""
 
-        def build(tree: storage.Tree) -> "LatticeStore":
+        def build(tree: storage.Tree) -> LatticeStore:
             archives = {str(name): int(number) for name, number in tree["archives"]}
             return cls(Path(folder).resolve(), archives, dict(tree["failed"]))
 

@@ -38,18 +38,18 @@ class RowStatistics:
     linear: np.ndarray
     """(D, D + 1)"""
 
-    def __add__(self, other: "RowStatistics") -> "RowStatistics":
+    def __add__(self, other: RowStatistics) -> RowStatistics:
         return RowStatistics(
             self.count + other.count, self.quadratic + other.quadratic, self.linear + other.linear
         )
 
-    def __mul__(self, factor: float) -> "RowStatistics":
+    def __mul__(self, factor: float) -> RowStatistics:
         return RowStatistics(self.count * factor, self.quadratic * factor, self.linear * factor)
 
-    def __getitem__(self, index: int) -> "RowStatistics":
+    def __getitem__(self, index: int) -> RowStatistics:
         return RowStatistics(self.count[index], self.quadratic[index], self.linear[index])
 
-    def pooled(self, members: np.ndarray) -> "RowStatistics":
+    def pooled(self, members: np.ndarray) -> RowStatistics:
         """The sum over the classes that a mask selects."""
         return RowStatistics(*(array[members].sum(axis=0) for array in vars(self).values()))
 

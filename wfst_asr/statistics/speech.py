@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,6 @@ from wfst_asr.statistics.options import DEFAULT_BEAM
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Batches are small enough for all workers to have several, and large enough to fill the scoring lanes.
 _BATCHES, _FEWEST_FRAMES, _MOST_FRAMES = 24, 10_000, 80_000
@@ -74,10 +72,10 @@ class Speech:
     def frame_count(self) -> int:
         return sum(self.features.frame_count(utterance) for utterance in self.utterances)
 
-    def subset(self, utterances: Iterable[Utterance | str]) -> "Speech":
+    def subset(self, utterances: Iterable[Utterance | str]) -> Speech:
         return replace(self, features=self.features.subset(utterances))
 
-    def sample(self, frames: int) -> "Speech":
+    def sample(self, frames: int) -> Speech:
         """Utterances at even steps through the data, with about this many frames in all."""
         count = len(self.utterances)
         wanted = min(count, -(-count * frames // max(self.frame_count, 1)))
@@ -109,7 +107,7 @@ class Speech:
                 log.warning("skipped %s: %s", name, cause)
             self.failed[name] = cause
 
-    def usable(self) -> "Speech":
+    def usable(self) -> Speech:
         """The speech without the utterances that have failed. It is an error if most of them have."""
         names = [utterance.name for utterance in self.utterances]
         lost = [name for name in names if name in self.failed]
@@ -161,7 +159,7 @@ class Speech:
                 frames += self.features.frame_count(utterance)
         return [tuple(batch) for batch in batches]
 
-    def map(
+    def map[R](
         self,
         model: Model,
         function: Callable[[SpeechBatch], R],
@@ -218,7 +216,7 @@ class Speech:
 
         return Statistics.total(self._search(model, beam, Trellis.forward_backward, gather, "Baum-Welch"))
 
-    def _search(
+    def _search[T, R](
         self,
         model: Model,
         beam: float,
@@ -250,7 +248,7 @@ def best_alignment(trellis: Trellis) -> Alignment:
     return Alignment.of(trellis.graph, trellis.viterbi(), trellis.frame_count)
 
 
-def _on_batch(
+def _on_batch[R](
     speech: Speech, model: Model, function: Callable[[SpeechBatch], R], utterances: tuple[Utterance, ...]
 ) -> R:
     if transform := speech.transforms.get(utterances[0].speaker):

@@ -119,7 +119,7 @@ def check_prior(model: Model, prior: Model) -> None:
         return [*parts, one.transition_offsets, np.zeros(0) if one.projection is None else one.projection]
 
     ours, theirs = structure(model), structure(prior)
-    if len(ours) != len(theirs) or not all(map(np.array_equal, ours, theirs)):
+    if len(ours) != len(theirs) or not all(map(np.array_equal, ours, theirs, strict=True)):
         raise WfstAsrError("the prior model must have the same states, mixtures and feature transforms")
 
 

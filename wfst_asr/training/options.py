@@ -99,7 +99,7 @@ class Smoothing(Options):
             raise WfstAsrError(f"the parameters to update must be among {', '.join(EVERYTHING)}")
 
     @classmethod
-    def usual(cls, criterion: Kind) -> "Smoothing":
+    def usual(cls, criterion: Kind) -> Smoothing:
         """The customary smoothing for a kind of criterion."""
         return cls(tau=_USUAL_TAUS[criterion])
 

@@ -79,7 +79,7 @@ def test_batches_side_by_side_give_the_same_outputs(transformers, tmp_path):
     recordings = [(noise(seconds), 16000) for seconds in (0.5, 0.21, 0.37, 0.3)]
     alone = network.log_probabilities(recordings, 200_000)
     with workers(2):
-        assert all(map(np.array_equal, network.log_probabilities(recordings, 200_000), alone))
+        assert all(map(np.array_equal, network.log_probabilities(recordings, 200_000), alone, strict=True))
 
 
 def test_windows_over_long_audio_keep_each_frame_once(transformers, tmp_path, monkeypatch):

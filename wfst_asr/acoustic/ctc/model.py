@@ -74,7 +74,7 @@ class CtcModel(AcousticModel):
     @classmethod
     def of_units(
         cls, units: list[str] | tuple[str, ...], frame_seconds: float, *, blank: int | None = None
-    ) -> "CtcModel":
+    ) -> CtcModel:
         """The model for given outputs. The blank is found by its name, unless its number is given."""
         try:
             alphabet = Alphabet.of(units) if blank is None else Alphabet(tuple(units), blank % len(units))
@@ -83,7 +83,7 @@ class CtcModel(AcousticModel):
             raise WfstAsrError(str(error)) from None
 
     @classmethod
-    def pretrained(cls, source: str | Path) -> "CtcModel":
+    def pretrained(cls, source: str | Path) -> CtcModel:
         """One of transformers' CTC models, by its Hugging Face name or from a folder."""
         from wfst_asr.acoustic.ctc.pretrained import pretrained_network
 
@@ -147,7 +147,7 @@ class CtcModel(AcousticModel):
         )
 
     @cached_property
-    def _settings(self) -> "_Settings":
+    def _settings(self) -> _Settings:
         if self.vocabulary == 0:
             return _WITHOUT_LM
         general = _GENERAL_PIECES if self.alphabet.delimiter is None else _GENERAL_LETTERS

@@ -35,7 +35,7 @@ class SpellingTable(NamedTuple):
     """The blank, if there is no delimiter."""
 
     @classmethod
-    def of(cls, alphabet: Alphabet, letter_cost: float) -> "SpellingTable":
+    def of(cls, alphabet: Alphabet, letter_cost: float) -> SpellingTable:
         texts, opens, continues = alphabet.roles
         silent = ~(opens | continues)
         delimiter = alphabet.blank if alphabet.delimiter is None else alphabet.delimiter

@@ -31,9 +31,7 @@ class BaseClasses(Stored):
                 require_indices(classes, self.count, "class numbers", lowest=-1)
 
     @classmethod
-    def for_model(
-        cls, model: Model, members: Sequence[np.ndarray], count: int | None = None
-    ) -> "BaseClasses":
+    def for_model(cls, model: Model, members: Sequence[np.ndarray], count: int | None = None) -> BaseClasses:
         """Classes from each stream's (G,) class numbers."""
         count = count or max(int(np.max(classes)) for classes in members) + 1
         return cls(count, tuple(members), gaussian_layout(model))

@@ -80,7 +80,7 @@ class Model(AcousticModel, HmmSet):
             return features
         return features @ self.projection[:, :-1].T + self.projection[:, -1]
 
-    def scores(self, features: np.ndarray, *, projected: bool = False) -> "Scores":
+    def scores(self, features: np.ndarray, *, projected: bool = False) -> Scores:
         """Scores for the front end's (frames, dimension) output, or for `project` of it."""
         from wfst_asr.acoustic.scores import Scores  # Late, so that opening a model needs no kernel.
 
@@ -92,7 +92,7 @@ class Model(AcousticModel, HmmSet):
         return Scores.of(self._mixtures, features if projected else self.project(features))
 
     @cached_property
-    def _mixtures(self) -> "Mixtures":
+    def _mixtures(self) -> Mixtures:
         from wfst_asr.acoustic.gaussian.packing import pack
 
         return pack(self.streams, self.stream_weights, self.dimension)

@@ -19,7 +19,7 @@ class Scorer:
 
     model: Model
 
-    def adapted(self, transform: Transform | None) -> "Scorer":
+    def adapted(self, transform: Transform | None) -> Scorer:
         """The scorer for a speaker's transform; without one, this scorer."""
         return Scorer(transform.apply(self.model)) if transform else self
 

@@ -61,7 +61,7 @@ class GaussianStream(Stored):
         offsets: np.ndarray,
         weights: np.ndarray,
         variance_floor: np.ndarray,
-    ) -> "GaussianStream":
+    ) -> GaussianStream:
         """A stream in which each component has its own Gaussian, mean and variance."""
         own = np.arange(len(means))
         spaces = np.zeros((0, len(columns), len(columns) + 1))
@@ -71,7 +71,7 @@ class GaussianStream(Stored):
         )
 
     @classmethod
-    def unmixed(cls, means: np.ndarray, variances: np.ndarray, floor: np.ndarray) -> "GaussianStream":
+    def unmixed(cls, means: np.ndarray, variances: np.ndarray, floor: np.ndarray) -> GaussianStream:
         """A stream over all the columns, in which each state has one Gaussian of its own."""
         states, size = means.shape
         return cls.untied(np.arange(size), means, variances, np.arange(states + 1), np.ones(states), floor)

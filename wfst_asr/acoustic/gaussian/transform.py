@@ -46,7 +46,7 @@ class Transform(StoredFile):
     classes: BaseClasses = field(default_factory=BaseClasses)
     blocks: tuple[tuple[int, ...], ...] = ()
     """For each stream, the sizes of A's diagonal blocks. The default is one full block."""
-    parent: "Transform | None" = None
+    parent: Transform | None = None
 
     def __post_init__(self) -> None:
         matrices = tuple(np.ascontiguousarray(array, np.float32) for array in self.matrices)
@@ -74,13 +74,11 @@ class Transform(StoredFile):
                 )
 
     @classmethod
-    def shared(
-        cls, kind: TransformKind, *matrices: np.ndarray, parent: "Transform | None" = None
-    ) -> "Transform":
+    def shared(cls, kind: TransformKind, *matrices: np.ndarray, parent: Transform | None = None) -> Transform:
         """A global transform, from one (D, D + 1) matrix for each stream."""
         return cls(kind, tuple(m[None] for m in matrices), np.zeros((len(matrices), 1)), parent=parent)
 
-    def chain(self) -> list["Transform"]:
+    def chain(self) -> list[Transform]:
         """The ancestors and then this transform, in the order in which they apply."""
         return [*(self.parent.chain() if self.parent else []), self]
 

@@ -43,7 +43,7 @@ class Expansion(NamedTuple):
     """The one side that counts, "left" or "right"."""
 
     @classmethod
-    def configured(cls, settings: Mapping[str, Value], *, implied: bool) -> "Expansion":
+    def configured(cls, settings: Mapping[str, Value], *, implied: bool) -> Expansion:
         """From `read_config`'s settings. Expansion may be `implied` by the user's giving trees."""
         given = for_modules(settings, "HNET")
 

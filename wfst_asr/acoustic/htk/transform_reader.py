@@ -52,7 +52,7 @@ class TransformReader:
         self._classes: dict[tuple[ItemFile, int], tuple[BaseClasses, int]] = {}
 
     @classmethod
-    def near(cls, model: Model, folders: Iterable[StrPath]) -> "TransformReader":
+    def near(cls, model: Model, folders: Iterable[StrPath]) -> TransformReader:
         """A reader that finds macros in the imported model set, in these folders, and in their siblings."""
         paths = [Path(folder) for folder in folders]
         # HTK's users keep class files and earlier transforms in the folders beside a speaker's transform.

@@ -30,13 +30,13 @@ class KeyTable(NamedTuple):
     """(1,) int64: how many keys there are."""
 
     @classmethod
-    def with_room(cls, room: int) -> "KeyTable":
+    def with_room(cls, room: int) -> KeyTable:
         """An empty table for `room` keys, which will fill at most half of its slots."""
         slots = np.zeros(2 << (room - 1).bit_length(), np.int32)
         return cls(slots, np.empty(room, np.int64), np.zeros(1, np.int64))
 
     @classmethod
-    def of(cls, keys: np.ndarray, room: int) -> "KeyTable":
+    def of(cls, keys: np.ndarray, room: int) -> KeyTable:
         """A table for `room` keys that starts with these. With `used`, it makes a larger copy of a table."""
         table = cls.with_room(room)
         _add_keys(table, keys)

@@ -4,16 +4,14 @@ A kernel is a loop that numba compiles on first use. It is cached on disk, and r
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from wfst_asr.base.kernels.cache import attach
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-Record: TypeAlias = Any
+type Record = Any
 """One element of a structured array. In a kernel its fields are attributes, which numpy's types deny."""
 
 # In a kernel, numpy's scalars are plain numbers. These are numpy's own casts, declared that way.
@@ -23,12 +21,12 @@ unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 single: Callable[[Any], float] = cast(Any, np.float32)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function over arrays, numbers and named tuples of those. Indices are not checked."""
     return _cached(function)
 
 
-def hot(function: F) -> F:
+def hot[F: Callable[..., Any]](function: F) -> F:
     """Compile a kernel that neither allocates nor returns arrays, without reference counting.
 
     Counting references to each array of a named tuple costs far more than a small function does.
@@ -36,13 +34,13 @@ def hot(function: F) -> F:
     return _cached(function, _nrt=False)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small helper, which neither allocates nor returns arrays, into its callers."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
-def _cached(function: F, **options: bool) -> F:
+def _cached[F: Callable[..., Any]](function: F, **options: bool) -> F:
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     attach(dispatcher)
     return cast(F, dispatcher)

@@ -58,7 +58,7 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any, width: int = WIDTH) -> Any:
                 return value
             return _repeated(builder, _floats(lanes.width), context.cast(builder, value, kind, types.float32))
 
-        return emit(builder, *map(as_lanes, kinds, values))
+        return emit(builder, *map(as_lanes, kinds, values, strict=True))
 
     return lanes(*kinds), generate
 

@@ -60,14 +60,14 @@ class TokenTable(NamedTuple):
     """int64: where each token starts in `text`."""
 
     @classmethod
-    def empty(cls, tokens: int = 1 << 11, size: int = 0) -> "TokenTable":
+    def empty(cls, tokens: int = 1 << 11, size: int = 0) -> TokenTable:
         """A table with room for so many tokens, and for `size` bytes of text."""
         return cls(KeyTable.with_room(tokens), np.empty(size, np.uint8), np.zeros(tokens + 1, np.int64))
 
     def tokens(self) -> list[bytes]:
         return self.text[: self.starts[self.known.size[0]]].tobytes().split(b"\n")[:-1]
 
-    def with_room(self, size: int) -> "TokenTable":
+    def with_room(self, size: int) -> TokenTable:
         """This table or a larger copy, which isn't full and has room for the text of `size` more bytes."""
         known, text, starts = self
         if 4 * known.size[0] > len(known.keys):
@@ -76,7 +76,7 @@ class TokenTable(NamedTuple):
         needed = starts[known.size[0]] + size
         return TokenTable(known, text if needed <= len(text) else np.resize(text, 2 * needed), starts)
 
-    def numbered(self, block: bytes) -> tuple["TokenTable", np.ndarray]:
+    def numbered(self, block: bytes) -> tuple[TokenTable, np.ndarray]:
         """The table with a block's tokens added, and their numbers, with `LINE_END` after each line."""
         data, numbers = np.frombuffer(block, np.uint8), np.empty(len(block), np.int32)
         table, at, count = self, 0, 0

@@ -98,7 +98,7 @@ def draw(
         write_drawing(dot, out)
 
 
-def _read(path: Path, flags: GrammarFlags, *, filled: bool = True) -> "Grammar":
+def _read(path: Path, flags: GrammarFlags, *, filled: bool = True) -> Grammar:
     from wfst_asr.language.grammar.files import read_grammar
 
     grammar = read_grammar(path, **flags.options())

@@ -110,7 +110,7 @@ def search(
             print(text, end="")
 
 
-def _pronouncer(words: list[str], dictionary: Path | None, g2p: Path | None) -> "Pronouncer":
+def _pronouncer(words: list[str], dictionary: Path | None, g2p: Path | None) -> Pronouncer:
     """The words are pronounced all at once, and only if some term needs it."""
     from wfst_asr.language import G2p, Lexicon, read_dictionary
     from wfst_asr.recognizer.english.bundle import Bundle

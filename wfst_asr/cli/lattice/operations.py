@@ -151,7 +151,7 @@ def convert(
     mapping = read_word_map(word_map) if word_map else None
     named = named_as_listed([listing] if listing else [])
 
-    def job(lattice: "Lattice") -> "Lattice":
+    def job(lattice: Lattice) -> Lattice:
         lattice = named(lattice.map_words(mapping) if mapping else lattice)
         return words_on_nodes(lattice) if node_words else lattice
 

@@ -46,7 +46,7 @@ class LatticeFlags(ScaleFlags):
     acoustic_scale: Annotated[float | None, typer.Option(min=0, help="The weight of acoustic scores.")] = None
     jobs: Jobs = None
 
-    def rescale(self, lattice: "Lattice") -> "Lattice":
+    def rescale(self, lattice: Lattice) -> Lattice:
         return lattice.rescale(
             lm=self.lm_scale,
             word_penalty=self.word_penalty,
@@ -55,8 +55,8 @@ class LatticeFlags(ScaleFlags):
         )
 
     def find(
-        self, paths: list[Path], dictionary: Path | None = None, kaldi: "KaldiOptions | None" = None
-    ) -> "Batch[Lattice]":
+        self, paths: list[Path], dictionary: Path | None = None, kaldi: KaldiOptions | None = None
+    ) -> Batch[Lattice]:
         """Lattices that take on the scales, and a dictionary's output symbols, as they are loaded."""
         from wfst_asr.lattice import Batch
 
@@ -69,7 +69,7 @@ class LatticeFlags(ScaleFlags):
         return batch.then(lambda lattice: lattice.with_outputs(lexicon))
 
     @contextmanager
-    def running(self, batch: "Batch[Any]") -> Iterator["Batch[Any]"]:
+    def running(self, batch: Batch[Any]) -> Iterator[Batch[Any]]:
         """Work on a batch, and exit with status 1 if any of its lattices failed."""
         with workers(self.jobs):
             yield batch
@@ -78,5 +78,5 @@ class LatticeFlags(ScaleFlags):
 
     def batch(
         self, paths: list[Path], dictionary: Path | None = None
-    ) -> AbstractContextManager["Batch[Lattice]"]:
+    ) -> AbstractContextManager[Batch[Lattice]]:
         return self.running(self.find(paths, dictionary))

@@ -167,7 +167,7 @@ def oracle(
         print_figures(figures, as_json)
 
 
-def against(reference: Path, level: str, dictionary: Path | None) -> Callable[["Lattice"], dict[str, Any]]:
+def against(reference: Path, level: str, dictionary: Path | None) -> Callable[[Lattice], dict[str, Any]]:
     """For each lattice, the arguments of `align` and `oracle`."""
     from wfst_asr.corpus.results import read_transcripts
     from wfst_asr.language.lexicon.dictionary import read_dictionary
@@ -175,7 +175,7 @@ def against(reference: Path, level: str, dictionary: Path | None) -> Callable[["
     references = {transcript.name: transcript for transcript in reversed(read_transcripts(reference))}
     lexicon = read_dictionary(dictionary) if dictionary else None
 
-    def arguments(lattice: "Lattice") -> dict[str, Any]:
+    def arguments(lattice: Lattice) -> dict[str, Any]:
         if lattice.name not in references:
             raise WfstAsrError(f"{reference} has no transcript of it")
         return {"reference": references[lattice.name], "level": level, "lexicon": lexicon}
@@ -183,14 +183,14 @@ def against(reference: Path, level: str, dictionary: Path | None) -> Callable[["
     return arguments
 
 
-def _write(batch: "Batch", job: Callable[[Any], list["Transcript"]], out: Path | None) -> None:
+def _write(batch: Batch, job: Callable[[Any], list[Transcript]], out: Path | None) -> None:
     from wfst_asr.corpus.results import check_results_path, write_results
 
     check_results_path(out)
     write_results(chain.from_iterable(batch.map(job)), out)
 
 
-def _write_networks(batch: "Batch", job: Callable[[Any], Any], out: Path | None) -> None:
+def _write_networks(batch: Batch, job: Callable[[Any], Any], out: Path | None) -> None:
     from wfst_asr.corpus.names import suffix_of
 
     if out and (out.is_dir() or suffix_of(out) in ("", ".lat", ".slf", ".llf", ".lats")):
@@ -207,4 +207,4 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     lines = [keys, *([cell(row.get(key)) for key in keys] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for name, *cells in lines:
-        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+        print(name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True), sep="  ")

@@ -40,9 +40,9 @@ class Listing(NamedTuple):
     """The folders on the way here from the one that the user gave."""
 
     @classmethod
-    def of(cls, path: Path, trail: tuple[str, ...] = ()) -> "Listing":
+    def of(cls, path: Path, trail: tuple[str, ...] = ()) -> Listing:
         entries = []
-        if os.path.isdir(path):  # noqa: PTH112  The folder of a listed file need not be a valid path.
+        if path.is_dir():
             with os.scandir(path) as scan:
                 entries = sorted(
                     (e.name, e.is_dir()) for e in scan if not e.name.startswith((".", "__MACOSX"))

@@ -142,7 +142,7 @@ def read_ctm(path: StrPath) -> list[Transcript]:
             start = ticks(float(begin))
             end = start + ticks(float(duration))
             confidence = float(rest[0]) if rest and rest[0] not in ("NA", "-") else None
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise InputError(
                 "expected `name channel start duration word [confidence]`", path, number
             ) from None

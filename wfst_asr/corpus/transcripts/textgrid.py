@@ -140,7 +140,7 @@ def _refines(fine: list[_Interval], coarse: list[_Interval]) -> bool:
     middles = inner.mean(axis=1)
     around = outer[np.maximum(np.searchsorted(outer[:, 0], middles) - 1, 0)]
     within = (around[:, 0] <= middles) & (middles <= around[:, 1])
-    return (
+    return bool(
         len(fine) > len(coarse) and within.mean() > 0.9 and np.diff(inner).sum() > 0.5 * np.diff(outer).sum()
     )
 

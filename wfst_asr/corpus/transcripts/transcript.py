@@ -39,11 +39,11 @@ class Segment:
     """A pause, a sentence mark or a word with an empty output symbol: it is not part of the text."""
     model: str | None = None
     """For a phone, the name of the HMM that stood for it in its context."""
-    parts: tuple["Segment", ...] = ()
+    parts: tuple[Segment, ...] = ()
     flag: Flag | None = None
     """Where an alignment and its transcript disagree. Unspoken and untranscribed segments are also silent."""
 
-    def shifted(self, ticks: int) -> "Segment":
+    def shifted(self, ticks: int) -> Segment:
         """The segment and its parts, so much later."""
         if not ticks or self.start is None or self.end is None:
             return self

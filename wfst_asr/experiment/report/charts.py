@@ -18,7 +18,7 @@ class Axis:
     logarithmic: bool = False
 
     @classmethod
-    def linear(cls, values: Iterable[float], start: float, end: float, *, whole: bool = False) -> "Axis":
+    def linear(cls, values: Iterable[float], start: float, end: float, *, whole: bool = False) -> Axis:
         """A few round ticks that span the values."""
         values = list(values)
         low, high = min(values), max(values)
@@ -31,7 +31,7 @@ class Axis:
         )
 
     @classmethod
-    def log(cls, values: Iterable[float], start: float, end: float) -> "Axis":
+    def log(cls, values: Iterable[float], start: float, end: float) -> Axis:
         """Ticks at 1, 2 and 5 times the powers of ten, around positive values."""
         values = list(values)
         low, high = min(values) / 1.05, max(values) * 1.05

@@ -51,7 +51,7 @@ def _files(folder: Path) -> list[Path]:
 def _read_checksums(folder: Path) -> dict[str, str] | None:
     try:
         return dict(json.loads(read_text(folder / CHECKSUMS)))
-    except (InputError, ValueError, TypeError, RecursionError):
+    except InputError, ValueError, TypeError, RecursionError:
         return None
 
 

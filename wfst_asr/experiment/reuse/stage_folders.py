@@ -61,7 +61,7 @@ def _agrees(stage: Stage, recorded: dict[str, Any]) -> bool:
     try:
         wanted = stage.as_recorded(recorded).deciding_options()
         return type(stage).model_validate(recorded).deciding_options() == wanted
-    except (ValidationError, WfstAsrError):
+    except ValidationError, WfstAsrError:
         return False
 
 
@@ -72,6 +72,6 @@ def _own_code(stage: Stage) -> list[str]:
         if issubclass(kind, Stage) and not kind.__module__.startswith("wfst_asr."):
             try:
                 texts.append(inspect.getsource(kind))
-            except (OSError, TypeError):  # Typed at a prompt.
+            except OSError, TypeError:  # Typed at a prompt.
                 texts.append(kind.__qualname__)
     return texts

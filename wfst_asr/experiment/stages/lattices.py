@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -37,7 +37,6 @@ _STEPS = {
 }
 _LEAST_WORDS_GAINED = 2
 
-_Tuned = TypeVar("_Tuned", Consensus, NeuralRescore)
 
 BEAMS = lattice_beams(Model.defaults)
 
@@ -249,7 +248,9 @@ class CombineStage(MbrStage):
         return replace(super().build(job), weights=weights, method=self.method, exact=exact)
 
 
-def _least_errors(stage: PassStage, job: Job, work: _Tuned, option: str, values: list[Any]) -> _Tuned:
+def _least_errors[Tuned: (Consensus, NeuralRescore)](
+    stage: PassStage, job: Job, work: Tuned, option: str, values: list[Any]
+) -> Tuned:
     """The pass with the best of some values for an option, or the pass itself if the gain is slight.
 
     Error counts on the development set are noisy, so a parabola is fitted to them.

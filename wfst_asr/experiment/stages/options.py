@@ -2,13 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import MISSING, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
 from wfst_asr.base.options import Options
-
-Kind = TypeVar("Kind", bound=Options)
 
 
 def fields_of(kind: type[Options], *only: str, but: Collection[str] = ()) -> Any:
@@ -22,7 +20,7 @@ def fields_of(kind: type[Options], *only: str, but: Collection[str] = ()) -> Any
     return create_model(f"{kind.__name__}Fields", __module__=__name__, **chosen)
 
 
-def options_from(stage: BaseModel, kind: type[Kind], /, **changes: Any) -> Kind:
+def options_from[Kind: Options](stage: BaseModel, kind: type[Kind], /, **changes: Any) -> Kind:
     """A `kind` with the values of the stage's options of the same names, except for `changes`."""
     names = {each.name for each in fields(kind)}
     return kind(**{name: value for name, value in stage if name in names} | changes)

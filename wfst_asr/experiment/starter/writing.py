@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -47,7 +46,7 @@ def write_recipe(
     Without a `dictionary`, letters are the phones. A different file at `path` stays, unless `force`.
     """
     root, path = Path(corpus).resolve(), Path(path)
-    if speakers and os.path.exists(speakers):  # noqa: PTH110  A mask need not be a valid path.
+    if speakers and Path(speakers).exists():
         speakers = str(Path(speakers).resolve())
     dictionary = Path(dictionary).resolve() if dictionary else None
     lexicon = read_dictionary(dictionary) if dictionary else Lexicon()

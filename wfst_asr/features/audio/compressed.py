@@ -68,7 +68,7 @@ def decode_with_ffmpeg(path: StrPath) -> Decoded:
         try:
             # FFmpeg never sees the name, which it could take for a URL or for a sign of the format.
             about = decoder.load_file(f"/dev/fd/{stream.fileno()}")
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             about = None
         if about is None or about.sample_rate <= 0 or about.num_channels <= 0:
             raise InputError(f"unreadable as audio or HTK features: {_likely_cause(stream)}", path)

@@ -88,7 +88,7 @@ def open_pipe(descriptor: int, rate: int | None = None) -> Iterator[tuple[Iterat
     unknown = InputError("expected WAV, or 16-bit mono samples and their --rate", "standard input")
     try:
         sound = soundfile.SoundFile(os.dup(descriptor), "r", *layout)
-    except (soundfile.LibsndfileError, OverflowError):
+    except soundfile.LibsndfileError, OverflowError:
         raise unknown from None
 
     def blocks() -> Iterator[np.ndarray]:

@@ -67,7 +67,7 @@ class G2p(StoredFile):
         require(letters == sorted(letters) and _BREAK not in letters, "its letters are out of order")
 
     @classmethod
-    def train(cls, lexicon: Lexicon, *, order: int = G2pOptions.order, size: int | None = None) -> "G2p":
+    def train(cls, lexicon: Lexicon, *, order: int = G2pOptions.order, size: int | None = None) -> G2p:
         """Learn from a lexicon, and prune to `size` n-grams, which take under 3 bytes each on disk.
 
         Markup such as `<s>` and `[noise]` is passed over, and so is an `sp` or `sil` after a word.

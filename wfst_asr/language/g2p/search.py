@@ -29,7 +29,7 @@ class Beam(NamedTuple):
     """(graphones,): the last expansion in which each graphone had an n-gram."""
 
     @classmethod
-    def empty(cls, letters: int, hypotheses: int, graphones: int) -> "Beam":
+    def empty(cls, letters: int, hypotheses: int, graphones: int) -> Beam:
         state, graphone, previous = np.zeros((3, letters + 1, hypotheses), np.int64)
         size, scored = np.zeros(letters + 1, np.int64), np.zeros(graphones, np.int64)
         return cls(np.zeros(state.shape), state, graphone, previous, size, scored)

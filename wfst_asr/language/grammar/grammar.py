@@ -59,17 +59,17 @@ class Grammar(StoredFile):
     """The number of entries, if this is an unweighted list."""
 
     @classmethod
-    def from_phrases(cls, phrases: Phrases) -> "Grammar":
+    def from_phrases(cls, phrases: Phrases) -> Grammar:
         """Accept these phrases (strings or lists of words); a mapping gives each a relative weight."""
         return cls.from_network(phrase_network(phrases))
 
     @classmethod
-    def from_jsgf(cls, text: str, *, rule: str | None = None, path: StrPath | None = None) -> "Grammar":
+    def from_jsgf(cls, text: str, *, rule: str | None = None, path: StrPath | None = None) -> Grammar:
         """Compile one rule, by default all public ones. Imports are looked for beside `path`."""
         return cls.from_network(jsgf_network(text, path, rule=rule))
 
     @classmethod
-    def from_pynini(cls, fst: pynini.Fst, *, symbols: pynini.SymbolTable | None = None) -> "Grammar":
+    def from_pynini(cls, fst: pynini.Fst, *, symbols: pynini.SymbolTable | None = None) -> Grammar:
         """Take an acceptor of words, or without any symbol table, one of UTF-8 text."""
         table = fst.input_symbols() or fst.output_symbols() if symbols is None else symbols
         if fst.arc_type() == "log64":
@@ -79,7 +79,7 @@ class Grammar(StoredFile):
         return cls.from_network(fst_network(ArrayFst.from_pynini(fst), dict(table) if table else None))
 
     @classmethod
-    def from_network(cls, network: GrammarNetwork) -> "Grammar":
+    def from_network(cls, network: GrammarNetwork) -> Grammar:
         """Optimize what a reader has built. One with back-off arcs keeps its shape."""
         fst, words, annotations = _tidy(network)
         undefined = {token: cause for token, cause in network.undefined.items() if token in words}
@@ -167,7 +167,7 @@ class Grammar(StoredFile):
         }
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "Grammar":
+    def from_tree(cls, tree: Tree) -> Grammar:
         words, annotations = tuple(tree["words"]), tuple(map(Annotation._make, tree["marks"]))
         undefined, phrase_count = dict(tree["undefined"]), tree["phrase_count"]
         texts = (*words, *(text for annotation in annotations for text in annotation), *undefined.values())

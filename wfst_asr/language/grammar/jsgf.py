@@ -66,7 +66,7 @@ def decode_jsgf(data: bytes, path: StrPath) -> str:
         header = re.match(rb"\s*#JSGF[ \t]+\S+[ \t]+([\w-]+)", data)
         try:
             return data.decode(header[1].decode() if header else "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise error from None
 
 

@@ -36,7 +36,7 @@ class Parse(NamedTuple):
 class _Path(NamedTuple):
     cost: float
     arc: int
-    previous: "_Path | None"
+    previous: _Path | None
 
 
 def best_parse(

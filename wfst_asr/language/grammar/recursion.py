@@ -29,7 +29,7 @@ class Machine(NamedTuple):
     end: int
     arcs: list[Arc]
 
-    def reversed(self) -> "Machine":
+    def reversed(self) -> Machine:
         arcs = [Arc(target, source, label, cost) for source, target, label, cost in self.arcs]
         return Machine(self.end, self.start, arcs)
 

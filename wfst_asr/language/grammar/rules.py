@@ -35,26 +35,26 @@ class Rule:
     """As the notation writes it: `<name>` or `$name`."""
     path: StrPath | None = None
     line: int | None = None
-    body: "Expression | None" = field(default=None, repr=False)
+    body: Expression | None = field(default=None, repr=False)
 
 
 class Series(NamedTuple):
     """Each item in turn."""
 
-    items: Sequence["Expression"]
+    items: Sequence[Expression]
 
 
 class Choice(NamedTuple):
     """One of the items, at its cost."""
 
-    items: Sequence["Expression"]
+    items: Sequence[Expression]
     costs: Sequence[float] | None = None
 
 
 class Repeat(NamedTuple):
     """The item, once or more."""
 
-    item: "Expression"
+    item: Expression
 
 
 Expression = str | Annotation | Rule | Series | Choice | Repeat

@@ -34,7 +34,7 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
                 self._entries[pronunciation.word] = (*known, pronunciation)
 
     @classmethod
-    def of_whole_words(cls, words: Iterable[str]) -> "Lexicon":
+    def of_whole_words(cls, words: Iterable[str]) -> Lexicon:
         """The lexicon in which each word is its own phone."""
         return cls(Pronunciation(word, (word,)) for word in words)
 
@@ -50,7 +50,7 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    def __or__(self, other: "Lexicon") -> "Lexicon":
+    def __or__(self, other: Lexicon) -> Lexicon:
         """The pronunciations of both."""
         return Lexicon([*self.pronunciations(), *other.pronunciations()])
 
@@ -63,7 +63,7 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
         """The phones in use, sorted."""
         return tuple(sorted({phone for entry in self.pronunciations() for phone in entry.phones}))
 
-    def subset(self, words: Iterable[str]) -> "Lexicon":
+    def subset(self, words: Iterable[str]) -> Lexicon:
         """The entries of those of the words that have any."""
         part = Lexicon()
         part._entries = {word: self._entries[word] for word in words if word in self._entries}
@@ -74,6 +74,6 @@ class Lexicon(Mapping[str, tuple[Pronunciation, ...]]):
         return {"pronunciations": rows}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "Lexicon":
+    def from_tree(cls, tree: Tree) -> Lexicon:
         rows = tree["pronunciations"]
         return cls(Pronunciation(word, tuple(phones.split(" ")), *rest) for word, phones, *rest in rows)

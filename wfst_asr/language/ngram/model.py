@@ -51,7 +51,7 @@ class NgramModel(StoredFile):
         back_off: np.ndarray,
         *,
         check: bool = False,
-    ) -> "NgramModel":
+    ) -> NgramModel:
         """Build from each node's word and score, and each history's number of children and back-off.
 
         Nodes are in the order of `NgramTables`. A history with a NaN score gets its backed-off score.
@@ -168,7 +168,7 @@ class NgramModel(StoredFile):
         return {"words": self.words, **self.tables._asdict()}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> "NgramModel":
+    def from_tree(cls, tree: Tree) -> NgramModel:
         model = cls(tuple(tree["words"]), NgramTables(*(tree[name] for name in NgramTables._fields)))
         model._check()
         return model

@@ -24,15 +24,15 @@ class Rows(NamedTuple):
     """(n-grams,) float32"""
 
     @classmethod
-    def unscored(cls, words: np.ndarray) -> "Rows":
+    def unscored(cls, words: np.ndarray) -> Rows:
         """N-grams that stand in a model only as the histories of longer ones."""
         return cls(words, np.full(len(words), np.nan, np.float32), np.zeros(len(words), np.float32))
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def take(self, indices: np.ndarray) -> "Rows":
+    def take(self, indices: np.ndarray) -> Rows:
         return Rows(*(column.take(indices, axis=0) for column in self))
 
 

@@ -161,7 +161,7 @@ def _blocks(source: TextSource) -> Iterator[bytes]:
 
 
 def _is_file(item: StrPath | Sequence[str]) -> bool:
-    return isinstance(item, os.PathLike) or (isinstance(item, str) and "." in item and os.path.isfile(item))  # noqa: PTH113
+    return isinstance(item, os.PathLike) or (isinstance(item, str) and "." in item and Path(item).is_file())
 
 
 def _file_blocks(path: StrPath) -> Iterator[bytes]:

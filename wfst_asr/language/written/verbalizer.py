@@ -96,12 +96,12 @@ class Verbalizer:
 
     @staticmethod
     @cache
-    def english() -> "Verbalizer":
+    def english() -> Verbalizer:
         """The one for English numbers, money, times, dates, units and abbreviations."""
         return _EnglishVerbalizer()
 
     @classmethod
-    def read(cls, path: StrPath) -> "Verbalizer":
+    def read(cls, path: StrPath) -> Verbalizer:
         """Open a binary OpenFst file, as pynini's `Fst.write` makes it."""
         data = files.read_bytes(path)
         if not data.startswith(fst_files.MAGIC):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from wfst_asr.base import files
 from wfst_asr.base.errors import InputError
@@ -15,14 +15,12 @@ from wfst_asr.lattice.formats.table import DEFAULT_KALDI, FORMATS
 from wfst_asr.lattice.lattice import Lattice
 from wfst_asr.lattice.structure import BaseLattice
 
-T = TypeVar("T")
-
 _FILE_NAME = re.compile("|".join(each.file_names for each in FORMATS), re.DOTALL)
 _ARCHIVE_LINE = re.compile(r"(\S+)\s+(.+):\d+")
 """A line of Kaldi's lists: a lattice's name, and its archive and place there."""
 
 
-class Source(NamedTuple, Generic[T]):
+class Source[T](NamedTuple):
     """A lattice that has been found, and perhaps not yet read."""
 
     name: str

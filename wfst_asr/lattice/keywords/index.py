@@ -64,7 +64,7 @@ class KeywordIndex(StoredFile):
     @classmethod
     def build(
         cls, lattices: Iterable[Lattice] | Batch[Lattice], *, scale: float | None = None
-    ) -> "KeywordIndex":
+    ) -> KeywordIndex:
         """Index lattices, or a `Batch` of them in parallel. `scale` is that of `Lattice.posteriors`."""
         job = partial(occurrences_of, scale=scale)
         parts = list(lattices.map(job) if isinstance(lattices, Batch) else map(job, lattices))

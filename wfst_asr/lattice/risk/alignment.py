@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from typing import Generic, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pynini
@@ -32,10 +32,10 @@ Reference = Transcript | Sequence[str]
 Level = Literal["word", "phone"]
 
 
-class AlignedLattice(NamedTuple, Generic[AnyLattice]):
+class AlignedLattice[L: BaseLattice](NamedTuple):
     """A lattice in which the `errors` along each path add up to its edit distance from the reference."""
 
-    lattice: AnyLattice
+    lattice: L
     errors: np.ndarray
     """(links,) int32, 0 or more"""
     length: int

@@ -45,7 +45,7 @@ def normalized_cross_entropy(
     if len(set(correct)) < 2:
         return math.nan
 
-    def entropy(p: np.ndarray) -> float:
+    def entropy(p: np.ndarray | float) -> float:
         return -float(np.log(np.maximum(np.where(correct, p, 1 - p), 1e-10)).sum())
 
     return 1 - entropy(confidence) / entropy(correct.mean())

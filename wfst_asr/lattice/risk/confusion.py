@@ -1,7 +1,5 @@
 """Confusion networks: a row of slots, in each of which words compete."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self

@@ -34,7 +34,7 @@ class EditProblem(NamedTuple):
     node_count: int
 
     @classmethod
-    def of(cls, node_count: int, *arrays: np.ndarray) -> "EditProblem":
+    def of(cls, node_count: int, *arrays: np.ndarray) -> EditProblem:
         source, target, offsets, symbols, reference = (np.array(array, np.int32) for array in arrays)
         if node_count * (len(reference) + 1) > MAX_CELLS:
             raise WfstAsrError(
@@ -42,7 +42,7 @@ class EditProblem(NamedTuple):
             )
         return cls(source, target, offsets, symbols, reference, node_count)
 
-    def mirrored(self) -> "EditProblem":
+    def mirrored(self) -> EditProblem:
         """The same from the end backwards, so that one kernel serves for both directions."""
         last, offsets = self.node_count - 1, self.offsets[-1] - self.offsets
         arrays = (last - self.target, last - self.source, offsets, self.symbols, self.reference)

@@ -182,7 +182,7 @@ class Aligner:
         leads = (np.diff(wildcard[edges]) - own) / self.model.defaults.unit
         confidences = (1 + np.tanh((DOUBT - leads) / SOFTNESS / 2)) / 2
         totals = np.append(0, np.cumsum(leads))
-        judged = list(map(self._with_confidence, timed, confidences.round(4).tolist()))
+        judged = list(map(self._with_confidence, timed, confidences.round(4).tolist(), strict=True))
         return judged, float((totals - np.minimum.accumulate(totals)).max())
 
     def _with_confidence(self, timed: Timed, confidence: float) -> Timed:

@@ -67,7 +67,7 @@ class Refiner(NamedTuple):
         with suppress(NoPathError):
             words = [each.word or "" for each in old]
             fine = viterbi(self.compiler, hmms, words, recording.scores(first, last), self.beam, first)
-            if all(map(_is_near, (each for each in fine if each.word), old)):
+            if all(map(_is_near, (each for each in fine if each.word), old, strict=False)):
                 judged = iter(old)
                 return [_judged_like(each, next(judged).segment) if each.word else each for each in fine]
         if len(old) < 2:

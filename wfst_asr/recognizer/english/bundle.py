@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from wfst_asr.language.ngram.model import NgramModel
 if TYPE_CHECKING:
     from wfst_asr.language.g2p.model import G2p
 
-T = TypeVar("T")
 
 _VERSION = 2
 """In version 1, `model` could only be a Gaussian one."""
@@ -41,7 +40,7 @@ class Bundle:
     folder: Path
 
     @classmethod
-    def english(cls) -> "Bundle":
+    def english(cls) -> Bundle:
         """The one that comes with the package."""
         bundle = cls(resource("data") / "english")
         if not (bundle.folder / "model").is_file():
@@ -56,12 +55,12 @@ class Bundle:
         model: AcousticModel,
         lexicon: Lexicon,
         lm: NgramModel,
-        g2p: "G2p",
+        g2p: G2p,
         scales: Scales,
         adaptive_model: Model | None = None,
         aligning_model: Model | None = None,
         rescoring_lm: NgramModel | None = None,
-    ) -> "Bundle":
+    ) -> Bundle:
         """Pack the parts. Gaussians are rounded to half precision, and LM scores to an eighth of a nat."""
         folder = Path(folder)
         parts: Tree = {
@@ -117,7 +116,7 @@ class Bundle:
         return self._load("rescoring-lm", ngram_packing.unpack) if self._has("rescoring-lm") else None
 
     @cached_property
-    def g2p(self) -> "G2p":
+    def g2p(self) -> G2p:
         from wfst_asr.language.g2p.model import G2p
 
         return self._load("g2p", G2p.from_tree)
@@ -134,7 +133,7 @@ class Bundle:
     def _has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
-    def _load(self, name: str, build: Callable[[Tree], T]) -> T:
+    def _load[T](self, name: str, build: Callable[[Tree], T]) -> T:
         return storage.load(self.folder / name, f"packed {name}", _VERSION, build)
 
 

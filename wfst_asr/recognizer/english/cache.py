@@ -71,7 +71,7 @@ def _is_entry(path: Path) -> bool:
 
 
 def _open(path: Path, *, warn: bool = False) -> Recognizer | None:
-    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file fails in a folder that can't be read.
+    if not path.is_file():
         return None
     try:
         recognizer = Recognizer.load(path)

@@ -111,7 +111,7 @@ class Transcriber:
         """A `Stream` with all the passes but adaptation. `options` are those of `Stream`."""
         return Stream(self.recognizer, rate, passes=self._lattice_passes(), **options)
 
-    def with_slots(self, slots: Mapping[str, Grammar | Iterable[str]]) -> "Transcriber":
+    def with_slots(self, slots: Mapping[str, Grammar | Iterable[str]]) -> Transcriber:
         """A copy whose grammar or LM has these slots filled, each with a grammar or with phrases."""
         language = self._language or self.bundle.lm
         grammars = {

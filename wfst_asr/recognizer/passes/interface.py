@@ -30,7 +30,7 @@ class Output:
         results: Iterable[Result],
         features: FeatureSet,
         transforms: Mapping[str, Transform] | None = None,
-    ) -> "Output":
+    ) -> Output:
         """The results, and an empty transcript for each utterance that has no features."""
         transcripts = {name: Transcript(name, problem=cause) for name, cause in features.failed.items()}
         lattices = {}

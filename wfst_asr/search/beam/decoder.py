@@ -47,7 +47,7 @@ class Decoder:
         if model.context.is_ctc:
             self._blank = int(model.hmm_states[model.hmm_named(model.context.silence.phone or ""), 0])
 
-    def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> "Search":
+    def search(self, scores: Scores, beams: Beams, *, lattice: bool = False) -> Search:
         """Search a whole utterance. The result is valid until this thread's next search."""
         search = Search(self, beams, lattice=lattice, memory=getattr(self._spare, "memory", None))
         if self._blank is not None and beams.blank < np.inf:

@@ -40,7 +40,7 @@ class LmDifference(NamedTuple):
     """The history at the start of a sentence."""
 
     @classmethod
-    def of(cls, word_ends: WordEnds, small: NgramModel, large: NgramModel) -> "LmDifference":
+    def of(cls, word_ends: WordEnds, small: NgramModel, large: NgramModel) -> LmDifference:
         """A word of the graph that the large LM lacks becomes impossible."""
         words = np.full((FIRST_WORD_END + len(word_ends), 2), -1, np.int32)
         for column, lm in zip(words.T, (small, large), strict=True):

@@ -37,7 +37,7 @@ class StateLoop(NamedTuple):
     """The number of frames to look ahead."""
 
     @classmethod
-    def of(cls, model: HmmSet) -> "StateLoop":
+    def of(cls, model: HmmSet) -> StateLoop:
         context, states = model.context, model.state_count
         count = len(context.phones)
         table, anything = context.table, states + count
@@ -91,7 +91,7 @@ class Window(NamedTuple):
     tile: np.ndarray
 
     @classmethod
-    def of(cls, loop: StateLoop) -> "Window":
+    def of(cls, loop: StateLoop) -> Window:
         return cls(
             scores=simd.aligned_zeros(loop.state_count, WIDTH + -(-loop.horizon // GROUP) * GROUP),
             costs=simd.aligned_zeros(WIDTH, -(-loop.state_count // _TILE) * _TILE, 2),

@@ -82,7 +82,7 @@ class SearchGraph(NamedTuple):
     """Whether a word ends at its end label, as with CTC, and not with the HMM after that."""
 
     @classmethod
-    def of(cls, graph: Graph, model: HmmSet, scales: Scales) -> "SearchGraph":
+    def of(cls, graph: Graph, model: HmmSet, scales: Scales) -> SearchGraph:
         labels = graph.labels
         states = labels.steps[:, :, 0]
         # Chains share a few rows of transition costs, which then stay in the cache.
@@ -133,7 +133,7 @@ class Tokens(NamedTuple):
     memo: np.ndarray
 
     @classmethod
-    def new(cls, arc_count: int, *, histories: bool) -> "Tokens":
+    def new(cls, arc_count: int, *, histories: bool) -> Tokens:
         """With `histories`, for a search that applies an `LmDifference`."""
         history = [("history", np.int64)] * histories
         size = min(2 * arc_count + 2, 1 << 14)

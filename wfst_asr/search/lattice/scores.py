@@ -42,7 +42,7 @@ class HmmTable(NamedTuple):
     score: np.ndarray
 
     @classmethod
-    def of(cls, model: HmmSet) -> "HmmTable":
+    def of(cls, model: HmmSet) -> HmmTable:
         with np.errstate(divide="ignore"):
             logs = [np.log(matrix) for matrix in model.transitions]
         size = np.array([len(matrix) - 2 for matrix in logs])
@@ -87,7 +87,7 @@ class Cells(NamedTuple):
     """Rows of (state, first frame, last frame, base): the cells lie in the order of these runs."""
 
     @classmethod
-    def of(cls, table: HmmTable, spans: Spans, scores: Scores) -> "Cells":
+    def of(cls, table: HmmTable, spans: Spans, scores: Scores) -> Cells:
         """The spans must lie within the frames of `scores`."""
         if table.states.max() >= scores.state_count:
             raise WfstAsrError("the scores are of a model with fewer states")

@@ -28,7 +28,7 @@ class SparseRows(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, matrix: csr_array) -> "SparseRows":
+    def of(cls, matrix: csr_array) -> SparseRows:
         rows = csr_array(matrix).sorted_indices()
         return cls(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data.astype(np.float32))
 
@@ -47,7 +47,7 @@ class FrameGraph(NamedTuple):
     leak: float
 
     @classmethod
-    def of(cls, states: np.ndarray, initial: np.ndarray, moves: csr_array, leak: float = 0.0) -> "FrameGraph":
+    def of(cls, states: np.ndarray, initial: np.ndarray, moves: csr_array, leak: float = 0.0) -> FrameGraph:
         """`moves[i, j]` is the probability of going from node i to node j."""
         rows = SparseRows.of(moves.T), SparseRows.of(moves)
         return cls(states.astype(np.int32), initial.astype(np.float32), *rows, leak)

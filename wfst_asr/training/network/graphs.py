@@ -41,7 +41,7 @@ class PhoneLm(NamedTuple):
     """The probability of each phone of each training sentence."""
 
     @classmethod
-    def train(cls, sentences: Sequence[np.ndarray], names: tuple[str, ...]) -> "PhoneLm":
+    def train(cls, sentences: Sequence[np.ndarray], names: tuple[str, ...]) -> PhoneLm:
         """The sentences are joined in a ring, since chunks of speech also run from one into the next."""
         phones, size = np.concatenate(sentences).astype(np.int64), len(names)
         pairs = np.roll(phones, 2) * size + np.roll(phones, 1)

@@ -28,7 +28,7 @@ class NetworkOptions(Options):
     dropout: float = option(0.15, "The share of each block's outputs that training drops.", ge=0, le=0.9)
     seed: int = option(0, "Decides the first weights, the order of the speech and its augmentation.", ge=0)
 
-    def sized_for(self, hours: float) -> "NetworkOptions":
+    def sized_for(self, hours: float) -> NetworkOptions:
         """More speech gets a larger network and fewer passes."""
 
         def scaled(size: float, power: float, least: int, most: int) -> int:

@@ -50,7 +50,7 @@ def unpack_text(array: np.ndarray) -> str:
     """The reverse of `pack_text`."""
     try:
         return zlib.decompressobj().decompress(array.tobytes(), MAX_LIST_BYTES).decode()
-    except (zlib.error, UnicodeDecodeError):
+    except zlib.error, UnicodeDecodeError:
         raise WfstAsrError("the model's record of its HTK model list is damaged") from None
 
 

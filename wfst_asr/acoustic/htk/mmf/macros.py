@@ -1,6 +1,5 @@
 """Finding the transform and class macros that HTK keeps in files of their own, and reading matrices."""
 
-import os
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
@@ -92,7 +91,7 @@ def _files_named(name: str, folders: list[Path]) -> list[Path]:
     """The files of this name in the folders. Its own folder is dropped, so it can't lead anywhere else."""
     name = Path(name).name
     paths = (folder / f"{name}{suffix}" for folder in folders for suffix in ("", ".gz", ".bz2", ".xz"))
-    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113  Unlike Path's, this never raises.
+    return [path for path in paths if path.is_file()]
 
 
 class LinearTransform(NamedTuple):
