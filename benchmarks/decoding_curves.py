@@ -23,7 +23,7 @@ from wfst_asr.recognizer import Recognizer
 
 SETS = "dev-clean-1h", "test-other-1h"
 JOBS = {"one-best": "without lattices", "decode": "with lattices"}
-BEAMS = "145,400", "160,500", "170,600", "200,1200"
+BEAMS = "150,400", "165,500", "180,600", "200,1200"
 COMPARED_BEAM = 10
 COLOURS = {"Kaldi": "#b5541c", "wfst-asr": "#1c62b5"}
 
