@@ -38,12 +38,18 @@ def _options(
     pass
 
 
+def _skip_last_collections() -> None:
+    """Collections at exit only take time. But without them, PyTorch's Triton prints a page about leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit: 0 if all went well, 1 if some input failed, 2 for bad usage."""
     # Work is spread by `parallel_map`; BLAS threads would only spin beside it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Otherwise collections take a fifth of the time of loading numba.
-    atexit.register(gc.freeze)  # This skips the collections at exit, which only take time.
+    atexit.register(_skip_last_collections)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For words that the terminal's encoding lacks.
     log = logging.getLogger("wfst_asr")
