@@ -12,7 +12,7 @@ arrays. Each frame takes three steps:
 3. `_close_frame` sets the beam for the next frame, which is narrower where many chains are active.
 
 With rounded `scores`, a row of costs comes from outlines and serves several frames. It then only guides the
-pruning, and the states that tokens reach are scored on the way (`rounded_scores.py`).
+pruning, and the states that tokens reach are scored on the way (`reached_states.py`).
 
 With a `difference` of two LMs, a place is a node or chain together with an LM history (`lm_difference.py`).
 
@@ -22,13 +22,14 @@ write their result to the next free place, and then add the condition to the cou
 
 import numpy as np
 
-from wfst_asr.acoustic.rounded_scores import STRIDE, RoundedScores, score_wanted, want, wanted_score
+from wfst_asr.acoustic.rounded_scores import STRIDE, RoundedScores
 from wfst_asr.base.kernels.jit import Record, hot, inline, signed, single, unsigned
-from wfst_asr.base.kernels.simd import GROUP, prefetch, prefetch_row
+from wfst_asr.base.kernels.simd import prefetch, prefetch_row
 from wfst_asr.graph.lexicon import END, FIRST_WORD_END
 from wfst_asr.graph.sharing import CHAIN_LENGTH
 from wfst_asr.language.acceptor import BACK_OFF
 from wfst_asr.search.beam.lm_difference import LmDifference, history_of, pass_label, row_of, set_history
+from wfst_asr.search.beam.reached_states import own_cost, score_active, score_entries
 from wfst_asr.search.beam.tokens import BINS, SearchGraph, Tokens
 from wfst_asr.search.beam.trace import boundary_tag, word_tag, write
 
@@ -61,7 +62,7 @@ def search(
             if not _has_room(tokens, 0, progress.active, CHAIN_LENGTH * progress.active):
                 return False
             if scores is not None:
-                _score_active(scores, tokens)
+                score_active(scores, tokens)
             _advance(graph, difference, scores, tokens, beams, row)
         if not _expand(graph, difference, scores, tokens, beams, row):
             return False
@@ -144,34 +145,6 @@ def _note(tokens: Tokens, record: int, tag: int, cost: float, lm: float) -> int:
     return progress.records - 1
 
 
-@inline
-def _score_active(scores: RoundedScores, tokens: Tokens) -> None:
-    """Score the living chains' states. Within a group of frames, only the last frame's new chains need it."""
-    progress, count = tokens.progress[0], 0
-    frame, cutoff = progress.frame, progress.best + progress.beam
-    for chain in tokens.active[progress.kept if frame % GROUP else 0 : progress.active]:
-        for slot in range(CHAIN_LENGTH):  # Without a branch, a dead chain asks only for its first state.
-            count = want(scores, frame, chain.states[slot * (chain.outlook < cutoff)], count)
-    score_wanted(scores, frame, count)
-
-
-@inline
-def _score_entries(graph: SearchGraph, scores: RoundedScores, tokens: Tokens, entries: int) -> None:
-    """Score the first states of the chains that are about to be entered."""
-    frame, count = tokens.progress[0].frame, 0
-    for move in tokens.entries[:entries]:
-        piece = (graph.arcs[move.arc].label >> 1) - len(graph.word_end_costs)
-        count = want(scores, frame, graph.chains[unsigned(piece >> 1)].states[0], count)
-    score_wanted(scores, frame, count)
-
-
-@inline
-def _own_cost(scores: RoundedScores | None, row: np.ndarray, frame: int, state: int) -> float:
-    if scores is None:
-        return row[state, 0]
-    return -wanted_score(scores, frame, state)
-
-
 @hot
 def _advance(
     graph: SearchGraph,
@@ -214,7 +187,7 @@ def _advance(
                 written += close
             token, state = held[kept, slot], chain.states[slot]
             token.cost, token.lm, token.record = (
-                min(staying, moving) + _own_cost(scores, row, frame, state) - shift,
+                min(staying, moving) + own_cost(scores, row, frame, state) - shift,
                 lm,
                 record,
             )
@@ -270,7 +243,7 @@ def _expand(
             prefetch(graph.arcs, target)
             prefetch(tokens.places, 2 * row_of(difference, target, history))
         if scores is not None:
-            _score_entries(graph, scores, tokens, entries)
+            score_entries(graph, scores, tokens, entries)
         for move in tokens.entries[:entries]:
             _enter(graph, difference, scores, tokens, beams, row, move)
         for move in tokens.crossings[:crossings]:
@@ -397,7 +370,7 @@ def _enter(
     cost = (
         arrival.cost
         + beams.lm_scale * arc.weight
-        + (_own_cost(scores, row, progress.frame, chain.states[0]) - progress.shift)
+        + (own_cost(scores, row, progress.frame, chain.states[0]) - progress.shift)
     )
     outlook = cost + row[chain.states[0], 1]
     if scores is not None and outlook >= progress.best + progress.beam:
